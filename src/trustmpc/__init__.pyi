@@ -1,0 +1,1 @@
+from .errors import TrustMPCError as TrustMPCError
