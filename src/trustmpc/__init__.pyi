@@ -1,1 +1,2 @@
 from .errors import TrustMPCError as TrustMPCError
+from .system import LinearSystem as LinearSystem

@@ -1,0 +1,110 @@
+"""Turn what a caller passes into checked arrays."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trustmpc.arrays import Array
+from trustmpc.errors import TrustMPCError
+
+
+def as_floats(
+    name: str, value: ArrayLike, *, error: type[TrustMPCError] = TrustMPCError, copy: bool = True
+) -> Array:
+    """Return `value` as a C-contiguous float64 array of any shape, NaN and infinities included.
+
+    Text, complex numbers and rows of unequal length raise `error`. Masked entries and None
+    become NaN. With `copy=False` the result may be the caller's own array.
+    """
+    if hasattr(value, "toarray"):  # A SciPy sparse matrix.
+        value = value.toarray()
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise error(f"{name} has rows of unequal length; give each the same length") from None
+    kind = array.dtype.kind
+    if kind == "c":
+        raise error(f"{name} has complex entries; pass real numbers")
+    if kind in "SUT" or (kind == "O" and any(isinstance(entry, str) for entry in array.flat)):
+        raise error(f"{name} has text entries; pass numbers, without quotes or units")
+    if kind in "mM":
+        raise error(f"{name} has dates or durations as entries; pass numbers")
+    try:
+        array = np.array(array, dtype=np.float64, order="C", copy=copy or None)
+    except (TypeError, ValueError, OverflowError) as cause:
+        raise error(f"{name} has entries that are not real numbers ({cause})") from None
+    if isinstance(value, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(value), np.nan, array)
+    return array
+
+
+def as_array(
+    name: str,
+    value: ArrayLike,
+    shape: tuple[int | str, ...],
+    *,
+    error: type[TrustMPCError] = TrustMPCError,
+    allow_inf: bool = False,
+    allow_nan: bool = False,
+    copy: bool = True,
+) -> Array:
+    """Return `value` as a C-contiguous float64 array of the wanted shape, or raise `error`.
+
+    Parameters
+    ----------
+    name
+        What the caller knows the argument as.
+    value
+        A scalar fills a vector. A flat list stands for a matrix that has one column or one row.
+    shape
+        The length of each axis, or a name such as "T" where any length will do.
+    allow_inf, allow_nan
+        Whether infinite or missing entries are let through.
+    copy
+        If False, the result may be the caller's own array.
+
+    Examples
+    --------
+    >>> as_array("actual", [1, 2, 3], ("T", 1)).shape
+    (3, 1)
+    >>> as_array("x0", [1, 2, 3], (2,))
+    Traceback (most recent call last):
+    trustmpc.errors.TrustMPCError: x0 has shape (3,) but must have shape (2,)
+    """
+    given = as_floats(name, value, error=error, copy=copy)
+    array = given if given.shape == shape else _fitted(given, shape)
+    if array is None:
+        wanted = str(shape).replace("'", "")
+        raise error(f"{name} has shape {given.shape} but must have shape {wanted}")
+    if not np.isfinite(array).all():
+        bad = (np.isnan(array) & (not allow_nan)) | (np.isinf(array) & (not allow_inf))
+        if bad.any():
+            index = np.argwhere(bad)[0].tolist()
+            found = "NaN" if np.isnan(array[*index]) else "infinite"
+            mend = "a number, or inf or -inf for no limit" if allow_inf else "a finite number"
+            raise error(f"{name}{index or ''} is {found}; every entry must be {mend}")
+    return array
+
+
+def _fitted(array: Array, shape: tuple[int | str, ...]) -> Array | None:
+    """Return `array` in the wanted shape if it can be read that way without guessing."""
+    readings = [array]
+    if len(shape) == 1 and array.ndim == 0:
+        readings = [np.full(shape[0] if isinstance(shape[0], int) else 1, array)]
+    elif len(shape) == 1 and array.ndim == 2 and 1 in array.shape:
+        readings = [array.reshape(-1)]
+    elif len(shape) == 2 and array.ndim < 2:
+        readings = [array.reshape(-1, 1), array.reshape(1, -1)]
+    for reading in readings:
+        if reading.ndim == len(shape) and all(
+            isinstance(wanted, str) or wanted == length
+            for wanted, length in zip(shape, reading.shape, strict=True)
+        ):
+            return reading
+    return None
+
+
+def read_only(array: ArrayLike) -> Array:
+    """Return a C-contiguous float64 copy that cannot be written to."""
+    copy = np.array(array, dtype=np.float64, order="C")
+    copy.flags.writeable = False
+    return copy

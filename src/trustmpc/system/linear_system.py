@@ -1,0 +1,219 @@
+"""The plant, its cost and its limits."""
+
+from datetime import timedelta
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.errors import PlantError
+from trustmpc.system import arguments
+from trustmpc.system.checks import read_only
+from trustmpc.system.riccati import solve_riccati
+from trustmpc.system.state_space import discrete_arguments
+from trustmpc.system.steady import steady_gain
+
+
+class LinearSystem:
+    """A linear plant in discrete time with a quadratic cost. It cannot be changed once built.
+
+    With r the reference and e = x - r::
+
+        x[t+1] = A x[t] + B u[t] + w[t] + drift       w[t] = E (actual[t] - nominal)
+        e[t+1] = A e[t] + B u[t] + d[t]               d[t] = w[t] + drift + A r[t] - r[t+1]
+        cost   = sum over t < T of (e'Qe + (u + S d)'R(u + S d))  +  e[T]' Qf e[T]
+
+    Parameters
+    ----------
+    A, B
+        The dynamics, (n, n) and (n, m).
+    Q, R, Qf
+        Weights on the state, the input and the last state; Qf defaults to P. A scalar is that
+        multiple of I, and a flat list is a diagonal.
+    E
+        How the k channels push the state, (n, k). A scalar is that multiple of I, the default 1.
+    nominal
+        The channels' resting value, (k,), zero by default. A scalar fills any vector.
+    u_min, u_max
+        Hard limits on the input, (m,). An infinite entry is no limit.
+    x_min, x_max
+        Soft limits on the state: (n,), or a repeating schedule (rows, n) whose row t % rows
+        limits x[t]. With one state a flat list is a schedule. They are stored as (rows, n).
+    dt
+        The length of a step: seconds, a timedelta, or text such as "15min". Stored in seconds.
+    drift
+        A known constant push, (n,), which lets states be in absolute units.
+    reference
+        The default set-point, (n,).
+    steady_input
+        Weigh the input around the steady value that balances d, not around zero. A set-point
+        that needs a steady input is then held with no offset.
+
+    Attributes
+    ----------
+    P, M, K, F, H
+        P solves the Riccati equation, M = R + B'PB, K = M^-1 B'PA, F = A - BK, H = B M^-1 B'.
+        The LQR input is u = -K e.
+    S
+        (m, n). With `steady_input`, -S d is the steady input for a constant d; otherwise zero.
+    n, m, k
+        The numbers of states, inputs and channels, each at most 1,000.
+
+    Raises
+    ------
+    PlantError
+        If an argument is malformed or the problem has no stabilising solution.
+
+    Examples
+    --------
+    >>> system = LinearSystem(A=1, B=1, Q=0.1, R=1, E=-1, nominal=500, u_max=80)
+    >>> system
+    LinearSystem(n=1, m=1, k=1, input limits)
+    >>> system.K.round(4), system.replace(Q=1).K.round(4)
+    (array([[0.2702]]), array([[0.618]]))
+    """
+
+    A: Matrix
+    B: Matrix
+    Q: Matrix
+    R: Matrix
+    Qf: Matrix
+    E: Matrix
+    nominal: Vector
+    u_min: Vector
+    u_max: Vector
+    x_min: Matrix
+    x_max: Matrix
+    dt: float | None
+    drift: Vector
+    reference: Vector
+    steady_input: bool
+    P: Matrix
+    M: Matrix
+    K: Matrix
+    F: Matrix
+    H: Matrix
+    S: Matrix
+    n: int
+    m: int
+    k: int
+    has_input_limits: bool
+    has_state_limits: bool
+    _stated: dict[str, bool]
+
+    def __init__(
+        self,
+        A: ArrayLike,
+        B: ArrayLike,
+        Q: ArrayLike,
+        R: ArrayLike,
+        Qf: ArrayLike | None = None,
+        E: ArrayLike | None = None,
+        nominal: ArrayLike | None = None,
+        u_min: ArrayLike | None = None,
+        u_max: ArrayLike | None = None,
+        x_min: ArrayLike | None = None,
+        x_max: ArrayLike | None = None,
+        *,
+        dt: float | str | timedelta | None = None,
+        drift: ArrayLike | None = None,
+        reference: ArrayLike | None = None,
+        steady_input: bool = False,
+    ) -> None:
+        given = {
+            **{"A": A, "B": B, "Q": Q, "R": R, "Qf": Qf, "E": E, "nominal": nominal},
+            **{"u_min": u_min, "u_max": u_max, "x_min": x_min, "x_max": x_max, "dt": dt},
+            **{"drift": drift, "reference": reference, "steady_input": steady_input},
+        }
+        A = arguments.state_matrix(A)
+        n = len(A)
+        B, E = arguments.input_matrix(B, n), arguments.channel_matrix(E, n)
+        m, k = B.shape[1], E.shape[1]
+        Q, R = arguments.weight("Q", Q, n), arguments.weight("R", R, m)
+        u_min, u_max = arguments.input_limits(u_min, u_max, m)
+        x_min, x_max = arguments.state_limits(x_min, x_max, n)
+        if not isinstance(steady_input, bool | np.bool_):
+            raise PlantError(f"steady_input is {steady_input!r} but must be true or false")
+        self._set(A=A, B=B, Q=Q, R=R, E=E, n=n, m=m, k=k)
+        self._set(u_min=u_min, u_max=u_max, x_min=x_min, x_max=x_max)
+        self._set(
+            Qf=None if Qf is None else arguments.weight("Qf", Qf, n),
+            nominal=arguments.vector("nominal", nominal, k),
+            drift=arguments.vector("drift", drift, n),
+            reference=arguments.vector("reference", reference, n),
+            dt=None if dt is None else arguments.seconds(dt),
+            steady_input=bool(steady_input),
+            has_input_limits=bool(np.isfinite([u_min, u_max]).any()),
+            has_state_limits=bool(np.isfinite([x_min, x_max]).any()),
+            _stated={name: value is not None for name, value in given.items()},
+        )
+
+        lqr = solve_riccati(A, B, Q, R)
+        self._set(P=lqr.P, M=lqr.M, K=lqr.K, F=A - B @ lqr.K, H=lqr.H)
+        self._set(S=steady_gain(A, B, Q, R) if steady_input else np.zeros((m, n)))
+        if Qf is None:
+            self._set(Qf=lqr.P)
+
+    @classmethod
+    def from_state_space(
+        cls,
+        sys: Any,
+        Q: ArrayLike,
+        R: ArrayLike,
+        *,
+        dt: float | str | timedelta | None = None,
+        **options: Any,
+    ) -> Self:
+        """Build a plant from a python-control or SciPy state-space model. C and D are ignored.
+
+        A continuous model, whose time is in seconds, needs `dt`. It is sampled with a zero-order
+        hold, and so are `E` (by default I) and `drift`, which are then rates. Q and R are always
+        costs for one step. `options` are the other arguments of `LinearSystem`.
+
+        Examples
+        --------
+        >>> from scipy.signal import StateSpace
+        >>> tank = LinearSystem.from_state_space(StateSpace(0, 2, 1, 0), Q=1, R=1, dt=0.25)
+        >>> tank.B, tank.E
+        (array([[0.5]]), array([[0.25]]))
+        """
+        return cls(Q=Q, R=R, **discrete_arguments(sys, dt, options))
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the arguments that rebuild this plant exactly, with None for those left out."""
+        return {
+            name: getattr(self, name) if stated else None for name, stated in self._stated.items()
+        }
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a plant with some arguments changed. A Qf that was left out follows the new P."""
+        if unknown := changes.keys() - self._stated.keys():
+            raise PlantError(
+                f"{min(unknown)} is not an argument of LinearSystem; "
+                f"choose from {', '.join(self._stated)}"
+            )
+        return type(self)(**(self.arguments() | changes))
+
+    def __repr__(self) -> str:
+        notes = {
+            f"n={self.n}, m={self.m}, k={self.k}": True,
+            f"dt={self.dt or 0:g} s": self.dt is not None,
+            "input limits": self.has_input_limits,
+            "state limits": self.has_state_limits,
+            "steady input": self.steady_input,
+        }
+        return f"LinearSystem({', '.join(note for note, shown in notes.items() if shown)})"
+
+    def _set(self, **values: Any) -> None:
+        for name, value in values.items():
+            vars(self)[name] = read_only(value) if isinstance(value, np.ndarray) else value
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set(**state)  # Unpickled arrays would be writable.
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"a LinearSystem cannot be changed; use system.replace({name}=...)")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"a LinearSystem cannot be changed; use system.replace({name}=None)")

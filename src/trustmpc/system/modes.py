@@ -1,0 +1,61 @@
+"""Find the modes of a plant that its inputs cannot reach or its cost cannot see."""
+
+import numpy as np
+
+from trustmpc.arrays import Matrix
+from trustmpc.errors import PlantError
+from trustmpc.system.units import Scaled, square_root
+
+# A pole nearer than this to the unit circle cannot be told from one on it.
+STABILITY_MARGIN = 1e-13
+# A coupling this much weaker than the others, in natural units, is rounding.
+_NO_COUPLING = 1e-12
+# Rounding moves a repeated eigenvalue by a root of the precision, so look this far for one.
+_NEAR_CIRCLE = 1e-3
+
+
+def require_stabilisable(plant: Scaled) -> None:
+    """Raise a PlantError if no input reaches some mode that does not decay by itself."""
+    hidden = _unreached_part(plant.A, plant.B)
+    for pole in np.linalg.eigvals(hidden):
+        if abs(pole) > 1 - 10 * STABILITY_MARGIN:
+            raise PlantError(
+                f"the plant is not stabilisable: A has a mode at {_spelt(pole)} that does not "
+                "decay and that no input reaches; check B, add an input that moves this mode, "
+                "or let it decay in A"
+            )
+
+
+def require_detectable(plant: Scaled) -> None:
+    """Raise a PlantError if the cost does not see some mode on the unit circle."""
+    hidden = _unreached_part(plant.A.T, square_root(plant.Q).T)
+    poles = np.linalg.eigvals(hidden)
+    near = poles[np.abs(np.abs(poles) - 1) < _NEAR_CIRCLE]
+    for point in np.unique(near / np.abs(near)):
+        gaps = np.linalg.svd(hidden - point * np.eye(len(hidden)), compute_uv=False)
+        if gaps[-1] < STABILITY_MARGIN * max(gaps[0], 1.0):
+            require_stabilisable(plant)  # A weight would not mend that, so it is named first.
+            raise PlantError(
+                f"the plant is not detectable: A has a mode at {_spelt(point)}, on the unit "
+                "circle, that Q does not see, so nothing holds it in place; give the states of "
+                "this mode a positive weight in Q, however small"
+            )
+
+
+def _unreached_part(A: Matrix, B: Matrix) -> Matrix:
+    """Return A on the directions that lie outside the span of B, AB, A^2 B and so on."""
+    lengths = np.linalg.norm(B, axis=0)
+    pushes, floor = B[:, lengths > 0] / lengths[lengths > 0], _NO_COUPLING
+    weakest = _NO_COUPLING * np.abs(A).max()
+    rest = np.eye(len(A))
+    while pushes.size and rest.size:
+        directions, strengths, _ = np.linalg.svd(rest.T @ pushes)
+        reached, rest = np.hsplit(rest @ directions, [np.count_nonzero(strengths > floor)])
+        pushes, floor = A @ reached, weakest
+    return rest.T @ A @ rest
+
+
+def _spelt(pole: complex) -> str:
+    if abs(pole.imag) < _NEAR_CIRCLE:
+        return f"{pole.real:.6g}"
+    return f"{pole.real:.6g} ± {abs(pole.imag):.6g}i"

@@ -1,0 +1,66 @@
+"""Units in which a plant is well scaled, so that no tolerance depends on the user's own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+
+# An eigenvalue of a weight with unit diagonal that is below this is zero but for rounding.
+_NEGLIGIBLE_WEIGHT = 1e-13
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """A plant whose state is `state * x` and whose input is `input * u`, at the same cost."""
+
+    A: Matrix
+    B: Matrix
+    Q: Matrix
+    R: Matrix
+    state: Vector
+    input: Vector
+
+
+def in_natural_units(A: Matrix, B: Matrix, Q: Matrix, R: Matrix) -> Scaled:
+    """Rescale a plant so that one unit of each state and input costs about 1.
+
+    A variable is sized by its own weight or by the states that it moves. One that never reaches
+    the cost is sized by what moves it. The factors are powers of two, which round nothing.
+    """
+    n = len(A)
+    moves = np.zeros((n + len(R),) * 2)  # moves[i, j] is how far a unit of j moves state i.
+    moves[:n] = np.abs(np.hstack([A, B]))
+    np.fill_diagonal(moves, 0.0)
+    size = np.sqrt(np.concatenate([Q.diagonal(), R.diagonal()]))
+    size[:n] = np.maximum(size, (size[:, None] * moves).max(axis=0))[:n]
+    while not size.all():
+        known, unknown = np.flatnonzero(size), np.flatnonzero(size == 0)
+        effect = (size[known, None] * moves[np.ix_(known, unknown)]).max(axis=0, initial=0.0)
+        push = (moves[np.ix_(unknown, known)] / size[known]).max(axis=1, initial=0.0)
+        if effect.any():
+            size[unknown] = effect
+        elif push.any():
+            size[unknown[push > 0]] = 1 / push[push > 0]
+        else:
+            size[unknown[0]] = 1.0
+    size[n:] = np.maximum(size, (size[:, None] * moves).max(axis=0))[n:]
+    x, u = np.split(np.exp2(np.round(np.log2(size))), [n])
+    rows = x[:, None]
+    return Scaled(rows * A / x, rows * B / u, Q / rows / x, R / u[:, None] / u, x, u)
+
+
+def with_unit_diagonal(weight: Matrix) -> tuple[Matrix, Vector]:
+    """Return W and s with weight = diag(s) W diag(s), where W's diagonal holds only 1 and 0."""
+    size = np.sqrt(np.abs(weight.diagonal()))
+    size[size == 0] = 1.0
+    return weight / size[:, None] / size, size
+
+
+def square_root(weight: Matrix) -> Matrix:
+    """Return C, of shape (rank, n), with C'C equal to a positive semidefinite weight."""
+    unit, size = with_unit_diagonal(weight)
+    values, vectors = np.linalg.eigh(unit)
+    kept = values > _NEGLIGIBLE_WEIGHT * values[-1]
+    root = np.sqrt(values[kept, None]) * vectors.T[kept] * size
+    return np.ascontiguousarray(root * (weight.diagonal() > 0))
