@@ -1,0 +1,123 @@
+"""The cheapest run of e+ = A e + B u + d when nothing is limited and every d is known.
+
+The cost to go is e'P e + 2 p'e plus a constant. With Qf = P only p changes from step to step, and
+one pass backwards and one forwards give the optimum. Another Qf changes only the end of the run.
+"""
+
+import numpy as np
+from numba import njit
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.evaluation.trajectory import BLOCK
+from trustmpc.system import LinearSystem
+from trustmpc.system.units import in_natural_units, with_unit_diagonal
+
+# Beyond this condition number the closed form for the end of the run loses too many digits.
+_WELL_CONDITIONED = 1e6
+# The Riccati recursion has converged when it is this near to P, relatively.
+_CONVERGED = 1e-10
+
+
+def free_optimum(system: LinearSystem, d: Matrix, e0: Vector) -> tuple[Matrix, Matrix]:
+    """Return the errors (T+1, n) and inputs (T, m) of least cost from e0, given d of shape (T, n)."""
+    e, u = np.empty((len(d) + 1, system.n)), np.empty((len(d), system.m))
+    e[0] = e0
+    _sweep(system, d, np.zeros(system.n), e, u)
+    if not (system.Qf is system.P or _bend_the_end(system, d, e, u)):
+        _riccati_recursion(system, d, e, u)
+    return e, u
+
+
+def reach(system: LinearSystem, T: int) -> Matrix:
+    """Return W, the sum over j < T of F^j H (F')^j. Moving e[T] by W y adds y'Wy to the cost."""
+    W, span, power = np.zeros_like(system.H), system.H, system.F
+    while T:
+        if T % 2:
+            W = span + power @ W @ power.T
+        span, power, T = span + power @ span @ power.T, power @ power, T // 2
+    return W
+
+
+@njit(cache=True, fastmath={"reassoc", "contract"})
+def _recur(F: Matrix, z: Matrix, step: int) -> None:
+    """Add F z[t - step] to each z[t] in turn, forwards if step is 1 and backwards if it is -1."""
+    rows, n = z.shape
+    t = 0 if step > 0 else rows - 1
+    for _ in range(rows - 1):
+        source, target = np.uint64(t), np.uint64(t + step)  # Unsigned indices need no wrapping.
+        for i in range(n):
+            total = z[target, i]
+            for j in range(n):
+                total += F[i, j] * z[source, j]
+            # A decaying state would otherwise stick among the subnormal numbers, which are slow.
+            z[target, i] = 0.0 if abs(total) < 1e-290 else total
+        t += step
+
+
+def _sweep(system: LinearSystem, d: Matrix, p: Vector, e: Matrix, u: Matrix) -> None:
+    """Fill e[1:] and u with the optimum from e[0] when the terminal cost is e'P e + 2 p'e."""
+    if len(d) == 0:
+        return
+    # g[t] = P d[t] + F' g[t+1] borrows the rows that the errors will take.
+    g = np.dot(d, system.P, out=e[1:])
+    g[-1] += p
+    _recur(system.F.T.copy(), g, -1)
+    feedforward, feedback, B = -np.linalg.solve(system.M, system.B.T).T, -system.K.T, system.B.T
+    F = system.F.copy()
+    for t in range(0, len(d), BLOCK):
+        errors, inputs = e[t : t + BLOCK + 1], u[t : t + BLOCK]
+        np.dot(errors[1:], feedforward, out=inputs)
+        np.add(np.dot(inputs, B), d[t : t + BLOCK], out=errors[1:])
+        _recur(F, errors, 1)
+        inputs += np.dot(errors[:-1], feedback)
+
+
+def _bend_the_end(system: LinearSystem, d: Matrix, e: Matrix, u: Matrix) -> bool:
+    """Turn the optimum for P into the one for Qf, and say whether that could be done accurately.
+
+    Qf acts as P does with p = (Qf - P) e[T], and p moves e[T] by -W p, so one linear solve finds p.
+    That solve is singular if the last inputs are free, or an unstable mode is never paid for.
+    """
+    T, change = len(d), system.Qf - system.P
+    W, size = with_unit_diagonal(reach(system, T))
+    balance = np.eye(system.n) + size[:, None] * change * size @ W
+    rows = 1 + np.abs(size[:, None] * change * size @ W).max(axis=1)
+    balance /= rows[:, None]
+    if not np.isfinite(balance).all():
+        return False
+    if np.linalg.svd(balance, compute_uv=False)[-1] * _WELL_CONDITIONED < 1:
+        return False
+    p = np.linalg.solve(balance, size * (change @ e[T]) / rows) / size
+    # The bend fades backwards as F^j does, so the start of a long run stays as it is.
+    steps, fade = 1, system.F / size[:, None] * size
+    while steps < T and np.vdot(fade, fade) > 1e-40:
+        steps, fade = 2 * steps, fade @ fade
+    start = max(T - steps, 0)
+    _sweep(system, d[start:], p, e[start:], u[start:])
+    return True
+
+
+def _riccati_recursion(system: LinearSystem, d: Matrix, e: Matrix, u: Matrix) -> None:
+    """Fill e[1:] and u with the optimum for any Qf, by stepping back from it until P is reached."""
+    A, B, R = system.A, system.B, system.R
+    unit = in_natural_units(A, B, system.Q, R).state
+    size = np.maximum(np.sqrt(system.P.diagonal().clip(0)), unit)
+    tolerance = _CONVERGED * np.outer(size, size)
+    # If neither Q nor Qf sees an unstable mode, the optimum lets it grow and the recursion misses
+    # P. These traces of weight hold the mode back only where it would drown the run in rounding.
+    Q = system.Q + np.diag(1e-12 * system.Q.diagonal())
+    P = system.Qf + np.diag(1e-12 * system.Qf.diagonal() + 1e-200 * size**2)
+    p, start, policy = np.zeros(system.n), len(d), []
+    while start > 0 and (np.abs(P - system.P) > tolerance).any():
+        start -= 1
+        M, scale = with_unit_diagonal(R + B.T @ P @ B)
+        # Least squares, since M is singular where an input comes too late to change the cost.
+        gain = np.linalg.lstsq(M, (B / scale).T, rcond=1e-14)[0] / scale[:, None]
+        K, g = gain @ P @ A, P @ d[start] + p
+        F = A - B @ K
+        P, p = Q + K.T @ R @ K + F.T @ P @ F, F.T @ g
+        policy.append((K, gain @ g))
+    _sweep(system, d[:start], p, e[: start + 1], u[:start])
+    for t, (K, v) in enumerate(reversed(policy), start):
+        u[t] = -K @ e[t] - v
+        e[t + 1] = A @ e[t] + B @ u[t] + d[t]

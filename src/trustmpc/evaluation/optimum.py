@@ -1,0 +1,71 @@
+"""The hindsight optimum: the cheapest run for someone who knew every disturbance in advance."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trustmpc.evaluation.free_optimum import free_optimum
+from trustmpc.evaluation.trajectory import Trajectory, costed, error_push, stage_costs
+from trustmpc.system import LinearSystem
+from trustmpc.system.checks import as_array
+
+__all__ = ["Trajectory", "hindsight_optimum", "stage_costs"]
+
+
+def hindsight_optimum(
+    system: LinearSystem, w: ArrayLike, x0: ArrayLike, reference: ArrayLike | None = None
+) -> Trajectory | None:
+    """Return the cheapest run within the plant's limits, in time and memory linear in its length.
+
+    Input limits are hard. State limits hold on x[1..T] whenever they can. Where they cannot, this
+    is the cheapest of the runs with the least total violation.
+
+    Parameters
+    ----------
+    w
+        E (actual - nominal), shape (T, n), without the drift.
+    x0
+        The first state, shape (n,).
+    reference
+        Shape (T+1, n), or None for `system.reference`.
+
+    Returns
+    -------
+    Trajectory or None
+        None only for a plant with limits, when there is no usable solution, as when the limits
+        cannot hold an unstable plant.
+
+    Examples
+    --------
+    >>> system = LinearSystem(A=1, B=1, Q=1, R=1, Qf=1)
+    >>> hindsight_optimum(system, w=[[4.0]], x0=[0.0]).inputs.round(6)
+    array([[-2.]])
+    >>> round(hindsight_optimum(system.replace(u_min=-1), w=[[4.0]], x0=[0.0]).cost, 6)
+    10.0
+    """
+    w = as_array("w", w, ("T", system.n), copy=False)
+    x0 = as_array("x0", x0, (system.n,), copy=False)
+    path = None
+    if reference is not None:
+        path = as_array("reference", reference, (len(w) + 1, system.n), copy=False)
+
+    with np.errstate(all="ignore"):  # A run that overflows costs inf.
+        d = error_push(system, w, path)
+        e0 = x0 - (system.reference if path is None else path[0])
+        if system.steady_input:
+            steady = d @ -system.S.T
+            states, inputs = free_optimum(system, d + steady @ system.B.T, e0)
+            inputs += steady
+        else:
+            states, inputs = free_optimum(system, d, e0)
+        if path is not None or np.count_nonzero(system.reference):
+            states += system.reference if path is None else path
+            states[0] = x0
+
+    if system.has_input_limits or system.has_state_limits:
+        from trustmpc.evaluation.limited_optimum import limited_optimum
+
+        limited = limited_optimum(system, states, inputs)
+        if limited is None:
+            return None
+        states, inputs = limited
+    return costed(system, w, states, inputs, path)
