@@ -4,6 +4,8 @@ The cost to go is e'P e + 2 p'e plus a constant. With Qf = P only p changes from
 one pass backwards and one forwards give the optimum. Another Qf changes only the end of the run.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from numba import njit
 
@@ -23,7 +25,7 @@ def free_optimum(system: LinearSystem, d: Matrix, e0: Vector) -> tuple[Matrix, M
     e, u = np.empty((len(d) + 1, system.n)), np.empty((len(d), system.m))
     e[0] = e0
     _sweep(system, d, np.zeros(system.n), e, u)
-    if not (system.Qf is system.P or _bend_the_end(system, d, e, u)):
+    if np.count_nonzero(system.Qf != system.P) and not _bend_the_end(system, d, e, u):
         _riccati_recursion(system, d, e, u)
     return e, u
 
@@ -54,16 +56,23 @@ def _recur(F: Matrix, z: Matrix, step: int) -> None:
         t += step
 
 
+@lru_cache(maxsize=4)
+def _gains(system: LinearSystem) -> tuple[Matrix, ...]:
+    """Return F and F', then -M^-1 B', -K and B transposed, as they act on rows."""
+    feedforward = -np.linalg.solve(system.M, system.B.T)
+    gains = system.F, system.F.T, feedforward.T, -system.K.T, system.B.T
+    return tuple(gain.copy() for gain in gains)
+
+
 def _sweep(system: LinearSystem, d: Matrix, p: Vector, e: Matrix, u: Matrix) -> None:
     """Fill e[1:] and u with the optimum from e[0] when the terminal cost is e'P e + 2 p'e."""
     if len(d) == 0:
         return
+    F, F_transposed, feedforward, feedback, B = _gains(system)
     # g[t] = P d[t] + F' g[t+1] borrows the rows that the errors will take.
     g = np.dot(d, system.P, out=e[1:])
     g[-1] += p
-    _recur(system.F.T.copy(), g, -1)
-    feedforward, feedback, B = -np.linalg.solve(system.M, system.B.T).T, -system.K.T, system.B.T
-    F = system.F.copy()
+    _recur(F_transposed, g, -1)
     for t in range(0, len(d), BLOCK):
         errors, inputs = e[t : t + BLOCK + 1], u[t : t + BLOCK]
         np.dot(errors[1:], feedforward, out=inputs)

@@ -1,0 +1,16 @@
+"""Seeded plants and data for trying and comparing controllers."""
+
+from trustmpc.scenarios.published import ev_charging, improving_forecast, tracking, tracking_path
+from trustmpc.scenarios.scenario import Scenario
+from trustmpc.scenarios.synthetic import mixed_channels, storage, white_noise
+
+__all__ = [
+    "Scenario",
+    "ev_charging",
+    "improving_forecast",
+    "mixed_channels",
+    "storage",
+    "tracking",
+    "tracking_path",
+    "white_noise",
+]

@@ -1,0 +1,61 @@
+"""A plant with the data to run it on, and the noise that spoils its forecasts."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from trustmpc.arrays import Array, Matrix, Vector
+from trustmpc.errors import TrustMPCError
+from trustmpc.system import LinearSystem
+from trustmpc.system.checks import as_array
+
+NoiseKind: TypeAlias = Literal["gaussian", "binomial"]
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """Everything that a backtest needs besides the controller.
+
+    Attributes
+    ----------
+    actual
+        What happened, shape (T, k).
+    forecast
+        What was predicted, shape (T, k) or (T, horizon, k).
+    x0, reference
+        The first state (n,) and the path to follow (T+1, n), or None for the plant's defaults.
+    period
+        The number of steps after which the data tend to repeat, if they do.
+    """
+
+    name: str
+    system: LinearSystem
+    actual: Matrix
+    forecast: Array
+    x0: Vector | None = None
+    reference: Matrix | None = None
+    period: int | None = None
+
+    def __repr__(self) -> str:
+        return f"Scenario({self.name!r}, {self.system}, {len(self.actual)} steps)"
+
+
+def count(name: str, value: int) -> int:
+    """Return a whole number that is at least 1."""
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise TrustMPCError(f"{name} is {value!r} but must be a whole number, 1 or more")
+    return int(value)
+
+
+def forecast_errors(
+    rng: np.random.Generator, shape: tuple[int, ...], noise: float, kind: NoiseKind = "gaussian"
+) -> Array:
+    """Return `noise` times independent draws from N(0, 1), or from Binomial(10, 0.5), of mean 5."""
+    if as_array("noise", noise, ()) < 0:
+        raise TrustMPCError(f"noise is {noise} but must be zero or more")
+    if kind == "gaussian":
+        return noise * rng.standard_normal(shape)
+    if kind == "binomial":
+        return float(noise) * rng.binomial(10, 0.5, shape)
+    raise TrustMPCError(f'noise_kind is {kind!r} but must be "gaussian" or "binomial"')
