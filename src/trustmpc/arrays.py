@@ -1,4 +1,4 @@
-"""Names for array shapes. Every array is float64 and C-contiguous, with time on its first axis."""
+"""Names for array shapes. Arrays are C-contiguous and float64 unless their name says otherwise."""
 
 from typing import Annotated, TypeAlias
 
@@ -9,3 +9,4 @@ Array: TypeAlias = NDArray[np.float64]
 Vector: TypeAlias = Annotated[Array, 1]
 Matrix: TypeAlias = Annotated[Array, 2]
 Cube: TypeAlias = Annotated[Array, 3]
+Integers: TypeAlias = Annotated[NDArray[np.int64], 1, "int64"]

@@ -1,0 +1,165 @@
+"""How compiled code sees a part. Only this file knows of Numba's extension interface.
+
+A part is a pointer to a table of 64-bit words. Word 0 is the Python object. Then each member has
+its slot: a number, an array's address and shape, another part's table, or a method's address.
+A subclass extends its parent's table, so a kernel is compiled once and serves every assembly.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import lower_builtin, lower_cast, lower_getattr_generic
+from numba.core.imputils import lower_setattr_generic as lower_setattr
+from numba.core.typeconv import Conversion
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
+from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+
+WORD = ir.IntType(64)
+
+
+@dataclass(frozen=True)
+class Slot:
+    """Where a member lies in the table, and its Numba type (a signature, for a method)."""
+
+    index: int
+    type: Any
+    is_method: bool = False
+    in_python: bool = False
+
+    @property
+    def words(self) -> int:
+        return 1 + getattr(self.type, "ndim", 0)
+
+
+# Types hold only a name, since Numba pickles them into its cache.
+LAYOUTS: dict[str, dict[str, Slot]] = {}
+
+
+class PartType(types.Type):
+    """The Numba type of one class of part."""
+
+    def __init__(self, name: str, ancestors: tuple[str, ...]) -> None:
+        super().__init__(name)
+        self.ancestors = ancestors
+
+    def can_convert_to(self, typingctx: Any, other: Any) -> Any:
+        return Conversion.safe if other.name in self.ancestors else None
+
+
+@register_model(PartType)
+class _PartModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, part_type: PartType) -> None:
+        super().__init__(manager, part_type, WORD.as_pointer())
+
+
+@unbox(PartType)
+def _unbox_part(part_type: PartType, part: Any, c: Any) -> Any:
+    address = c.pyapi.object_getattr_string(part, "_address")
+    table = c.builder.bitcast(c.pyapi.long_as_voidptr(address), WORD.as_pointer())
+    c.pyapi.decref(address)
+    return NativeValue(table)
+
+
+@lower_cast(PartType, PartType)
+def _cast_to_ancestor(context: Any, builder: Any, source: Any, target: Any, table: Any) -> Any:
+    return table
+
+
+@infer_getattr
+class _Members(AttributeTemplate):
+    key = PartType
+
+    def generic_resolve(self, part_type: PartType, name: str) -> Any:
+        slot = LAYOUTS[part_type.name].get(name)
+        if slot is None or not slot.is_method:
+            return slot and slot.type
+        signature = slot.type.replace(recvr=part_type)
+
+        class Method(AbstractTemplate):
+            key = (PartType, name)
+
+            def generic(self, arguments: Any, keywords: Any) -> Any:
+                return signature
+
+        return types.BoundFunction(Method, part_type)
+
+
+def _word(builder: Any, table: Any, index: int, kind: Any = WORD) -> Any:
+    return builder.bitcast(builder.gep(table, [WORD(index)]), kind.as_pointer())
+
+
+def _view(context: Any, builder: Any, array_type: Any, data: Any, shape: list[Any]) -> Any:
+    """Make an array over memory that Python owns."""
+    strides = [WORD(8)]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    array = context.make_array(array_type)(context, builder)
+    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=8, meminfo=None)
+    return array._getvalue()
+
+
+@lower_getattr_generic(PartType)
+def _get_field(context: Any, builder: Any, part_type: PartType, table: Any, name: str) -> Any:
+    slot = LAYOUTS[part_type.name][name]
+    if not isinstance(slot.type, types.Array):
+        pointer = _word(builder, table, slot.index, context.get_data_type(slot.type))
+        return context.unpack_value(builder, slot.type, pointer)
+    entry = context.get_data_type(slot.type.dtype)
+    data = builder.load(_word(builder, table, slot.index, entry.as_pointer()))
+    shape = [builder.load(_word(builder, table, slot.index + i)) for i in range(1, slot.words)]
+    return _view(context, builder, slot.type, data, shape)
+
+
+@lower_setattr(PartType)
+def _set_field(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
+    slot = LAYOUTS[signature.args[0].name][name]
+    if not isinstance(slot.type, types.Number | types.Boolean):
+        raise TypeError(f"a kernel cannot rebind {name}; write into it instead")
+    value = context.cast(builder, values[1], signature.args[1], slot.type)
+    pointer = _word(builder, values[0], slot.index, context.get_data_type(slot.type))
+    context.pack_value(builder, slot.type, value, pointer)
+
+
+def register_method(name: str) -> None:
+    """Let kernels call the method `name` of any part that has one."""
+
+    @lower_builtin((PartType, name), PartType, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        slot = LAYOUTS[signature.args[0].name][name]
+        if slot.in_python:
+            return _call_python(context, builder, name, values)
+        convention, returned = context.call_conv, signature.return_type
+        function = convention.get_function_type(returned, signature.args)
+        address = builder.load(_word(builder, values[0], slot.index, function.as_pointer()))
+        status, value = convention.call_function(builder, address, returned, signature.args, values)
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return value
+
+
+def _call_python(context: Any, builder: Any, name: str, tables: Any) -> Any:
+    # Kernels never release the GIL, so they may call the interpreter directly.
+    python = context.get_python_api(builder)
+    part, *arguments = (builder.load(_word(builder, table, 0, python.pyobj)) for table in tables)
+    returned = python.call_method(part, name, arguments)
+    with cgutils.if_unlikely(builder, cgutils.is_null(builder, returned)):
+        context.call_conv.return_exc(builder)
+    python.decref(returned)
+    return context.get_dummy_value()
+
+
+@intrinsic
+def flat(typingctx: Any, array_type: Any) -> Any:
+    """In a kernel, view a contiguous array as a vector, so that one loop can run over it all."""
+    if array_type.layout != "C":
+        return None
+    vector_type = array_type.copy(ndim=1)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = context.make_array(array_type)(context, builder, values[0])
+        return _view(context, builder, vector_type, array.data, [array.nitems])
+
+    return vector_type(array_type), generate

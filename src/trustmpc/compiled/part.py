@@ -1,0 +1,233 @@
+"""The base class of everything that runs inside a step."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator
+from functools import cache
+from types import MethodType
+from typing import Annotated, Any, ClassVar, Self, TypeAlias, TypeVar, cast, get_origin
+
+import numpy as np
+from numba import njit, types
+
+from trustmpc.compiled.bridge import LAYOUTS, PartType, Slot, register_method
+from trustmpc.compiled.caching import OPTIONS, fingerprint, is_cached
+
+T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+Kept: TypeAlias = Annotated[T, "kept"]
+"""Marks a field that lasts between steps. It is saved, and `reset` restores its first value."""
+
+_SCALARS = {float: types.float64, int: types.int64, bool: types.boolean, None: types.none}
+_register_method = cache(register_method)
+
+
+def kernel(method: Method) -> Method:
+    """Compile a method of a part, for the types in its annotations."""
+    return cast(Method, _Kernel(method))
+
+
+def in_python(method: Method) -> Method:
+    """Let kernels call a plain method, such as a solver's. It takes only parts, returns nothing."""
+    method.in_python = True  # type: ignore[attr-defined]
+    return method
+
+
+class Part:
+    """An object whose annotated fields are shared between Python and its compiled methods.
+
+    A field is a float, an int, a bool, an array (see `trustmpc.arrays`) or another part. Python
+    owns the memory: kernels write into arrays and never make one. Read-only arrays are constants,
+    which copies of the part share.
+    """
+
+    shared_by_copies: ClassVar[tuple[str, ...]] = ()
+    """Plain attributes that a copy refers to, and does not duplicate, such as a user's policy."""
+
+    _numba_type_: ClassVar[PartType] = PartType("Part", ())
+    _slots: ClassVar[dict[str, Slot]] = {}
+    _fields: ClassVar[dict[str, "_Field"]] = {}
+    _inner_parts: ClassVar[tuple[str, ...]] = ()
+    _table: np.ndarray
+    _address: int
+    _first_values: dict[str, Any]
+
+    def __init_subclass__(cls) -> None:
+        version = fingerprint(cls.__module__) if is_cached(cls.__module__) else len(LAYOUTS)
+        parent = cls._numba_type_
+        name = f"{cls.__qualname__}_{version}"
+        cls._numba_type_ = PartType(name, (parent.name, *parent.ancestors))
+        cls._slots, cls._fields = dict(cls._slots), dict(cls._fields)
+        LAYOUTS[name] = cls._slots
+
+        for field, annotation in inspect.get_annotations(cls, eval_str=True).items():
+            if get_origin(annotation) is ClassVar:
+                continue
+            slot = cls._slots[field] = Slot(_size(cls._slots), _numba_type(annotation))
+            kind = _Reference if isinstance(slot.type, types.Array | PartType) else _Number
+            cls._fields[field] = kind(field, slot, "kept" in _notes(annotation))
+            setattr(cls, field, cls._fields[field])
+            if isinstance(slot.type, PartType):
+                cls._inner_parts += (field,)
+
+        for method, member in vars(cls).items():
+            runs_in_python = hasattr(member, "in_python")
+            if runs_in_python or isinstance(member, _Kernel):
+                signature = _signature(member if runs_in_python else member.function)
+                slot = Slot(_size(cls._slots), signature, is_method=True, in_python=runs_in_python)
+                if cls._slots.setdefault(method, slot).type != signature:
+                    raise TypeError(f"{cls.__name__}.{method} must keep its parent's annotations")
+                _register_method(method)
+            elif method in cls._slots and method not in cls._fields:
+                raise TypeError(f"{cls.__name__}.{method} needs its parent's decorator")
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Self:
+        part = super().__new__(cls)
+        part._table = _blank_table(cls).copy()  # type: ignore[arg-type]
+        part._table[0] = id(part)
+        part._address = part._table.ctypes.data
+        part._first_values = {}
+        return part
+
+    def entry_point(self, method: str) -> Callable[..., Any]:
+        """Return a kernel without its type checks, for a hot caller that has made its own."""
+        return MethodType(getattr(type(self), method).compiled.entry_point, self)
+
+    def walk(self, path: str = "") -> Iterator[tuple[str, "Part"]]:
+        """Yield this part and every part inside it, each with a dotted prefix that names it."""
+        yield path, self
+        for name in self._inner_parts:
+            yield from getattr(self, name).walk(f"{path}{name}.")
+
+    def kept(self) -> dict[str, Any]:
+        """Return the values of this part's own `Kept` fields."""
+        return {name: getattr(self, name) for name in self._first_values}
+
+    def restore(self, values: dict[str, Any]) -> None:
+        """Set this part's own `Kept` fields. Arrays are written in place, as parts share some."""
+        for name, value in values.items():
+            if isinstance(self._fields[name], _Number):
+                setattr(self, name, value)
+            else:
+                getattr(self, name)[...] = value
+
+    def reset(self) -> None:
+        """Forget everything, here and in every part inside."""
+        self.restore(self._first_values)
+        for name in self._inner_parts:
+            getattr(self, name).reset()
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = {name: v for name, v in vars(self).items() if name not in ("_table", "_address")}
+        return own | {name: getattr(self, name) for name in self._fields}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = self.__new__(type(self))
+        twin._table[1:] = self._table[1:]
+        for name, value in vars(self).items():
+            constant = isinstance(value, np.ndarray) and not value.flags.writeable
+            if constant or name in ("_first_values", *self.shared_by_copies):
+                vars(twin)[name] = value
+            elif name not in ("_table", "_address"):
+                setattr(twin, name, copy.deepcopy(value, memo))
+        return twin
+
+
+class _Field:
+    """A field of a part, which writes itself into the part's table."""
+
+    def __init__(self, name: str, slot: Slot, kept: bool) -> None:
+        self.name, self.slot, self.kept = name, slot, kept
+
+    def __set__(self, part: Part, value: Any) -> None:
+        if self.kept and self.name not in part._first_values:
+            part._first_values[self.name] = copy.copy(value)
+
+
+class _Number(_Field):
+    def __init__(self, name: str, slot: Slot, kept: bool) -> None:
+        super().__init__(name, slot, kept)
+        self.dtype = np.dtype(str(slot.type))
+        self.position = slot.index * 8 // self.dtype.itemsize
+
+    def __get__(self, part: Part | None, owner: type) -> Any:
+        return self if part is None else part._table.view(self.dtype).item(self.position)
+
+    def __set__(self, part: Part, value: Any) -> None:
+        super().__set__(part, value)
+        part._table.view(self.dtype)[self.position] = value
+
+
+class _Reference(_Field):
+    """An array or a part. It also lives in the instance, where Python reads it at full speed."""
+
+    def __set__(self, part: Part, value: Any) -> None:
+        index, wanted = self.slot.index, self.slot.type
+        if isinstance(wanted, PartType):
+            part._table[index] = value._address
+        elif value.ndim == wanted.ndim and value.dtype == wanted.dtype.name and value.flags["C"]:
+            part._table[index : index + self.slot.words] = (value.ctypes.data, *value.shape)
+        else:
+            raise TypeError(f"{type(part).__name__}.{self.name} must be an {wanted}")
+        super().__set__(part, value)
+        vars(part)[self.name] = value
+
+
+class _Kernel:
+    """A method that is compiled, or loaded from the cache, when its class is first used."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.dispatcher = njit(cache=is_cached(function.__module__), **OPTIONS)(function)
+
+    def __set_name__(self, owner: type[Part], name: str) -> None:
+        self.owner, self.name = owner, name
+
+    def __get__(self, part: Part | None, owner: type) -> Any:
+        return self if part is None else MethodType(self.dispatcher, part)
+
+    @property
+    def compiled(self) -> Any:
+        if not self.dispatcher.overloads:
+            signature = self.owner._slots[self.name].type
+            self.dispatcher.compile(signature.return_type(self.owner._numba_type_, *signature.args))
+            self.dispatcher.disable_compile()
+        return next(iter(self.dispatcher.overloads.values()))
+
+
+@cache
+def _blank_table(cls: type[Part]) -> np.ndarray:
+    table = np.zeros(_size(cls._slots), np.int64)
+    for name, slot in cls._slots.items():
+        if slot.is_method and not slot.in_python:
+            compiled = getattr(cls, name).compiled
+            symbol = compiled.fndesc.llvm_func_name
+            table[slot.index] = compiled.library.get_pointer_to_function(symbol)
+    return table
+
+
+def _size(slots: dict[str, Slot]) -> int:
+    return 1 + sum(slot.words for slot in slots.values())
+
+
+def _notes(annotation: Any) -> tuple[Any, ...]:
+    return getattr(annotation, "__metadata__", ())
+
+
+def _numba_type(annotation: Any) -> Any:
+    notes = _notes(annotation)
+    if notes and isinstance(notes[0], int):
+        return types.Array(types.int64 if "int64" in notes else types.float64, notes[0], "C")
+    plain = annotation.__origin__ if notes else annotation
+    return _SCALARS.get(plain) or plain._numba_type_
+
+
+def _signature(method: Callable[..., Any]) -> Any:
+    annotations = inspect.get_annotations(method, eval_str=True)
+    returned = _numba_type(annotations.pop("return"))
+    return returned(*map(_numba_type, annotations.values()))

@@ -1,0 +1,173 @@
+"""What every controller offers: `step`, and all that goes with running for months."""
+
+import copy
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.controllers.settings import whole_number
+from trustmpc.guarding import Guarded
+from trustmpc.stepping import Law, Loop, Status
+from trustmpc.system import LinearSystem
+from trustmpc.system.checks import as_array, as_floats
+
+_NO_ROWS = np.empty((0, 0))
+_FLOAT = np.dtype(np.float64)
+
+
+class Controller:
+    """The base of all controllers.
+
+    Attributes
+    ----------
+    system
+        The plant.
+    settings
+        The other arguments that built it.
+    loop
+        Its compiled parts.
+    """
+
+    def __init__(self, system: LinearSystem, law: Law, **settings: Any) -> None:
+        self.system, self.settings, self.loop = system, settings, Loop(system, law)
+        self._attach()
+
+    def _attach(self) -> None:
+        # A step takes about a microsecond, so what it needs is looked up once.
+        self._step = self.loop.entry_point("step")
+        self._now, self._u = self.loop.now, self.loop.last.u
+        self._state_shape, self._channels = (self.system.n,), self.system.k
+
+    def step(
+        self,
+        x: ArrayLike,
+        forecast: ArrayLike | None = None,
+        *,
+        reference: ArrayLike | None = None,
+        applied: ArrayLike | None = None,
+        observation: Any = None,
+    ) -> Vector:
+        """Return the input for this step, shape (m,): always finite, and within the limits.
+
+        A call that raises for its arguments leaves the controller as it was.
+
+        Parameters
+        ----------
+        x
+            The state now, shape (n,). NaN entries are filled from the model.
+        forecast
+            Shape (rows, k). Row j predicts actual[t+j], so row 0 is the push between this step and
+            the next. Rows past the horizon are ignored. NaN or absent entries are no advice.
+        reference
+            A set-point (n,), or a trajectory (rows, n) whose row j is for x[t+j] and whose last
+            row is held. It applies to this step only. The default is the plant's `reference`.
+        applied
+            What the actuator really did in the previous step, if not what it was told.
+        observation
+            Handed to a `Policy` in place of x.
+        """
+        if type(x) is not np.ndarray or x.dtype is not _FLOAT or x.shape != self._state_shape:
+            x = as_array("x", x, self._state_shape, allow_nan=True, allow_inf=True)
+        if forecast is None:
+            forecast = _NO_ROWS
+        elif (
+            type(forecast) is not np.ndarray
+            or forecast.dtype is not _FLOAT
+            or forecast.ndim != 2
+            or forecast.shape[1] != self._channels
+        ):
+            forecast = as_forecast(forecast, self._channels)
+        rows = _NO_ROWS if reference is None else as_reference(reference, self.system)
+        if applied is not None:
+            self._u[:] = as_array("applied", applied, (self.system.m,))
+        self._now.observation = observation
+        self._step(np.ascontiguousarray(x), np.ascontiguousarray(forecast), rows)
+        return self._u.copy()
+
+    def resume(self, *, skipped: int = 0) -> None:
+        """Go on from any state, after a pause or in a new episode.
+
+        What was learned and the guard's credit are kept, and the jump to the next state is not
+        taken for a push. `skipped` counts the steps that passed with no call of `step`, which
+        keeps daily patterns and schedules of limits in phase.
+        """
+        self.loop.now.step += whole_number("skipped", skipped, 0, 2**53)
+        self.loop.restart()
+
+    def reset(self) -> None:
+        """Forget everything, as if newly built."""
+        self.loop.reset()
+
+    def copy(self) -> Self:
+        """Return an independent controller in the same state."""
+        return copy.deepcopy(self)
+
+    @property
+    def horizon(self) -> int:
+        """How many steps ahead it looks."""
+        return self.loop.law.horizon
+
+    @property
+    def status(self) -> Status:
+        """What happened in the last step."""
+        return Status(self.loop.status)
+
+    @property
+    def trust(self) -> Vector:
+        """The weight on each channel's forecast in the last step, shape (k,)."""
+        return self.loop.law.trust.copy()
+
+    @property
+    def corrected_forecast(self) -> Matrix:
+        """What the last step expected of the actuals, shape (horizon, k)."""
+        return self.loop.law.trusted + self.system.nominal
+
+    @property
+    def guarantee(self) -> Literal["guaranteed", "monitored"] | None:
+        """Whether the guard's bound is proved for all steps so far. None if there is no guard."""
+        if not isinstance(self.loop.law, Guarded):
+            return None
+        return "guaranteed" if self.loop.law.proved else "monitored"
+
+    @property
+    def credit(self) -> float | None:
+        """The cost that the guard may still risk on advice. None if there is no guard."""
+        return self.loop.law.credit() if self.guarantee else None
+
+    @property
+    def worst_ratio(self) -> float | None:
+        """The largest ratio so far of cost to the baseline's cost. None if there is no guard."""
+        return self.loop.law.account.worst_ratio if isinstance(self.loop.law, Guarded) else None
+
+    def __repr__(self) -> str:
+        given = (f"{name}={value!r}" for name, value in self.settings.items() if value is not None)
+        return f"{type(self).__name__}({', '.join(given)})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        attached = ("_step", "_now", "_u")
+        return {name: value for name, value in vars(self).items() if name not in attached}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._attach()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # The plant and the settings never change, so copies share them.
+        twin = type(self).__new__(type(self))
+        twin.__setstate__(self.__getstate__() | {"loop": copy.deepcopy(self.loop, memo)})
+        return twin
+
+
+def as_forecast(forecast: ArrayLike, channels: int) -> Matrix:
+    """Return a forecast with any number of rows, as (rows, k)."""
+    values = as_floats("forecast", forecast)
+    if not values.size:
+        return np.empty((0, channels))
+    return as_array("forecast", values, ("rows", channels), allow_nan=True, allow_inf=True)
+
+
+def as_reference(reference: ArrayLike, system: LinearSystem) -> Matrix:
+    """Return a set-point or a trajectory as (rows, n)."""
+    return as_array("reference", reference, ("rows", system.n))

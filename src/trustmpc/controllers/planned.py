@@ -1,0 +1,58 @@
+"""A trust rule in front of a planner."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import kernel
+from trustmpc.controllers.controller import Controller
+from trustmpc.planning import Planner, planner_for
+from trustmpc.stepping import Law, Moment, Transition
+from trustmpc.system import LinearSystem
+from trustmpc.trust import TrustRule
+
+
+class Planned(Law):
+    """forecast -> trust rule -> trusted forecast -> planner -> input."""
+
+    rule: TrustRule
+    planner: Planner
+
+    def __init__(self, system: LinearSystem, rule: TrustRule, planner: Planner) -> None:
+        super().__init__(system, len(rule.trusted), learns=rule.learns)
+        self.rule, self.planner = rule, planner
+        self.trust, self.trusted = rule.trust, rule.trusted
+
+    @kernel
+    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+        status = self.rule.forecast.read(forecast)
+        self.rule.weigh(now)
+        return status | self.planner.plan(now, x, self.trusted, u)
+
+    @kernel
+    def observe(self, last: Transition) -> None:
+        self.rule.learn(last)
+
+    @kernel
+    def restart(self) -> None:
+        self.rule.restart()
+        self.planner.restart()
+
+    @kernel
+    def allows(self, now: Moment, x: Vector, u: Vector) -> bool:
+        return self.planner.allows(now, x, u)
+
+
+class PlannedController(Controller):
+    """The controller that plans on what `rule` makes of the forecast, within the plant's limits."""
+
+    def __init__(
+        self,
+        system: LinearSystem,
+        rule: TrustRule,
+        error_bound: ArrayLike | None = None,
+        **settings: Any,
+    ) -> None:
+        law = Planned(system, rule, planner_for(system, rule.forecast, error_bound))
+        super().__init__(system, law, horizon=law.horizon, **settings, error_bound=error_bound)

@@ -1,0 +1,6 @@
+"""How controllers would have done, beside the best that hindsight allows."""
+
+from trustmpc.evaluation.backtest import backtest, compare
+from trustmpc.evaluation.run import Run
+
+__all__ = ["Run", "backtest", "compare"]

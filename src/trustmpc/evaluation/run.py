@@ -1,0 +1,99 @@
+"""The result of running a controller."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from trustmpc.arrays import Integers, Matrix, Vector
+from trustmpc.evaluation.history import History
+from trustmpc.evaluation.optimum import stage_costs
+from trustmpc.stepping import Status
+
+# A limit counts as broken when it is passed by more than this share of the state's size.
+LIMIT_TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """What a controller did over T steps, and what that cost.
+
+    Attributes
+    ----------
+    controller
+        The copy that ran, with all that it learned. It can go on live from any state.
+    history
+        The plant, the actuals and the forecast.
+    states, inputs
+        Shapes (T+1, n) and (T, m).
+    trust
+        The weight on each channel's forecast at each step, shape (T, k).
+    corrected_forecast
+        What the controller expected of each actual just before it happened, shape (T, k).
+    status
+        The `Status` flags of each step, as integers, shape (T,).
+    credit
+        The guard's credit before each step, shape (T,). NaN if there is no guard.
+    has_optimum
+        False for a run on a nonlinear plant, whose optimum is unknown.
+    """
+
+    controller: Any
+    history: History
+    states: Matrix
+    inputs: Matrix
+    trust: Matrix
+    corrected_forecast: Matrix
+    status: Integers
+    credit: Vector
+    has_optimum: bool = True
+
+    @cached_property
+    def stage_costs(self) -> Vector:
+        """The cost of each step and then the terminal cost, shape (T+1,)."""
+        history = self.history
+        return stage_costs(history.system, history.w, self.states, self.inputs, history.reference)
+
+    @property
+    def cost(self) -> float:
+        return float(self.stage_costs.sum())
+
+    @property
+    def optimal_cost(self) -> float:
+        """The least cost with hindsight, under the same limits. NaN where it is unknown."""
+        optimum = self.history.optimum if self.has_optimum else None
+        return math.nan if optimum is None else optimum.cost
+
+    @property
+    def ratio(self) -> float:
+        """cost / optimal_cost. If the optimum costs nothing: 1 if this run does too, else inf."""
+        optimal_cost = self.optimal_cost
+        if self.has_optimum and optimal_cost <= self.history.negligible_cost:
+            return 1.0 if self.cost <= self.history.negligible_cost else math.inf
+        return self.cost / optimal_cost
+
+    @property
+    def violations(self) -> int:
+        """The number of steps that ended with a state outside its limits."""
+        system, states = self.history.system, self.states[1:]
+        if not system.has_state_limits:
+            return 0
+        rows = np.arange(1, len(self.states)) % len(system.x_min)
+        within = np.clip(states, system.x_min[rows], system.x_max[rows])
+        size = np.nan_to_num(np.abs(within), posinf=0.0).max(axis=0)
+        return int(np.sum(~(np.abs(states - within) <= LIMIT_TOLERANCE * size).all(axis=1)))
+
+    def steps_with(self, flag: Status) -> np.ndarray:
+        """Return a mask, shape (T,), of the steps whose status has this flag."""
+        return (self.status & flag.value) != 0
+
+    def worst_ratio_to(self, baseline: "Run") -> float:
+        """Return the largest ratio, over all steps, of the cost so far to another run's."""
+        ours, theirs = np.cumsum(self.stage_costs), np.cumsum(baseline.stage_costs)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return float(np.where(ours == theirs, 1.0, ours / theirs)[ours > 0].max(initial=0.0))
+
+    def __repr__(self) -> str:
+        return f"Run({self.controller!r}, steps={len(self.inputs)}, cost={self.cost:.6g})"

@@ -1,0 +1,79 @@
+"""The compiled loop of a backtest."""
+
+import numpy as np
+
+from trustmpc.arrays import Integers, Matrix, Vector
+from trustmpc.compiled import Part, kernel
+from trustmpc.compiled.algebra import copy, dot
+from trustmpc.evaluation.history import History
+from trustmpc.stepping import Loop
+
+
+class Recorder(Part):
+    """Keeps what a controller did at each step."""
+
+    loop: Loop
+    nominal: Vector
+    inputs: Matrix
+    trust: Matrix
+    corrected_forecast: Matrix
+    status: Integers
+    credit: Vector
+
+    def __init__(self, loop: Loop, nominal: Vector, steps: int) -> None:
+        self.loop, self.nominal = loop, nominal
+        self.inputs = np.empty((steps, len(loop.last.u)))
+        self.trust = np.empty((steps, len(nominal)))
+        self.corrected_forecast = np.empty((steps, len(nominal)))
+        self.status, self.credit = np.empty(steps, np.int64), np.empty(steps)
+
+    @kernel
+    def record(self, t: int) -> None:
+        law = self.loop.law
+        copy(self.loop.last.u, self.inputs[t])
+        for c in range(len(self.nominal)):
+            self.trust[t, c] = law.trust[c]
+            self.corrected_forecast[t, c] = law.trusted[0, c] + self.nominal[c]
+        self.status[t], self.credit[t] = self.loop.status, law.credit()
+
+    def records(self) -> tuple[Matrix, Matrix, Matrix, Integers, Vector]:
+        """Return the arrays in the order in which `Run` takes them."""
+        return self.inputs, self.trust, self.corrected_forecast, self.status, self.credit
+
+
+class Simulator(Part):
+    """Closes the loop around the linear plant, through the same kernel that `step` calls."""
+
+    recorder: Recorder
+    w: Matrix
+    states: Matrix
+    reference: Matrix
+    forecast: Matrix
+    """The forecast of step t is `rows` rows from row t x `stride`, so no window is ever copied."""
+    rows: int
+    stride: int
+
+    def __init__(self, loop: Loop, history: History) -> None:
+        system, forecast, steps = history.system, history.forecast, len(history.actual)
+        self.recorder, self.w = Recorder(loop, system.nominal, steps), history.w
+        self.states = np.empty((steps + 1, system.n))
+        self.states[0] = history.x0
+        self.reference = np.empty((0, system.n)) if history.reference is None else history.reference
+        if forecast is None:
+            self.forecast, self.rows, self.stride = np.empty((0, system.k)), 0, 0
+        elif forecast.ndim == 2:
+            self.forecast, self.rows, self.stride = forecast, loop.law.horizon, 1
+        else:
+            self.forecast = forecast.reshape(-1, system.k)
+            self.rows = self.stride = forecast.shape[1]
+
+    @kernel
+    def run(self, start: int, stop: int) -> None:
+        loop, states = self.recorder.loop, self.states
+        for t in range(start, stop):
+            first, rows = t * self.stride, min(self.rows, len(self.w) - t)
+            loop.step(states[t], self.forecast[first : first + rows], self.reference[t:])
+            self.recorder.record(t)
+            for i in range(len(loop.A)):
+                unpushed = dot(loop.A[i], states[t]) + dot(loop.B[i], loop.last.u) + loop.drift[i]
+                states[t + 1, i] = unpushed + self.w[t, i]

@@ -1,0 +1,114 @@
+"""The guard's inequality, and the credit that is left under it."""
+
+import math
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import Kept, Part, kernel
+from trustmpc.compiled.algebra import bilinear, combine, copy, dot, fill, is_finite, multiply
+from trustmpc.stepping import Transition
+from trustmpc.system import LinearSystem
+
+# Unspent credit is capped at this many of the baseline's mean steps, or months of savings could
+# be burnt on one bad forecast. A much lower cap holds back good advice.
+CREDIT_CAP = 200.0
+
+
+class Account(Part):
+    """Keeps credit = (1 + slack) baseline_cost + allowance - cost - kappa d'V d at or above 0.
+
+    The gap d is our state minus the baseline's, and kappa = 1 + 1 / slack. The last term is a
+    reserve that pays for the way back to the baseline. The next gap, A d + B (u - baseline's u),
+    does not depend on the push, so the credit after a step is known before it.
+    """
+
+    A: Matrix
+    B: Matrix
+    Q: Matrix
+    R: Matrix
+    V: Matrix
+    slack: float
+    kappa: float
+    allowance: float
+    steady_input: bool
+    credit: Kept[float]
+    reserve: Kept[float]
+    gap: Kept[Vector]
+    cost: Kept[float]
+    baseline_cost: Kept[float]
+    steps: Kept[int]
+    worst_ratio: Kept[float]
+    next_gap: Vector
+    gap_change: Vector
+    difference: Vector
+    effort: Vector
+
+    def __init__(self, system: LinearSystem, V: Matrix, slack: float, allowance: float) -> None:
+        self.A, self.B, self.Q, self.R, self.V = system.A, system.B, system.Q, system.R, V
+        self.slack, self.kappa, self.allowance = slack, 1.0 + 1.0 / slack, allowance
+        self.steady_input = system.steady_input
+        self.credit, self.reserve, self.gap = allowance, 0.0, np.zeros(system.n)
+        self.cost, self.baseline_cost, self.steps, self.worst_ratio = 0.0, 0.0, 0, 0.0
+        self.next_gap, self.gap_change = np.zeros(system.n), np.zeros(system.n)
+        self.difference, self.effort = np.zeros(system.m), np.zeros(system.m)
+
+    @kernel
+    def affordable(self, ours: Transition, theirs: Transition, direction: Vector) -> float:
+        """Return the largest r >= 0 for which the credit pays for the input ours.u + r direction.
+
+        The credit after the step is room - 2 b r - a r^2.
+        """
+        room = max(self.credit + self.earnings(ours, theirs), 0.0)
+        multiply(self.B, direction, self.gap_change)
+        a = self.kappa * bilinear(self.gap_change, self.V, self.gap_change)
+        b = self.kappa * bilinear(self.gap_change, self.V, self.next_gap)
+        weight, u = (self.kappa, self.difference) if self.steady_input else (1.0, ours.u)
+        a += weight * bilinear(direction, self.R, direction)
+        b += weight * bilinear(direction, self.R, u)
+        root = math.hypot(b, math.sqrt(a) * math.sqrt(room))
+        return room / (root + b) if b > 0.0 else (root - b) / a
+
+    @kernel
+    def settle(self, ours: Transition, theirs: Transition) -> bool:
+        """Book a step that has ended, and tell whether that could be done without overflow."""
+        cost = self.cost + self.stage_cost(ours)
+        baseline_cost = self.baseline_cost + self.stage_cost(theirs)
+        credit = self.credit + self.earnings(ours, theirs)
+        if not is_finite(cost + baseline_cost + credit):
+            self.close_gap(False)
+            return False
+        self.cost, self.baseline_cost, self.steps = cost, baseline_cost, self.steps + 1
+        if cost > 0.0:
+            self.worst_ratio = max(self.worst_ratio, cost / baseline_cost)
+        self.credit = min(credit, self.allowance + CREDIT_CAP * baseline_cost / self.steps)
+        self.reserve = self.kappa * bilinear(self.next_gap, self.V, self.next_gap)
+        copy(self.next_gap, self.gap)
+        return True
+
+    @kernel
+    def earnings(self, ours: Transition, theirs: Transition) -> float:
+        """Return what a step adds to the credit, and leave the gap after it in `next_gap`."""
+        combine(ours.u, -1.0, theirs.u, self.difference)
+        for i in range(len(self.gap)):
+            self.next_gap[i] = dot(self.A[i], self.gap) + dot(self.B[i], self.difference)
+        if self.steady_input and not ours.measured:
+            # The steady input depends on a push that is unknown, so take the worst case.
+            saved = (1.0 + self.slack) * bilinear(theirs.error, self.Q, theirs.error)
+            saved -= bilinear(ours.error, self.Q, ours.error)
+            saved -= self.kappa * bilinear(self.difference, self.R, self.difference)
+        else:
+            saved = (1.0 + self.slack) * self.stage_cost(theirs) - self.stage_cost(ours)
+        return saved + self.reserve - self.kappa * bilinear(self.next_gap, self.V, self.next_gap)
+
+    @kernel
+    def stage_cost(self, step: Transition) -> float:
+        combine(step.u, -1.0, step.steady_u, self.effort)
+        return bilinear(step.error, self.Q, step.error) + bilinear(self.effort, self.R, self.effort)
+
+    @kernel
+    def close_gap(self, refund: bool) -> None:
+        """Put the baseline at our state. The reserve returns to the credit only if refunded."""
+        self.credit += self.reserve if refund else 0.0
+        self.reserve = 0.0
+        fill(self.gap, 0.0)

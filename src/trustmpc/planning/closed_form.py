@@ -1,0 +1,39 @@
+"""The best input when there are no limits."""
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import Part, flat, kernel
+from trustmpc.compiled.algebra import add_product
+from trustmpc.stepping import Moment, Regulator, Status
+from trustmpc.system import LinearSystem
+from trustmpc.system.checks import read_only
+from trustmpc.system.preview import forecast_gains
+
+
+class Planner(Part):
+    """u = LQR's input - sum_j G[j] E trusted[j]. Planners with limits extend this one."""
+
+    regulator: Regulator
+    gains: Matrix
+    """G[j] E side by side, shape (m, horizon k)."""
+
+    def __init__(self, system: LinearSystem, horizon: int) -> None:
+        self.regulator = Regulator(system, horizon)
+        self.gains = read_only(np.hstack(list(forecast_gains(system, horizon))))
+
+    @kernel
+    def plan(self, now: Moment, x: Vector, trusted: Matrix, u: Vector) -> int:
+        """Write the first input of the best plan into u, and return `Status` flags."""
+        self.regulator.propose(now, x, trusted, u)
+        add_product(-1.0, self.gains, flat(trusted), u)
+        return Status.OK.value
+
+    @kernel
+    def allows(self, now: Moment, x: Vector, u: Vector) -> bool:
+        """Tell whether playing u, in place of the plan just made, keeps this planner's promise."""
+        return True
+
+    @kernel
+    def restart(self) -> None:
+        """Drop what links the next plan to the last one."""

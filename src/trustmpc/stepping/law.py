@@ -1,0 +1,95 @@
+"""The protocol of everything that proposes inputs, and what it is told."""
+
+from typing import Any
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import Kept, Part, kernel
+from trustmpc.system import LinearSystem
+
+
+class Moment(Part):
+    """What is known at step t besides the state and the forecast."""
+
+    step: Kept[int]
+    """t, which sets the phase of schedules and daily patterns."""
+    measured: Kept[bool]
+    """Whether all of the state was measured."""
+    reference: Matrix
+    """Row j is the reference for x[t+j]. Row 0 is always valid."""
+    reference_rows: int
+    """How many rows the caller gave; the last is held. With 0 the plant's set-point applies."""
+
+    def __init__(self, system: LinearSystem, horizon: int) -> None:
+        self.step, self.measured = 0, False
+        self.reference = np.tile(system.reference, (horizon + 1, 1))
+        self.reference_rows = 0
+        self.observation: Any = None
+
+
+class Transition(Part):
+    """What happened in the step that has just ended."""
+
+    error: Kept[Vector]
+    """x - reference at its start."""
+    u: Kept[Vector]
+    """The input that was really applied."""
+    w: Vector
+    """The push, E (actual - nominal), recovered from the states."""
+    steady_u: Vector
+    """The value around which the input is weighed: zero unless the plant has `steady_input`."""
+    measured: bool
+    """Whether both states were measured. If not, w is a guess and nothing may be learned."""
+
+    def __init__(self, system: LinearSystem) -> None:
+        self.error, self.w = np.zeros(system.n), np.zeros(system.n)
+        self.u, self.steady_u = np.zeros(system.m), np.zeros(system.m)
+        self.measured = False
+
+
+class Law(Part):
+    """A way to choose inputs. Laws nest: a guard is a law around two others.
+
+    Each step calls `observe` for the step before, if there was one, and then `propose` once.
+    """
+
+    horizon: int
+    """How many steps of forecast and reference it reads."""
+    learns: bool
+    """Whether it needs `observe`."""
+    trust: Vector
+    """The weight that it gives each channel's forecast, shape (k,)."""
+    trusted: Matrix
+    """What it expects of actual - nominal, shape (horizon, k)."""
+
+    def __init__(self, system: LinearSystem, horizon: int, *, learns: bool) -> None:
+        self.horizon, self.learns = horizon, learns
+        self.trust, self.trusted = np.zeros(system.k), np.zeros((horizon, system.k))
+
+    @kernel
+    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+        """Write an input into u, and return `Status` flags.
+
+        The forecast is as the user gave it, with any number of rows. The caller clips u, and
+        plays a fallback if u is not finite.
+        """
+        raise NotImplementedError
+
+    @kernel
+    def observe(self, last: Transition) -> None:
+        """Learn from the step that has just ended."""
+
+    @kernel
+    def restart(self) -> None:
+        """Begin a new episode from an unrelated state, and keep what has been learned."""
+
+    @kernel
+    def allows(self, now: Moment, x: Vector, u: Vector) -> bool:
+        """Tell whether playing u, in place of the proposal, keeps what this law has promised."""
+        return True
+
+    @kernel
+    def credit(self) -> float:
+        """Return the guard's unspent credit, or NaN if there is no guard."""
+        return np.nan

@@ -1,0 +1,73 @@
+"""LQR: the law that needs no advice, and the fallback of all others."""
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import kernel
+from trustmpc.compiled.algebra import add_product, copy, dot, multiply
+from trustmpc.stepping.law import Law, Moment
+from trustmpc.stepping.status import Status
+from trustmpc.system import LinearSystem
+from trustmpc.system.checks import read_only
+from trustmpc.system.preview import Preview
+
+
+class Regulator(Law):
+    """u = -K (x - r[0]) - sum_j G[j] (A r[j] - r[j+1] + drift), with the last row of r held.
+
+    A reference r and the drift are known, so they act as a forecast that is fully trusted.
+    """
+
+    A: Matrix
+    K: Matrix
+    drift: Vector
+    readout: Matrix
+    decay: Matrix
+    entry: Matrix
+    held_entry: Matrix
+    set_point_u: Vector
+    """All but -K x, for the plant's own set-point."""
+    push: Vector
+    later: Vector
+    ahead: Vector
+
+    def __init__(self, system: LinearSystem, horizon: int) -> None:
+        super().__init__(system, horizon, learns=False)
+        preview = Preview.of(system)
+        self.A, self.K, self.drift = system.A, system.K, system.drift
+        self.readout, self.decay = read_only(preview.readout), read_only(preview.decay)
+        self.entry, self.held_entry = read_only(preview.entry), preview.held_entry
+        self.push = np.zeros(system.n)
+        self.later, self.ahead = np.zeros(len(self.decay)), np.zeros(len(self.decay))
+        set_point_u = np.zeros(system.m)
+        self.follow(system.reference[None].copy(), set_point_u)
+        self.set_point_u = read_only(set_point_u)
+
+    @kernel
+    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+        feedforward = self.set_point_u
+        if now.reference_rows:
+            self.follow(now.reference[: min(now.reference_rows, self.horizon + 1)], u)
+            feedforward = u
+        for i in range(len(u)):
+            u[i] = feedforward[i] - dot(self.K[i], x)
+        return Status.OK.value
+
+    @kernel
+    def follow(self, reference: Matrix, u: Vector) -> None:
+        """Write the part of the input that depends on the reference, by a backward pass."""
+        last = len(reference) - 1
+        for j in range(last, -1, -1):
+            self.known_push(reference[j], reference[min(j + 1, last)], self.push)
+            multiply(self.held_entry if j == last else self.entry, self.push, self.ahead)
+            if j < last:
+                add_product(1.0, self.decay, self.later, self.ahead)
+            copy(self.ahead, self.later)
+        multiply(self.K, reference[0], u)
+        add_product(-1.0, self.readout, self.ahead, u)
+
+    @kernel
+    def known_push(self, reference: Vector, next_reference: Vector, out: Vector) -> None:
+        """Write what the drift and a step of the reference add to x - reference."""
+        for i in range(len(out)):
+            out[i] = dot(self.A[i], reference) - next_reference[i] + self.drift[i]

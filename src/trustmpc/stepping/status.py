@@ -1,0 +1,28 @@
+"""What a controller reports of its last step."""
+
+from enum import IntFlag, auto
+
+
+class Status(IntFlag):
+    """What happened in a step. Flags combine; test one with `Status.GUARD_ACTIVE in status`."""
+
+    OK = 0
+    FORECAST_MISSING = auto()
+    """No entry of the forecast could be used."""
+    FORECAST_SHORT = auto()
+    """Some entries within the horizon were absent or not finite."""
+    MEASUREMENT_MISSING = auto()
+    """Some entries of x were not finite, and were filled from the model."""
+    ADVICE_FAILED = auto()
+    """A policy or a plan gave no usable input, so the fallback was played."""
+    GUARD_ACTIVE = auto()
+    """The guard changed the proposed input."""
+    INPUT_LIMIT = auto()
+    """An input is at its limit."""
+    STATE_LIMIT = auto()
+    """A state limit shaped the plan."""
+    SOLVER_FALLBACK = auto()
+    """The QP solver failed, so the plan without limits was clipped."""
+
+    def __str__(self) -> str:
+        return (self.name or "ok").lower().replace("_", " ").replace("|", ", ")

@@ -1,0 +1,18 @@
+"""Trust rules: each turns a forecast into a trusted forecast, and knows nothing of limits."""
+
+from trustmpc.trust.fixed import FixedTrust, FullTrust
+from trustmpc.trust.gaps import GradientTrust
+from trustmpc.trust.offset import OffsetTrust
+from trustmpc.trust.rule import TrustRule
+from trustmpc.trust.self_tuning import SelfTuningTrust
+from trustmpc.trust.threshold import ThresholdTrust
+
+__all__ = [
+    "FixedTrust",
+    "FullTrust",
+    "GradientTrust",
+    "OffsetTrust",
+    "SelfTuningTrust",
+    "ThresholdTrust",
+    "TrustRule",
+]

@@ -1,0 +1,26 @@
+"""Trust that never changes."""
+
+from trustmpc.compiled import kernel
+from trustmpc.stepping import Moment
+from trustmpc.system import LinearSystem
+from trustmpc.trust.rule import SingleTrustRule, TrustRule
+
+
+class FixedTrust(SingleTrustRule):
+    """Scales the forecast by a given trust."""
+
+    learns = False
+
+
+class FullTrust(TrustRule):
+    """Believes the forecast as it stands."""
+
+    learns = False
+
+    def __init__(self, system: LinearSystem, horizon: int) -> None:
+        super().__init__(system, horizon, trust=1.0)
+        self.trusted = self.forecast.path
+
+    @kernel
+    def weigh(self, now: Moment) -> None:
+        """Do nothing, as `trusted` is the forecast itself."""

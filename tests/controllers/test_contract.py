@@ -1,0 +1,140 @@
+"""What every controller promises, on a plant without limits and on one with them."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import trustmpc as tm
+from tests.builders import BUILDERS, HORIZON, advance, drive, random_plant, random_series
+
+PLANTS = {
+    "free": random_plant(1),
+    "limited": random_plant(1, radius=0.9, u_min=[-0.4, -0.7], u_max=[0.5, 0.3]),
+}
+X0 = np.array([1.0, -0.5, 0.2])
+
+
+@pytest.fixture(params=PLANTS)
+def system(request):
+    return PLANTS[request.param]
+
+
+@pytest.fixture(params=BUILDERS)
+def controller(request, system):
+    return BUILDERS[request.param](system)
+
+
+@pytest.fixture
+def series(system):
+    return random_series(2, system)
+
+
+def test_every_public_controller_is_under_contract():
+    public = [getattr(tm, name) for name in tm.__all__]
+    classes = {c for c in public if isinstance(c, type) and issubclass(c, tm.Controller)}
+    built = {type(build(PLANTS["free"])) for build in BUILDERS.values()}
+    assert classes - built == {tm.Controller}
+
+
+def test_stepping_equals_backtesting(controller, series):
+    run = tm.backtest(controller, *series, X0)
+    inputs, x = drive(controller, *series, X0)
+    assert_allclose(inputs, run.inputs, atol=1e-7)
+    assert_allclose(x, run.states[-1], atol=1e-7)
+    assert_allclose(controller.trust, run.trust[-1], atol=1e-7)
+
+
+def test_changing_the_future_changes_no_past_input(controller, series):
+    actual, forecast = (array.copy() for array in series)
+    before = tm.backtest(controller, actual, forecast, X0).inputs
+    actual[30:] += 5.0
+    forecast[30 + HORIZON :] -= 5.0
+    after = tm.backtest(controller, actual, forecast, X0).inputs
+    assert_array_equal(after[:31], before[:31])
+    assert not np.array_equal(after[31:], before[31:])
+
+
+def test_callers_arrays_are_untouched_and_not_kept(controller, series):
+    actual, forecast = series
+    expected, _ = drive(controller.copy(), actual, forecast, X0)
+    x = X0.copy()
+    for t in range(20):
+        given_x, window = x.copy(), forecast[t : t + HORIZON].copy()
+        u = controller.step(given_x, window)
+        assert_array_equal(given_x, x)
+        assert_array_equal(window, forecast[t : t + HORIZON])
+        assert_array_equal(u, expected[t])
+        x = advance(controller.system, x, u, actual[t])
+        given_x[:] = window[:] = u[:] = np.nan
+
+
+def test_reset_replays_exactly(controller, series):
+    first, _ = drive(controller, *series, X0)
+    controller.reset()
+    assert_array_equal(drive(controller, *series, X0)[0], first)
+
+
+@pytest.mark.parametrize("clone", [tm.Controller.copy, lambda c: pickle.loads(pickle.dumps(c))])
+def test_a_copy_goes_on_like_the_original(controller, series, clone):
+    _, x = drive(controller, *series, X0, stop=25)
+    twin = clone(controller)
+    expected, _ = drive(controller, *series, x, start=25)
+    assert_allclose(drive(twin, *series, x, start=25)[0], expected, rtol=0, atol=1e-9)
+
+
+def test_backtest_resets_a_copy_and_leaves_the_controller_alone(controller, series):
+    fresh = tm.backtest(controller, *series)
+    _, x = drive(controller, *series, X0, stop=25)
+    twin = controller.copy()
+    assert_array_equal(tm.backtest(controller, *series).inputs, fresh.inputs)
+    assert_allclose(controller.step(x), twin.step(x), rtol=0, atol=1e-9)
+
+
+def test_a_bad_call_leaves_the_controller_as_it_was(controller, series):
+    _, x = drive(controller, *series, X0, stop=25)
+    twin = controller.copy()
+    for arguments in (
+        {"x": np.zeros(4)},
+        {"x": ["a", "b", "c"]},
+        {"forecast": np.zeros((HORIZON, 3))},
+        {"forecast": np.zeros((2, HORIZON, 2))},
+        {"reference": np.zeros((4, 2))},
+        {"applied": [1.0, np.nan]},
+    ):
+        with pytest.raises(tm.TrustMPCError, match=next(iter(arguments))):
+            controller.step(**({"x": x, "applied": [9.0, 9.0]} | arguments))
+    expected, _ = drive(twin, *series, x, start=25)
+    assert_allclose(drive(controller, *series, x, start=25)[0], expected, rtol=0, atol=1e-9)
+
+
+def test_the_input_is_finite_and_within_limits_whatever_arrives(controller, system):
+    rng = np.random.default_rng(3)
+    odd = [np.nan, np.inf, -np.inf, 1e300, -1.7e308, 0.0]
+    for _ in range(150):
+        x, forecast = rng.normal(size=3), rng.normal(size=(rng.integers(2 * HORIZON), 2))
+        for array in (x, forecast):
+            spoilt = rng.random(array.shape) < rng.choice([0.0, 0.1, 1.0])
+            array[spoilt] = rng.choice(odd, spoilt.sum())
+        u = controller.step(x, forecast)
+        assert u.shape == (2,) and np.isfinite(u).all()
+        assert (system.u_min <= u).all() and (u <= system.u_max).all()
+        assert (tm.Status.MEASUREMENT_MISSING in controller.status) != np.isfinite(x).all()
+        assert np.isfinite(controller.trust).all()
+
+
+def test_any_array_like_gives_the_same_input(controller):
+    x, forecast = np.array([1.0, 2.0, -1.0]), np.arange(2.0 * HORIZON).reshape(-1, 2)
+    expected = controller.copy().step(x, forecast)
+    for convert in (
+        np.ndarray.tolist,
+        np.asfortranarray,
+        pd.DataFrame,
+        lambda a: a.astype(int),
+        lambda a: a.astype(np.float32),
+        lambda a: a.astype(">f8"),
+        lambda a: np.repeat(a, 2, axis=0)[::2],
+    ):
+        assert_array_equal(controller.copy().step(convert(x), convert(forecast)), expected)
