@@ -12,6 +12,7 @@ BUILDERS = {
     "MPC": lambda system: tm.MPC(system, HORIZON),
     "Confident": lambda system: tm.Confident(system, 0.6, HORIZON),
     "SelfTuning": lambda system: tm.SelfTuning(system, HORIZON),
+    "Disentangled": lambda system: tm.Disentangled(system, HORIZON),
     "OffsetFree": lambda system: tm.OffsetFree(system, HORIZON),
     "GAPS": lambda system: tm.GAPS(system, HORIZON),
     "Threshold": lambda system: tm.Threshold(system, HORIZON, threshold=20.0),

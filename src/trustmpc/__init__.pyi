@@ -1,10 +1,12 @@
 from . import anytime as anytime
+from . import forecasting as forecasting
 from . import scenarios as scenarios
 from .controllers import GAPS as GAPS
 from .controllers import LQR as LQR
 from .controllers import MPC as MPC
 from .controllers import Confident as Confident
 from .controllers import Controller as Controller
+from .controllers import Disentangled as Disentangled
 from .controllers import Guard as Guard
 from .controllers import OffsetFree as OffsetFree
 from .controllers import SelfTuning as SelfTuning

@@ -1,6 +1,7 @@
 """Controllers: thin, named assemblies of trust rules, planners and guards."""
 
 from trustmpc.controllers.controller import Controller
+from trustmpc.controllers.disentangled import Disentangled
 from trustmpc.controllers.guard import Guard
 from trustmpc.controllers.lecture import LQR, MPC, Confident, SelfTuning
 from trustmpc.controllers.planned import PlannedController
@@ -12,6 +13,7 @@ __all__ = [
     "MPC",
     "Confident",
     "Controller",
+    "Disentangled",
     "Guard",
     "OffsetFree",
     "PlannedController",

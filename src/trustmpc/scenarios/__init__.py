@@ -1,16 +1,20 @@
 """Seeded plants and data for trying and comparing controllers."""
 
+from trustmpc.scenarios.drone import drone
 from trustmpc.scenarios.published import ev_charging, improving_forecast, tracking, tracking_path
 from trustmpc.scenarios.scenario import Scenario
 from trustmpc.scenarios.synthetic import mixed_channels, storage, white_noise
+from trustmpc.scenarios.voltage import voltage
 
 __all__ = [
     "Scenario",
+    "drone",
     "ev_charging",
     "improving_forecast",
     "mixed_channels",
     "storage",
     "tracking",
     "tracking_path",
+    "voltage",
     "white_noise",
 ]

@@ -4,7 +4,7 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, kernel
-from trustmpc.compiled.algebra import copy, dot, fill, is_finite, multiply
+from trustmpc.compiled.algebra import copy, dot, fill, inner_loop, is_finite, multiply
 from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
@@ -13,6 +13,22 @@ from trustmpc.trust.rule import SingleTrustRule
 
 # S has converged once a further term is this small beside it.
 NEGLIGIBLE = 1e-18
+
+
+@inner_loop
+def extend_S(S: Matrix, root: Matrix, F: Matrix, scratch: Vector) -> bool:
+    """Add the term root' root to S and advance root by F. Tell whether S has converged."""
+    converged = True
+    for row in range(len(root)):
+        term = root[row]
+        for i in range(len(S)):
+            for j in range(len(S)):
+                S[i, j] += term[i] * term[j]
+            if term[i] * term[i] > NEGLIGIBLE * S[i, i]:
+                converged = False
+        multiply(F, term, scratch)
+        copy(scratch, term)
+    return converged
 
 
 class SelfTuningTrust(SingleTrustRule):
@@ -57,7 +73,7 @@ class SelfTuningTrust(SingleTrustRule):
     @kernel
     def learn(self, last: Transition) -> None:
         if not self.converged:
-            self.extend_S()
+            self.converged = extend_S(self.S, self.root, self.F, self.a)
         a, b, g_w, g_f, sum_w, sum_f = self.a, self.b, self.g_w, self.g_f, self.sum_w, self.sum_f
         N, D = self.N, self.D
         for i in range(len(a)):
@@ -76,20 +92,6 @@ class SelfTuningTrust(SingleTrustRule):
             copy(g_f, sum_f)
         for i in range(len(a)):
             g_w[i], g_f[i] = dot(self.F[i], sum_w), dot(self.F[i], sum_f)
-
-    @kernel
-    def extend_S(self) -> None:
-        S, advanced = self.S, self.a
-        self.converged = True
-        for row in range(len(self.root)):
-            root = self.root[row]
-            for i in range(len(S)):
-                for j in range(len(S)):
-                    S[i, j] += root[i] * root[j]
-                if root[i] * root[i] > NEGLIGIBLE * S[i, i]:
-                    self.converged = False
-            multiply(self.F, root, advanced)
-            copy(advanced, root)
 
     @kernel
     def restart(self) -> None:

@@ -1,0 +1,255 @@
+"""A controller that makes its own forecast, source by source."""
+
+import copy
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import Kept, flat, in_python, kernel
+from trustmpc.compiled.algebra import combine, dot, is_finite
+from trustmpc.compiled.algebra import copy as copy_into
+from trustmpc.controllers.controller import Controller
+from trustmpc.controllers.custom import AnyController, as_controller
+from trustmpc.controllers.disentangled import MEMORY
+from trustmpc.controllers.guard import law_of
+from trustmpc.controllers.settings import whole_number
+from trustmpc.errors import TrustMPCError
+from trustmpc.forecasting.sources import SourceModel, match
+from trustmpc.forecasting.unmixing import LinearICA, Unmixer
+from trustmpc.stepping import Law, Moment, Transition
+from trustmpc.system import LinearSystem
+from trustmpc.system.checks import as_array, read_only
+from trustmpc.trust.disentangled import TrustFit
+
+MAX_WINDOW = 100_000
+# A fit needs this many steps for each lag.
+STEPS_PER_LAG = 3
+# A larger actual would overflow a fit, and counts as missing.
+MAX_ACTUAL = 1e100
+# A source's forecast is made from its own past, so it is believed until it fails.
+INITIAL_TRUST = 1.0
+
+
+class Forecasting(Law):
+    """pushes -> sources -> their forecasts -> a trust on each -> mixture -> another law.
+
+    The mixture changes at every refit, so it cannot be the plant's E. The sources' trusts are
+    therefore learned here, and the inner law gets a forecast of the plant's own channels. Each
+    source holds one of k slots from fit to fit; a last slot is for the level that they vary around.
+    """
+
+    shared_by_copies = ("unmixer", "regressor", "model")
+
+    inner: Law
+    fit: TrustFit
+    E: Matrix
+    unmix: Matrix
+    nominal: Vector
+    record: Kept[Matrix]
+    """The latest actuals, as a ring in which actual number i is at row i % window."""
+    seen: Kept[int]
+    fitted: Kept[int]
+    """The value of `seen` at the last fit."""
+    sources: Kept[Matrix]
+    """The sources that the last fit found, by slot, in the same rows as `record`."""
+    forecast: Kept[Matrix]
+    advice: Kept[Matrix]
+    """Each slot's share of the forecast of the next push, shape (k + 1, n)."""
+    bend: Kept[Vector]
+    """What nonlinear mixing adds to the trusted sum of those shares."""
+    target: Vector
+
+    def __init__(
+        self,
+        system: LinearSystem,
+        inner: Law,
+        unmixer: Unmixer,
+        regressor: Any,
+        lags: int,
+        window: int,
+        refit_every: int,
+        past: Matrix,
+    ) -> None:
+        super().__init__(system, inner.horizon, learns=True)
+        self.inner, self.trust, self.trusted = inner, inner.trust, inner.trusted
+        self.unmixer, self.regressor = unmixer, regressor
+        self.lags, self.refit_every = lags, refit_every
+        self.fit = TrustFit(system, system.k + 1, INITIAL_TRUST, MEMORY)
+        self.E, self.nominal = system.E, system.nominal
+        self.unmix = read_only(np.linalg.pinv(system.E))
+        # The past is kept as the plant would have felt it, like all that follows.
+        felt = system.nominal + (past[-window:] - system.nominal) @ (self.unmix @ system.E)
+        self.record = np.vstack([felt, np.tile(system.nominal, (window - len(felt), 1))])
+        self.seen, self.fitted, self.sources = len(felt), 0, np.zeros((window, system.k))
+        self.forecast = np.full((inner.horizon, system.k), np.nan)
+        self.advice = np.zeros((system.k + 1, system.n))
+        self.bend, self.target = np.zeros(system.n), np.zeros(system.n)
+        self.model: SourceModel | None = None
+        self.slots = np.arange(0)
+
+    @kernel
+    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+        self.look_ahead(now)
+        given, own = flat(forecast), flat(self.forecast)
+        for i in range(min(len(given), len(own))):
+            own[i] = given[i] if is_finite(given[i]) else own[i]
+        return self.inner.propose(now, x, self.forecast, u)
+
+    @in_python
+    def look_ahead(self, now: Moment) -> None:
+        """Write `forecast`, and what `observe` needs to judge it."""
+        seen, fitted, forecast = self.seen, self.fitted, self.forecast
+        if seen < STEPS_PER_LAG * self.lags:
+            forecast.fill(np.nan)
+            return
+        # A short record is refitted sooner, as each new step then tells more.
+        if self.model is None or seen - fitted >= min(self.refit_every, fitted // 4):
+            self.model = self.refit()
+        model, slots, trust = self.model, self.slots, self.fit.z[:-1]
+        ahead = model.forecast(self.record.take(range(seen - self.lags, seen), 0, mode="wrap"))
+        mixed, shares = model.mix_with_shares(ahead, trust[slots])
+        offset = model.level - self.nominal
+        forecast[:] = mixed - (1 - trust[-1]) * offset
+        self.advice[slots], self.advice[-1] = shares @ self.E.T, self.E @ offset
+        self.bend[:] = self.E @ (forecast[0] - self.nominal) - trust @ self.advice
+
+    def refit(self) -> SourceModel:
+        """Fit a new model, and give each of its sources the slot of the one most like it."""
+        window = len(self.record)
+        steps = np.arange(max(0, self.seen - window), self.seen)
+        rows, known = steps % window, steps < self.fitted
+        model = SourceModel(
+            self.record[rows], self.unmixer, self.regressor, self.lags, self.horizon
+        )
+        series = np.nan_to_num(model.series)
+        self.slots = match(series[known], self.sources[rows[known]])
+        self.sources[:] = self.advice[:] = 0.0
+        self.sources[np.ix_(rows, self.slots)], self.fitted = series, self.seen
+        return model
+
+    @kernel
+    def observe(self, last: Transition) -> None:
+        combine(last.w, -1.0, self.bend, self.target)
+        self.fit.learn(self.advice, self.target, last.measured)
+        # A missing actual repeats the one before, so that the record keeps time.
+        record, seen = self.record, self.seen
+        row = record[seen % len(record)]
+        copy_into(record[(seen - 1) % len(record)], row)
+        for c in range(len(row)):
+            actual = self.nominal[c] + dot(self.unmix[c], last.w)
+            if last.measured and abs(actual) < MAX_ACTUAL:
+                row[c] = actual
+        self.seen += 1
+        self.inner.observe(last)
+
+    @kernel
+    def restart(self) -> None:
+        self.fit.restart()
+        self.inner.restart()
+
+    @kernel
+    def allows(self, now: Moment, x: Vector, u: Vector) -> bool:
+        return self.inner.allows(now, x, u)
+
+    @kernel
+    def credit(self) -> float:
+        return self.inner.credit()
+
+    def restore(self, values: dict[str, Any]) -> None:
+        super().restore(values)
+        self.model = None
+
+
+class Pipeline(Controller):
+    """Feeds a controller with forecasts made from the pushes seen so far. Call `step(x)`.
+
+    It separates the past actuals into sources, forecasts each, scales each forecast by a trust
+    learned as in `Disentangled`, and mixes them again. Forecasts begin after 3 x `lags` steps.
+    Any entries of a forecast that you pass to `step` replace its own.
+
+    Parameters
+    ----------
+    controller
+        The one to feed, such as `Disentangled` or `Adaptive`. The pipeline takes a copy.
+    unmixer
+        `LinearICA()` by default, `GaussTD()`, or any object with `transform` and
+        `inverse_transform`. If it has `fit`, a fresh copy is fitted at each refit.
+    regressor
+        A scikit-learn regressor, to forecast each source in place of an autoregression.
+    lags
+        How many of a source's latest values its forecast is made from.
+    window, refit_every
+        Each fit is on the last `window` steps, and lasts at most `refit_every` steps.
+    past
+        The actuals up to the first step, shape (rows, k), so that forecasts begin at once.
+
+    Examples
+    --------
+    >>> import trustmpc as tm
+    >>> system = tm.LinearSystem(A=np.eye(2), B=np.eye(2), Q=1, R=1)
+    >>> actual = np.sin(np.outer(np.arange(600), [0.1, 0.37])) @ [[1, 0.6], [-0.7, 1]]
+    >>> pipeline = Pipeline(tm.Disentangled(system), past=actual[:100])
+    >>> round(tm.backtest(pipeline, actual[100:]).ratio, 1)
+    1.0
+    """
+
+    def __init__(
+        self,
+        controller: AnyController,
+        unmixer: Unmixer | None = None,
+        regressor: Any = None,
+        *,
+        lags: int = 12,
+        window: int = 500,
+        refit_every: int = 50,
+        past: ArrayLike | None = None,
+    ) -> None:
+        controller = as_controller(controller).copy()
+        system = controller.system
+        _check_methods("unmixer", unmixer, "transform", "inverse_transform")
+        _check_methods("regressor", regressor, "fit", "predict", "__sklearn_tags__")
+        unmixer, regressor = copy.deepcopy((unmixer, regressor))
+        lags = whole_number("lags", lags, 1, MAX_WINDOW // STEPS_PER_LAG)
+        window = whole_number("window", window, STEPS_PER_LAG * lags, MAX_WINDOW)
+        # Sources are recognised on the steps that two fits share.
+        refit_every = whole_number("refit_every", refit_every, 1)
+        past = None if past is None else as_array("past", past, ("rows", system.k))
+        law = Forecasting(
+            system,
+            law_of(controller, system),
+            LinearICA() if unmixer is None else unmixer,
+            regressor,
+            lags,
+            window,
+            min(refit_every, window // 2),
+            np.empty((0, system.k)) if past is None else past,
+        )
+        models = {"controller": controller, "unmixer": unmixer, "regressor": regressor}
+        super().__init__(
+            system, law, **models, lags=lags, window=window, refit_every=refit_every, past=past
+        )
+        self.loop.now.step = controller.loop.now.step
+
+    @property
+    def _law(self) -> Any:
+        return self.loop.law
+
+    @property
+    def sources(self) -> Matrix:
+        """The sources over the last fit's window, shape (rows, k). Unused columns are zero."""
+        fitted, sources = self._law.fitted, self._law.sources
+        return sources.take(range(max(0, fitted - len(sources)), fitted), 0, mode="wrap")
+
+    @property
+    def source_trust(self) -> Vector:
+        """The trust in each column of `sources`, shape (k,), and NaN for an unused one."""
+        return np.where(self._law.sources.any(axis=0), self._law.fit.z[:-2], np.nan)
+
+
+def _check_methods(name: str, model: Any, *methods: str) -> None:
+    if model is not None and (
+        isinstance(model, type) or not all(hasattr(model, method) for method in methods)
+    ):
+        raise TrustMPCError(f"{name} is {model!r}; pass an object with {', '.join(methods)}")
