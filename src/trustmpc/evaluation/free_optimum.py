@@ -14,19 +14,23 @@ from trustmpc.evaluation.trajectory import BLOCK
 from trustmpc.system import LinearSystem
 from trustmpc.system.units import in_natural_units, with_unit_diagonal
 
-# Beyond this condition number the closed form for the end of the run loses too many digits.
-_WELL_CONDITIONED = 1e6
+# Below this singular value the closed form for the end of the run loses too many digits.
+_NEARLY_SINGULAR = 1e-6
 # The Riccati recursion has converged when it is this near to P, relatively.
 _CONVERGED = 1e-10
 
 
 def free_optimum(system: LinearSystem, d: Matrix, e0: Vector) -> tuple[Matrix, Matrix]:
-    """Return the errors (T+1, n) and inputs (T, m) of least cost from e0, given d of shape (T, n)."""
+    """Return the errors (T+1, n) and inputs (T, m) of least cost from e0, given d, (T, n)."""
     e, u = np.empty((len(d) + 1, system.n)), np.empty((len(d), system.m))
     e[0] = e0
     _sweep(system, d, np.zeros(system.n), e, u)
-    if np.count_nonzero(system.Qf != system.P) and not _bend_the_end(system, d, e, u):
-        _riccati_recursion(system, d, e, u)
+    if np.count_nonzero(system.Qf != system.P):
+        if bend := _bend(system, len(d)):
+            pull, start = bend
+            _sweep(system, d[start:], pull @ e[-1], e[start:], u[start:])
+        else:
+            _riccati_recursion(system, d, e, u)
     return e, u
 
 
@@ -38,6 +42,13 @@ def reach(system: LinearSystem, T: int) -> Matrix:
             W = span + power @ W @ power.T
         span, power, T = span + power @ span @ power.T, power @ power, T // 2
     return W
+
+
+def cost_scale(system: LinearSystem) -> Vector:
+    """Return sqrt(P[i, i]) for each state, or its natural unit where the cost never sees it."""
+    unit = in_natural_units(system.A, system.B, system.Q, system.R).state
+    weight = np.sqrt(system.P.diagonal().clip(0))
+    return np.where(weight > 1e-6 * unit, weight, unit)
 
 
 @njit(cache=True, fastmath={"reassoc", "contract"})
@@ -61,7 +72,7 @@ def _gains(system: LinearSystem) -> tuple[Matrix, ...]:
     """Return F and F', then -M^-1 B', -K and B transposed, as they act on rows."""
     feedforward = -np.linalg.solve(system.M, system.B.T)
     gains = system.F, system.F.T, feedforward.T, -system.K.T, system.B.T
-    return tuple(gain.copy() for gain in gains)
+    return tuple(np.array(gain, dtype=np.float64, order="C") for gain in gains)
 
 
 def _sweep(system: LinearSystem, d: Matrix, p: Vector, e: Matrix, u: Matrix) -> None:
@@ -81,36 +92,31 @@ def _sweep(system: LinearSystem, d: Matrix, p: Vector, e: Matrix, u: Matrix) -> 
         inputs += np.dot(errors[:-1], feedback)
 
 
-def _bend_the_end(system: LinearSystem, d: Matrix, e: Matrix, u: Matrix) -> bool:
-    """Turn the optimum for P into the one for Qf, and say whether that could be done accurately.
+@lru_cache(maxsize=4)
+def _bend(system: LinearSystem, T: int) -> tuple[Matrix, int] | None:
+    """Return the map from the e[T] found with P to the p that mimics Qf, and where p begins to act.
 
     Qf acts as P does with p = (Qf - P) e[T], and p moves e[T] by -W p, so one linear solve finds p.
-    That solve is singular if the last inputs are free, or an unstable mode is never paid for.
+    It is singular, and None is returned, if the last inputs are free or an unstable mode is unpaid.
     """
-    T, change = len(d), system.Qf - system.P
-    W, size = with_unit_diagonal(reach(system, T))
-    balance = np.eye(system.n) + size[:, None] * change * size @ W
-    rows = 1 + np.abs(size[:, None] * change * size @ W).max(axis=1)
-    balance /= rows[:, None]
-    if not np.isfinite(balance).all():
-        return False
-    if np.linalg.svd(balance, compute_uv=False)[-1] * _WELL_CONDITIONED < 1:
-        return False
-    p = np.linalg.solve(balance, size * (change @ e[T]) / rows) / size
+    size = cost_scale(system)
+    change = (system.Qf - system.P) / size[:, None] / size
+    coupling = change @ (size[:, None] * reach(system, T) * size)
+    rows = 1 + np.abs(coupling).max(axis=1, keepdims=True)
+    balance = (np.eye(system.n) + coupling) / rows
+    if not np.isfinite(balance).all() or np.linalg.norm(balance, -2) < _NEARLY_SINGULAR:
+        return None
     # The bend fades backwards as F^j does, so the start of a long run stays as it is.
-    steps, fade = 1, system.F / size[:, None] * size
+    steps, fade = 1, size[:, None] * system.F / size
     while steps < T and np.vdot(fade, fade) > 1e-40:
         steps, fade = 2 * steps, fade @ fade
-    start = max(T - steps, 0)
-    _sweep(system, d[start:], p, e[start:], u[start:])
-    return True
+    return size[:, None] * np.linalg.solve(balance, change / rows) * size, max(T - steps, 0)
 
 
 def _riccati_recursion(system: LinearSystem, d: Matrix, e: Matrix, u: Matrix) -> None:
     """Fill e[1:] and u with the optimum for any Qf, by stepping back from it until P is reached."""
     A, B, R = system.A, system.B, system.R
-    unit = in_natural_units(A, B, system.Q, R).state
-    size = np.maximum(np.sqrt(system.P.diagonal().clip(0)), unit)
+    size = cost_scale(system)
     tolerance = _CONVERGED * np.outer(size, size)
     # If neither Q nor Qf sees an unstable mode, the optimum lets it grow and the recursion misses
     # P. These traces of weight hold the mode back only where it would drown the run in rounding.

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.evaluation.free_optimum import reach
+from trustmpc.evaluation.free_optimum import cost_scale, reach
 from trustmpc.system import LinearSystem
 from trustmpc.system.units import in_natural_units
 
@@ -20,8 +20,11 @@ from trustmpc.system.units import in_natural_units
 _FAR = 1e5
 # The departure is first taken to be as large as the worst excess, then this many times larger.
 _GROWTH = (1.0, 1e3, 1e6)
-# The least violation is known only to the solver's accuracy, so this much more is allowed.
-_LEEWAY = 1e-8
+# Prices for violating a state limit, tried in turn until the violation is the least possible.
+_PRICES = (1e4, 1e6, 1e8, 1e10)
+# A violation this near to the least counts as the least. Chasing the last digits would heat a
+# building for days to gain a millionth of a degree, and make the optimum needlessly dear.
+_LEEWAY = 1e-5
 _TOLERANCE = 1e-10
 _STALLED_TOLERANCE = 1e-7
 
@@ -61,7 +64,8 @@ def limited_optimum(
     for growth in _GROWTH:
         scale = excess * growth
         z = _departure(programme, low.ravel() / scale, high.ravel() / scale)
-        if z is not None:
+        # At too large a scale the answer would be lost within the solver's tolerance.
+        if z is not None and (growth == 1 or np.abs(z).max() > 0.01):
             departure = z.reshape(T, -1) * size * scale
             states = np.vstack([states[0], states[1:] + departure[:, m:]])
             return states, np.clip(inputs + departure[:, :m], system.u_min, system.u_max)
@@ -93,11 +97,10 @@ def _programme(system: LinearSystem, size: Vector, T: int) -> _Programme:
     cost = sparse.block_diag([repeated(stage, T - 1), R, Qf], format="csc")
     cost.eliminate_zeros()
     now, before = np.hstack([B, -np.eye(system.n)]), np.hstack([np.zeros_like(B), A])
-    # Violations of different states are added up on the scale of their cost, sqrt(P[i, i]).
-    unit = in_natural_units(system.A, system.B, system.Q, system.R).state
-    weight = np.sqrt(system.P.diagonal().clip(0))
+    # Violations of different states are added up on the scale of their cost, so units cancel.
+    weight = cost_scale(system)
     limited = np.isfinite([system.x_min, system.x_max]).any(axis=(0, 1))
-    penalty = np.where(weight > 1e-8 * unit, weight, unit) * x * limited
+    penalty = weight * x * limited
     penalty = np.concatenate([np.zeros(system.m), penalty / (penalty.max() or 1.0)])
     return _Programme(cost, repeated(now, T) + repeated(before, T, -1), np.tile(penalty, T))
 
@@ -130,10 +133,13 @@ def _least_violating(
     z = _solve(sparse.csc_array(cost.shape), violation, dynamics, sides, bounds)
     if z is None:
         return None
-    budget = violation @ z + _LEEWAY * (1 + violation @ z)
-    sides, bounds = sparse.vstack([sides, violation[None]]), np.append(bounds, budget)
-    z = _solve(cost, np.zeros(len(violation)), dynamics, sides, bounds)
-    return None if z is None else z[:count]
+    enough = violation @ z * (1 + _LEEWAY) + _STALLED_TOLERANCE
+    # A price, not a cap on the violation, which would leave the solver no interior to work in.
+    for price in _PRICES:
+        z = _solve(cost / price**0.5, violation * price**0.5, dynamics, sides, bounds)
+        if z is not None and violation @ z <= enough:
+            return z[:count]
+    return None
 
 
 def _solve(

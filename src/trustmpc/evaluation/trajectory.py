@@ -15,7 +15,7 @@ BLOCK = 4096
 
 @dataclass(frozen=True, eq=False)
 class Trajectory:
-    """States (T+1, n), inputs (T, m), stage costs (T+1,) ending in the terminal cost, and their sum."""
+    """States (T+1, n), inputs (T, m), stage costs (T+1,) with the terminal one, and their sum."""
 
     states: Matrix
     inputs: Matrix

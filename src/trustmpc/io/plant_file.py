@@ -21,7 +21,7 @@ _KEYS = tuple(inspect.signature(LinearSystem).parameters)
 _REQUIRED = ("A", "B", "Q", "R", "nominal")
 
 _HEADER = """\
-# A plant for trustmpc, with n = {n} states x, m = {m} inputs u and k = {k} channels of data:
+# A plant for trustmpc, with states x (n = {n}), inputs u (m = {m}) and channels of data (k = {k}):
 #
 #     x[t+1] = A x[t] + B u[t] + E (actual[t] - nominal) + drift
 #     cost   = the sum of e'Qe + u'Ru over the steps, where e = x - reference
@@ -46,8 +46,8 @@ _COMMENTS = {
     "x_max": "Upper limits on the states, written as for x_min.",
     "reference": "The set-point of the state (n).",
     "drift": "A known constant push on the state in each step (n).",
-    "steady_input": "Whether to weigh the inputs around the steady values that hold the set-point,\n"
-    "# and not around zero.",
+    "steady_input": "Whether to weigh the inputs around the steady values that hold the\n"
+    "# set-point, and not around zero.",
     "Qf": "The weight on the last state (n x n). The default is the cost of running on for ever.",
 }
 
@@ -91,13 +91,14 @@ def plant_template(system: LinearSystem) -> str:
     ['A = 1.0', 'B = 1.0', 'Q = 0.1', 'R = 1.0', 'nominal = 500.0']
     """
     given = system.arguments()
-    examples = {"dt": '"1h"', "Qf": "1.0"}
+    examples = {"dt": '"1h"', "Qf": "1.0", "x_min": "-inf", "x_max": "inf"}
     entries = [_HEADER.format(n=system.n, m=system.m, k=system.k)]
     for key, comment in _COMMENTS.items():
         if key in _REQUIRED or (given[key] is not None and given[key] is not False):
             line = f"{key} = {_value(system, key)}"
         else:
-            line = f"# {key} = {examples.get(key) or _value(system, key)}"
+            example = examples.get(key) or _value(system, key)
+            line = f"# {key} = {example}"
         entries.append(f"# {comment}\n{line}\n")
     return "\n".join(entries)
 

@@ -3,8 +3,10 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix
+from trustmpc.errors import TrustMPCError
 from trustmpc.scenarios.scenario import NoiseKind, Scenario, count, forecast_errors
 from trustmpc.system import LinearSystem
+from trustmpc.system.arguments import at_least_zero
 
 
 def tracking_path(steps: int = 240) -> Matrix:
@@ -100,5 +102,7 @@ def improving_forecast(
     t = np.arange(count("steps", steps))[:, None]
     frequency, phase = 10 ** rng.uniform(-2, -1), rng.uniform(0, 2 * np.pi)
     actual = np.sin(2 * np.pi * frequency * t + phase)
-    errors = np.where(t < steps // 4, noise, later_noise) * rng.uniform(-1, 1, actual.shape)
+    early = at_least_zero("noise", noise, TrustMPCError)
+    late = at_least_zero("later_noise", later_noise, TrustMPCError)
+    errors = np.where(t < steps // 4, early, late) * rng.uniform(-1, 1, actual.shape)
     return Scenario("improving-forecast", LinearSystem(A=2, B=1, Q=1, R=1), actual, actual + errors)

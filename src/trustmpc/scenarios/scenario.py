@@ -8,7 +8,7 @@ import numpy as np
 from trustmpc.arrays import Array, Matrix, Vector
 from trustmpc.errors import TrustMPCError
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import as_array
+from trustmpc.system.arguments import at_least_zero
 
 NoiseKind: TypeAlias = Literal["gaussian", "binomial"]
 
@@ -52,10 +52,9 @@ def forecast_errors(
     rng: np.random.Generator, shape: tuple[int, ...], noise: float, kind: NoiseKind = "gaussian"
 ) -> Array:
     """Return `noise` times independent draws from N(0, 1), or from Binomial(10, 0.5), of mean 5."""
-    if as_array("noise", noise, ()) < 0:
-        raise TrustMPCError(f"noise is {noise} but must be zero or more")
+    noise = at_least_zero("noise", noise, TrustMPCError)
     if kind == "gaussian":
         return noise * rng.standard_normal(shape)
     if kind == "binomial":
-        return float(noise) * rng.binomial(10, 0.5, shape)
+        return noise * rng.binomial(10, 0.5, shape).astype(np.float64)
     raise TrustMPCError(f'noise_kind is {kind!r} but must be "gaussian" or "binomial"')

@@ -1,12 +1,13 @@
 """Read and check the matrices, weights, limits and period that describe a plant."""
 
+from contextlib import suppress
 from datetime import timedelta
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Array, Matrix, Vector
-from trustmpc.errors import PlantError
+from trustmpc.errors import PlantError, TrustMPCError
 from trustmpc.system.checks import as_array, as_floats
 from trustmpc.system.units import with_unit_diagonal
 
@@ -131,25 +132,37 @@ def _check_order(letter: str, low: Array, high: Array) -> None:
             )
 
 
+def number(name: str, value: float, error: type[TrustMPCError] = PlantError) -> float:
+    """Return one finite number."""
+    return float(as_array(name, value, (), error=error))
+
+
+def at_least_zero(name: str, value: float, error: type[TrustMPCError] = PlantError) -> float:
+    """Return a finite number that is not negative."""
+    if number(name, value, error) < 0:
+        raise error(f"{name} is {value} but must be zero or more")
+    return float(value)
+
+
 def positive(name: str, value: float) -> float:
     """Return a finite number above zero."""
-    number = float(as_array(name, value, (), error=PlantError))
-    if number <= 0 or isinstance(value, bool):
+    if number(name, value) <= 0 or isinstance(value, bool):
         raise PlantError(f"{name} is {value} but must be a number above zero")
-    return number
+    return float(value)
 
 
 def seconds(dt: float | str | timedelta) -> float:
     """Return the length of a step, given in seconds, as a timedelta or as text such as "15min"."""
+    if isinstance(dt, str):
+        with suppress(ValueError):
+            dt = float(dt)  # Pandas would take a bare number for nanoseconds.
     if isinstance(dt, str | np.timedelta64):
         import pandas as pd
 
-        try:
-            # Pandas would take a bare number for nanoseconds.
-            bare = isinstance(dt, str) and dt.strip().replace(".", "", 1).isdecimal()
-            dt = float(dt) if bare else pd.Timedelta(dt) / pd.Timedelta(seconds=1)
-        except ValueError:
+        duration = pd.to_timedelta(dt, errors="coerce")
+        if pd.isna(duration):
             raise PlantError(
                 f'dt is "{dt}", which is not a duration; give seconds, or text such as "15min"'
-            ) from None
+            )
+        dt = duration
     return positive("dt", dt.total_seconds() if isinstance(dt, timedelta) else dt)

@@ -12,6 +12,8 @@ STABILITY_MARGIN = 1e-13
 _NO_COUPLING = 1e-12
 # Rounding moves a repeated eigenvalue by a root of the precision, so look this far for one.
 _NEAR_CIRCLE = 1e-3
+# Rounding stops a pole that is heading for the unit circle within this distance of it.
+_STALLED = 1e-6
 
 
 def require_stabilisable(plant: Scaled) -> None:
@@ -40,6 +42,22 @@ def require_detectable(plant: Scaled) -> None:
                 "circle, that Q does not see, so nothing holds it in place; give the states of "
                 "this mode a positive weight in Q, however small"
             )
+
+
+def require_paid_for(plant: Scaled, K: Matrix) -> None:
+    """Raise a PlantError if the gain has moved a pole to the unit circle, where it costs nothing.
+
+    That takes an input with no weight, and then no stabilising gain is optimal.
+    """
+    poles, modes = np.linalg.eig(plant.A - plant.B @ K)
+    for pole, mode in zip(poles, modes.T, strict=True):
+        if abs(pole) > 1 - _STALLED and np.linalg.norm(plant.B @ K @ mode) > _STALLED:
+            cost = np.vdot(mode, plant.Q @ mode) + np.vdot(K @ mode, plant.R @ K @ mode)
+            if abs(cost) < _STALLED**2:
+                raise PlantError(
+                    f"an input that costs nothing can keep up a motion at {_spelt(pole)}, on the "
+                    "unit circle, that Q does not see; give every input a positive weight in R"
+                )
 
 
 def _unreached_part(A: Matrix, B: Matrix) -> Matrix:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Vector
 from trustmpc.errors import PlantError
-from trustmpc.system.arguments import check_size, positive, seconds
+from trustmpc.system.arguments import at_least_zero, check_size, number, positive, seconds
 from trustmpc.system.checks import as_array
 from trustmpc.system.linear_system import LinearSystem
 from trustmpc.system.state_space import zero_order_hold
@@ -108,7 +108,7 @@ def battery(
     step, level = seconds(dt), as_array("nominal", nominal, (1,), error=PlantError)[0]
     if smooths not in ("load", "generation"):
         raise PlantError(f'smooths is {smooths!r} but must be "load" or "generation"')
-    if _at_least_zero("self_discharge", self_discharge) >= 1:
+    if at_least_zero("self_discharge", self_discharge) >= 1:
         raise PlantError(
             f"self_discharge is {self_discharge} but must be below 1; 2% a day is written 0.02"
         )
@@ -117,7 +117,7 @@ def battery(
         A=np.diag([kept.item(), 0.0]),
         B=[charged.item(), 1.0 if smooths == "load" else -1.0],
         Q=[recovery**-2, 1.0],
-        R=_at_least_zero("wear", wear),
+        R=at_least_zero("wear", wear),
         E=[0.0, 1.0],
         nominal=level,
         u_min=-power,
@@ -196,39 +196,29 @@ def building(
     A, hold = zero_order_hold(flows / np.array(capacities)[:, None], step / _HOUR)
     B = hold[:, :1] / capacities[0]  # All heat enters through the zone.
 
-    gains, usual = [loss], [_number("outdoor", outdoor)]
+    gains, usual = [loss], [number("outdoor", outdoor)]
     if solar_aperture is not None:
         gains.append(positive("solar_aperture", solar_aperture) / 1000)
-        usual.append(_at_least_zero("irradiance", irradiance))
+        usual.append(at_least_zero("irradiance", irradiance))
     elif irradiance:
         raise PlantError("irradiance has no effect without solar_aperture; give both")
     E, zone = B * gains, np.arange(len(A)) == 0
     return LinearSystem(
         A=A,
         B=B,
-        Q=zone,
-        R=_at_least_zero("effort", effort) / heater_power**2,
+        Q=1.0 * zone,
+        R=at_least_zero("effort", effort) / heater_power**2,
         E=E,
         nominal=usual,
-        u_min=0.0 - _at_least_zero("cooler_power", cooler_power),
+        u_min=0.0 - at_least_zero("cooler_power", cooler_power),
         u_max=heater_power,
         x_min=np.where(zone, _column("comfort_min", comfort_min), -np.inf),
         x_max=np.where(zone, _column("comfort_max", comfort_max), np.inf),
         dt=step,
         drift=E @ usual,
-        reference=_number("set_point", set_point),
+        reference=number("set_point", set_point),
         steady_input=True,
     )
-
-
-def _number(name: str, value: float) -> float:
-    return float(as_array(name, value, (), error=PlantError))
-
-
-def _at_least_zero(name: str, value: float) -> float:
-    if (number := _number(name, value)) < 0:
-        raise PlantError(f"{name} is {value} but must be zero or more")
-    return number
 
 
 def _column(name: str, value: ArrayLike) -> Vector:

@@ -11,8 +11,13 @@ import numpy as np
 
 from trustmpc.arrays import Matrix
 from trustmpc.errors import PlantError
-from trustmpc.system.modes import STABILITY_MARGIN, require_detectable, require_stabilisable
-from trustmpc.system.units import Scaled, in_natural_units
+from trustmpc.system.modes import (
+    STABILITY_MARGIN,
+    require_detectable,
+    require_paid_for,
+    require_stabilisable,
+)
+from trustmpc.system.units import Scaled, in_natural_units, square_root
 
 _DOUBLINGS = 50  # They span 2**50 steps, in which any mode inside the stability margin dies out.
 _NEWTON_STEPS = 80
@@ -66,7 +71,7 @@ def _first_gains(plant: Scaled) -> Iterator[Matrix]:
         Q, R = plant.Q + extra * np.eye(len(A)), plant.R + extra * np.eye(B.shape[1])
         try:
             P = _doubling(A, B @ np.linalg.solve(R, B.T), Q)
-            yield np.linalg.solve(R + B.T @ P @ B, B.T @ P @ A)
+            yield _gain(plant, P, R + B.T @ P @ B)
         except np.linalg.LinAlgError:
             continue
 
@@ -97,11 +102,13 @@ def _newton(plant: Scaled, K: Matrix) -> Matrix | None:
         if correction is None:
             return None
         P = P + correction
-        K = np.linalg.solve(_input_curvature(plant, P), B.T @ P @ A)
+        K = _gain(plant, P, _input_curvature(plant, P))
         error = np.abs(_relative(correction, P)).max()
         if step > 0 and (error < _CONVERGED or previous <= error < _ACCURATE):
-            stable = np.abs(np.linalg.eigvals(A - B @ K)).max() < 1 - STABILITY_MARGIN
-            return P if stable else None
+            radius = np.abs(np.linalg.eigvals(A - B @ K)).max()
+            if len(square_root(R)) < len(R):
+                require_paid_for(plant, K)
+            return P if radius < 1 - STABILITY_MARGIN else None
         previous = error
     return None
 
@@ -138,10 +145,14 @@ def _input_curvature(plant: Scaled, P: Matrix) -> Matrix:
     return M
 
 
+def _gain(plant: Scaled, P: Matrix, M: Matrix) -> Matrix:
+    return np.asarray(np.linalg.solve(M, plant.B.T @ P @ plant.A), dtype=np.float64)
+
+
 def _in_users_units(plant: Scaled, P: Matrix) -> Riccati:
     x, u = plant.state, plant.input
     M = _input_curvature(plant, P)
-    K = np.linalg.solve(M, plant.B.T @ P @ plant.A)
+    K = _gain(plant, P, M)
     H = plant.B @ np.linalg.solve(M, plant.B.T)
     return Riccati(
         P=x[:, None] * P * x,
