@@ -1,6 +1,7 @@
 from . import anytime as anytime
 from . import forecasting as forecasting
 from . import scenarios as scenarios
+from . import theory as theory
 from .controllers import GAPS as GAPS
 from .controllers import LQR as LQR
 from .controllers import MPC as MPC
