@@ -1,5 +1,7 @@
 """Plants, data and one of each controller, for tests that hold for all of them."""
 
+from functools import partial
+
 import numpy as np
 
 import trustmpc as tm
@@ -20,7 +22,20 @@ BUILDERS = {
     "Guard with a baseline": lambda system: tm.Guard(
         tm.MPC(system, HORIZON), slack=0.05, baseline=tm.OffsetFree(system, HORIZON)
     ),
+    "Policy": lambda system: tm.Policy(system, partial(np.dot, -0.9 * system.K), horizon=HORIZON),
+    "Guard of a policy": lambda system: tm.Guard(BUILDERS["Policy"](system)),
+    "Mix": lambda system: tm.Mix(tm.SelfTuning(system, HORIZON), BUILDERS["Policy"](system)),
+    "Switching": lambda system: tm.Switching(tm.MPC(system, HORIZON), fade=0.01),
+    "Projection": lambda system: tm.Projection(
+        tm.MPC(system, HORIZON), q_function=partial(lqr_q_function, system), caution=1e-4
+    ),
 }
+
+
+@np.errstate(all="ignore")
+def lqr_q_function(system, x, u):
+    ahead = system.A @ x + system.B @ u
+    return x @ system.Q @ x + u @ system.R @ u + ahead @ system.P @ ahead
 
 
 def random_plant(seed, n=3, m=2, k=2, radius=1.05, **options):

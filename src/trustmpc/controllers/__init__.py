@@ -1,10 +1,12 @@
 """Controllers: thin, named assemblies of trust rules, planners and guards."""
 
+from trustmpc.controllers.combiners import Mix, Projection, Switching
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.disentangled import Disentangled
 from trustmpc.controllers.guard import Guard
 from trustmpc.controllers.lecture import LQR, MPC, Confident, SelfTuning
 from trustmpc.controllers.planned import PlannedController
+from trustmpc.controllers.policy import Policy, last_error
 from trustmpc.controllers.rivals import GAPS, OffsetFree, Threshold
 
 __all__ = [
@@ -15,8 +17,13 @@ __all__ = [
     "Controller",
     "Disentangled",
     "Guard",
+    "Mix",
     "OffsetFree",
     "PlannedController",
+    "Policy",
+    "Projection",
     "SelfTuning",
+    "Switching",
     "Threshold",
+    "last_error",
 ]

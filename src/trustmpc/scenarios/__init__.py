@@ -1,5 +1,6 @@
 """Seeded plants and data for trying and comparing controllers."""
 
+from trustmpc.scenarios.cartpole import CartPole, pushed_cartpole
 from trustmpc.scenarios.drone import drone
 from trustmpc.scenarios.published import ev_charging, improving_forecast, tracking, tracking_path
 from trustmpc.scenarios.scenario import Scenario
@@ -7,11 +8,13 @@ from trustmpc.scenarios.synthetic import mixed_channels, storage, white_noise
 from trustmpc.scenarios.voltage import voltage
 
 __all__ = [
+    "CartPole",
     "Scenario",
     "drone",
     "ev_charging",
     "improving_forecast",
     "mixed_channels",
+    "pushed_cartpole",
     "storage",
     "tracking",
     "tracking_path",

@@ -1,0 +1,142 @@
+"""Three ways to combine two controllers. None bounds the cost, as `Guard` does."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from trustmpc.controllers.controller import Controller
+from trustmpc.controllers.custom import AnyController, as_controller
+from trustmpc.controllers.guard import law_of
+from trustmpc.controllers.settings import fraction, positive
+from trustmpc.errors import TrustMPCError
+from trustmpc.guarding.mixing import Mixed
+from trustmpc.guarding.projecting import Projected, QFunction
+from trustmpc.guarding.switching import Switched
+from trustmpc.stepping import Law, Regulator
+from trustmpc.system import LinearSystem
+
+
+class Combiner(Controller):
+    """Plays a point between the inputs of copies of two controllers.
+
+    `trust` is the share of the first one in the last step. If it fails, the baseline is played.
+    """
+
+    def __init__(
+        self,
+        controller: AnyController,
+        baseline: AnyController | None,
+        combine: Callable[[LinearSystem, Law, Law], Mixed],
+        **settings: Any,
+    ) -> None:
+        controller = as_controller(controller).copy()
+        baseline = None if baseline is None else as_controller(baseline).copy()
+        system = controller.system
+        advice = law_of(controller, system)
+        usual = Regulator(system, advice.horizon) if baseline is None else law_of(baseline, system)
+        law = combine(system, advice, usual)
+        super().__init__(system, law, controller=controller, baseline=baseline, **settings)
+        self.loop.now.step = controller.loop.now.step
+
+
+class Mix(Combiner):
+    """Plays trust x the controller's input + (1 - trust) x the baseline's (by default `LQR`).
+
+    A mix of two controllers can be unstable although each of them is stable.
+
+    Examples
+    --------
+    >>> import trustmpc as tm
+    >>> policy = tm.Policy(tm.LinearSystem(A=1, B=1, Q=1, R=1), lambda x: -x)
+    >>> Mix(policy, trust=0.5).step([1.0]).round(3)  # LQR would play -0.618.
+    array([-0.809])
+    """
+
+    def __init__(
+        self, controller: AnyController, baseline: AnyController | None = None, trust: float = 0.5
+    ) -> None:
+        trust = fraction("trust", trust)
+        super().__init__(controller, baseline, partial(Mixed, share=trust), trust=trust)
+
+
+class Switching(Combiner):
+    """Starts with the controller and hands over to the baseline (by default `LQR`) for good.
+
+    The adaptive confidence of Li et al. (OJCSYS 2023). At each step away from the reference the
+    trust falls by `fade`, and further if less of it would have served better so far. So it is
+    zero after 1 / `fade` such steps, however good the controller is.
+
+    Examples
+    --------
+    >>> import trustmpc as tm
+    >>> system = tm.LinearSystem(A=1, B=1, Q=1, R=1)
+    >>> run = tm.backtest(Switching(tm.MPC(system), fade=0.25), [1.0] * 6, [0.1] * 6)
+    >>> run.trust.ravel()
+    array([1.  , 0.75, 0.5 , 0.25, 0.  , 0.  ])
+    """
+
+    def __init__(
+        self, controller: AnyController, baseline: AnyController | None = None, fade: float = 0.05
+    ) -> None:
+        fade = fraction("fade", positive("fade", fade))
+        super().__init__(controller, baseline, partial(Switched, fade=fade), fade=fade)
+
+
+class Projection(Combiner):
+    """Projects the controller's input onto a ball around the baseline's (by default `LQR`).
+
+    PROP, of Li et al. (NeurIPS 2023). Give `trust` or `q_function` to set the ball's radius.
+
+    Parameters
+    ----------
+    trust
+        The black-box budget: the radius is this share of the distance between the two inputs.
+        That gives the same inputs as `Mix`.
+    q_function
+        The grey-box budget. `q_function(x, u)` is the cost from here on, in the plant's own cost,
+        and the controller should play the u that makes it least. The radius is the distance
+        minus `caution` x the sum of the sizes of its temporal-difference (TD) errors.
+    caution
+        The radius that is lost for each unit of TD error.
+    discount
+        The discount that the Q-function was learned with.
+    signed
+        Sum the TD errors with their signs, which lets them cancel.
+
+    Examples
+    --------
+    >>> import trustmpc as tm
+    >>> policy = tm.Policy(tm.LinearSystem(A=1, B=1, Q=1, R=1), lambda x: x)
+    >>> careless = Projection(policy, q_function=lambda x, u: 0.0, caution=2.0)
+    >>> tm.backtest(careless, [0.0] * 3, x0=[1.0]).trust.ravel()
+    array([1., 0., 0.])
+    """
+
+    def __init__(
+        self,
+        controller: AnyController,
+        baseline: AnyController | None = None,
+        trust: float | None = None,
+        *,
+        q_function: QFunction | None = None,
+        caution: float = 1.0,
+        discount: float = 1.0,
+        signed: bool = False,
+    ) -> None:
+        if (trust is None) == (q_function is None):
+            raise TrustMPCError(
+                "Projection needs one budget; pass either trust, from 0 to 1, or q_function"
+            )
+        grey_box: dict[str, Any] = {
+            "q_function": q_function,
+            "caution": positive("caution", caution),
+            "discount": fraction("discount", discount),
+            "signed": bool(signed),
+        }
+        if trust is not None:
+            trust = fraction("trust", trust)
+            super().__init__(controller, baseline, partial(Mixed, share=trust), trust=trust)
+        elif callable(q_function):
+            super().__init__(controller, baseline, partial(Projected, **grey_box), **grey_box)
+        else:
+            raise TrustMPCError(f"q_function is {q_function!r}; pass a function of x and u")

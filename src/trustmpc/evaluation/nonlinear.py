@@ -1,0 +1,95 @@
+"""Run a controller on a user's own dynamics function."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trustmpc.controllers.custom import AnyController, as_controller, unwrap
+from trustmpc.controllers.settings import whole_number
+from trustmpc.errors import TrustMPCError
+from trustmpc.evaluation.history import History
+from trustmpc.evaluation.run import Run
+from trustmpc.evaluation.simulator import Simulator
+from trustmpc.system.linearise import Dynamics, as_next_state
+
+MAX_STEPS = 100_000_000
+# Once the state is this many times its first size, a numerical error in `dynamics` is put down to
+# divergence. Before that it is a fault, which the user should see.
+RUNAWAY = 1e6
+
+
+def simulate(
+    controller: AnyController,
+    dynamics: Dynamics,
+    x0: ArrayLike | None = None,
+    steps: int | None = None,
+    *,
+    actual: ArrayLike | None = None,
+    forecast: ArrayLike | None = None,
+    reference: ArrayLike | None = None,
+) -> Run:
+    """Run a reset copy of a controller on `next x = dynamics(x, u) + E (actual - nominal)`.
+
+    The controller knows only its own linear model, whose weights also give the cost. No optimum is
+    known, so the run's `optimal_cost` and `ratio` are NaN: compare it with a run of the baseline.
+    If the plant diverges, the rest of the run is NaN and its cost is infinite.
+
+    Parameters
+    ----------
+    x0
+        The first state. The default is the reference.
+    steps
+        The length of a run without pushes. Leave it out if you give `actual`.
+    actual, forecast, reference
+        As for `backtest`.
+
+    Examples
+    --------
+    >>> import trustmpc as tm
+    >>> def tank(level, inflow):
+    ...     return level + 0.1 * (inflow - np.sqrt(level))
+    >>> system = tm.linearise(tank, x=[4.0], u=[2.0], Q=1, R=1)
+    >>> run = simulate(tm.LQR(system), tank, x0=[1.0], steps=200)
+    >>> run.states[-1].round(3), run.inputs[-1].round(3), run.ratio
+    (array([4.]), array([2.]), nan)
+    """
+    runner = as_controller(controller).copy()
+    runner.reset()
+    system = runner.system
+    if not callable(dynamics):
+        raise TrustMPCError(f"dynamics is {dynamics!r}; pass a function of x and u")
+    if actual is None:
+        actual = np.tile(system.nominal, (whole_number("steps", steps, 1, MAX_STEPS), 1))
+    history = History.of(system, actual, forecast, x0, reference)
+    if steps not in (None, len(history.actual)):
+        raise TrustMPCError(f"steps is {steps} but actual has {len(history.actual)}; leave it out")
+
+    simulator = Simulator(runner.loop, history)
+    done = _run(simulator, dynamics)
+    inputs, trust, corrected_forecast, status, credit = records = simulator.recorder.records()
+    simulator.states[done + 1 :] = np.nan
+    for record in (inputs, trust, corrected_forecast, credit):
+        record[done + 1 :] = np.nan
+    status[done + 1 :] = 0
+    runner.loop.simulated_x[:] = simulator.states[done]
+    return Run(unwrap(runner), history, simulator.states, *records, has_optimum=False)
+
+
+def _run(simulator: Simulator, dynamics: Dynamics) -> int:
+    """Step until the end or until the plant diverges. Return the index of the last finite state."""
+    states, inputs, w = simulator.states, simulator.recorder.inputs, simulator.w
+    step, n = simulator.entry_point("run"), states.shape[1]
+    runaway = RUNAWAY * max(np.abs(states[0]).max(), 1.0)
+    with np.errstate(all="ignore"):
+        for t in range(len(w)):
+            step(t, t + 1)  # Leaves the linear model's next state, which is replaced below.
+            try:
+                x = as_next_state(dynamics(states[t].copy(), inputs[t].copy()), n)
+            except (ArithmeticError, ValueError) as error:
+                if isinstance(error, OverflowError) or np.abs(states[t]).max() > runaway:
+                    return t
+                raise
+            x += w[t]
+            if not x.dot(x) < np.inf:
+                return t
+            states[t + 1] = x
+    return len(w)

@@ -1,0 +1,94 @@
+"""Laws that play a point between the inputs of two others."""
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import Kept, flat, kernel
+from trustmpc.compiled.algebra import all_finite, clip, combine, copy, fill
+from trustmpc.stepping import Law, Moment, Regulator, Status, Transition
+from trustmpc.system import LinearSystem
+
+
+class Mixed(Law):
+    """Plays share x advice + (1 - share) x baseline. Both are asked at the real state.
+
+    The share is fixed here. A subclass chooses it at each step, in `choose_share`.
+    """
+
+    advice: Law
+    baseline: Law
+    regulator: Regulator
+    u_min: Vector
+    u_max: Vector
+    share: Kept[float]
+    proposed: Vector
+    offset: Kept[Vector]
+    """The advice's input minus the baseline's, both within the limits. Zero if it failed."""
+
+    def __init__(self, system: LinearSystem, advice: Law, baseline: Law, share: float) -> None:
+        super().__init__(system, max(advice.horizon, baseline.horizon), learns=True)
+        self.advice, self.baseline = advice, baseline
+        self.regulator = Regulator(system, self.horizon)
+        self.u_min, self.u_max, self.share = system.u_min, system.u_max, share
+        self.proposed, self.offset = np.zeros(system.m), np.zeros(system.m)
+        self.report(share)
+
+    @kernel
+    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+        proposed = self.proposed
+        status = self.advice.propose(now, x, forecast, proposed)
+        status |= self.baseline.propose(now, x, forecast, u)
+        if not all_finite(u):
+            status |= Status.ADVICE_FAILED.value | self.regulator.propose(now, x, forecast, u)
+        clip(u, self.u_min, self.u_max)
+        usable = all_finite(proposed)
+        if not usable:
+            copy(u, proposed)
+        clip(proposed, self.u_min, self.u_max)
+        combine(proposed, -1.0, u, self.offset)
+
+        usable = self.choose_share(now, x, usable)
+        share = self.share if usable else 0.0
+        for i in range(len(u)):
+            u[i] = share * proposed[i] + (1.0 - share) * u[i]
+        self.report(share)
+        return status if usable else status | Status.ADVICE_FAILED.value
+
+    @kernel
+    def choose_share(self, now: Moment, x: Vector, usable: bool) -> bool:
+        """Set `share` for this step, and tell whether the advice is still usable."""
+        return usable
+
+    @kernel
+    def report(self, share: float) -> None:
+        """Show the share as `trust`, and mix what the two laws expect in the same way."""
+        trusted = flat(self.trusted)
+        advised, usual = flat(self.advice.trusted), flat(self.baseline.trusted)
+        fill(self.trust, share)
+        fill(trusted, 0.0)
+        combine(trusted, share, advised, trusted[: len(advised)])
+        combine(trusted, 1.0 - share, usual, trusted[: len(usual)])
+
+    @kernel
+    def observe(self, last: Transition) -> None:
+        self.advice.observe(last)
+        self.baseline.observe(last)
+        self.learn(last)
+
+    @kernel
+    def learn(self, last: Transition) -> None:
+        """Update what `choose_share` goes by."""
+
+    @kernel
+    def restart(self) -> None:
+        self.advice.restart()
+        self.baseline.restart()
+        self.unlink()
+
+    @kernel
+    def unlink(self) -> None:
+        """Drop what links the next step to the last one."""
+
+    def reset(self) -> None:
+        super().reset()
+        self.report(self.share)

@@ -1,0 +1,78 @@
+"""Confidence in a black box that only ever falls."""
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import Kept, kernel
+from trustmpc.compiled.algebra import (
+    add_product,
+    all_finite,
+    bilinear,
+    copy,
+    fill,
+    is_finite,
+    multiply,
+)
+from trustmpc.guarding.mixing import Mixed
+from trustmpc.stepping import Law, Moment, Transition
+from trustmpc.system import LinearSystem
+from trustmpc.system.checks import read_only
+from trustmpc.system.preview import Preview
+
+
+class Switched(Mixed):
+    """share <- max(0, min(N / D, share - fade)), after Li et al. (OJCSYS 2023).
+
+    N / D is the multiple of the offsets d that would best have answered the residuals w so far:
+
+        g <- F g + B d        N -= g'P w        D += d'M d
+    """
+
+    F: Matrix
+    B: Matrix
+    P: Matrix
+    M: Matrix
+    fade: float
+    started: Kept[bool]
+    N: Kept[float]
+    D: Kept[float]
+    g: Kept[Vector]
+    next_g: Vector
+
+    def __init__(self, system: LinearSystem, advice: Law, baseline: Law, fade: float) -> None:
+        super().__init__(system, advice, baseline, share=1.0)
+        preview = Preview.of(system)
+        self.F, self.B = read_only(preview.decay.T), read_only(preview.readout.T @ system.M)
+        self.P, self.M, self.fade = read_only(preview.entry), system.M, fade
+        self.started, self.N, self.D = False, 0.0, 0.0
+        self.g, self.next_g = np.zeros(len(self.F)), np.zeros(len(self.F))
+
+    @kernel
+    def choose_share(self, now: Moment, x: Vector, usable: bool) -> bool:
+        at_rest = True
+        for i in range(len(x)):
+            at_rest &= x[i] == now.reference[0, i]
+        if self.started and not at_rest:
+            learned = self.N / self.D if self.D > 0.0 else 1.0
+            self.share = max(0.0, min(learned, self.share - self.fade))
+        self.started = True
+        return usable
+
+    @kernel
+    def learn(self, last: Transition) -> None:
+        g = self.next_g
+        multiply(self.F, self.g, g)
+        add_product(1.0, self.B, self.offset, g)
+        N = self.N - bilinear(g, self.P, last.w)
+        D = self.D + bilinear(self.offset, self.M, self.offset)
+        if not (all_finite(g) and is_finite(D)):
+            # An offset too large to square is as bad as advice can be.
+            self.share = 0.0
+            return
+        copy(g, self.g)
+        if last.measured and is_finite(N):
+            self.N, self.D = N, D
+
+    @kernel
+    def unlink(self) -> None:
+        fill(self.g, 0.0)
