@@ -1,0 +1,63 @@
+"""eta[t] = sum_j (F')^j P w[t+j]: all that the best input at step t needs to know of the future."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trustmpc.arrays import Array, Matrix, Vector
+from trustmpc.controllers.settings import whole_number
+from trustmpc.evaluation.free_optimum import _recur
+from trustmpc.evaluation.history import History
+from trustmpc.system import LinearSystem
+from trustmpc.theory.assumptions import require_plant
+
+
+def history_of(
+    system: LinearSystem, actual: ArrayLike, forecast: ArrayLike | None, x0: ArrayLike | None = None
+) -> History:
+    """Check the arguments that most functions here share with `backtest`."""
+    require_plant(system)
+    return History.of(system, actual, forecast, x0)
+
+
+def outlook(system: LinearSystem, w: Matrix) -> Matrix:
+    """Return eta, shape (T, n), for pushes of that shape, by one backward pass."""
+    eta = w @ system.P
+    _recur(system.F.T.copy(), eta, -1)
+    return eta
+
+
+def advice(system: LinearSystem, forecast: Array) -> Array:
+    """Return forecast - nominal, and zero where there is no advice."""
+    return np.nan_to_num(forecast - system.nominal, nan=0.0, posinf=0.0, neginf=0.0)
+
+
+def forecast_outlook(
+    history: History, horizon: int | None, channels: slice = slice(None)
+) -> Matrix:
+    """Return eta, shape (T, n), as the forecast of `channels` showed it at each step."""
+    system, steps = history.system, len(history.actual)
+    leads = steps if horizon is None else min(whole_number("horizon", horizon, 1), steps)
+    eta, E = np.zeros((steps, system.n)), system.E[:, channels]
+    if history.forecast is None:
+        return eta
+    path = advice(system, history.forecast)[..., channels]
+    if path.ndim == 2 and leads == steps:
+        return outlook(system, path @ E.T)
+    # Summed by lead: subtracting the tail from a full pass would let a wild value spoil the rest.
+    gain = E.T @ system.P
+    for lead in range(leads if path.ndim == 2 else min(leads, path.shape[1])):
+        eta[: steps - lead] += (
+            path[lead:] if path.ndim == 2 else path[: steps - lead, lead]
+        ) @ gain
+        gain = gain @ system.F
+    return eta
+
+
+def squares(rows: Matrix) -> Vector:
+    """Return the squared length of each row, and inf where that overflows."""
+    return np.fmin(np.einsum("ti,ti->t", rows, rows), np.inf)
+
+
+def root_of_H(system: LinearSystem) -> Matrix:
+    """Return L, shape (m, n), with L'L = H. An error in eta costs |L error|^2."""
+    return np.linalg.solve(np.linalg.cholesky(system.M), system.B.T)
