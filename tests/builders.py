@@ -18,6 +18,8 @@ BUILDERS = {
     "OffsetFree": lambda system: tm.OffsetFree(system, HORIZON),
     "GAPS": lambda system: tm.GAPS(system, HORIZON),
     "Threshold": lambda system: tm.Threshold(system, HORIZON, threshold=20.0),
+    "Adaptive": lambda system: tm.Adaptive(system, HORIZON, period=5),
+    "Adaptive unguarded": lambda system: tm.Adaptive(system, HORIZON, slack=None),
     "Guard": lambda system: tm.Guard(tm.SelfTuning(system, HORIZON)),
     "Guard with a baseline": lambda system: tm.Guard(
         tm.MPC(system, HORIZON), slack=0.05, baseline=tm.OffsetFree(system, HORIZON)

@@ -5,6 +5,7 @@ from . import theory as theory
 from .controllers import GAPS as GAPS
 from .controllers import LQR as LQR
 from .controllers import MPC as MPC
+from .controllers import Adaptive as Adaptive
 from .controllers import Confident as Confident
 from .controllers import Controller as Controller
 from .controllers import Disentangled as Disentangled

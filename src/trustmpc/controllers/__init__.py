@@ -1,6 +1,7 @@
 """Controllers: thin, named assemblies of trust rules, planners and guards."""
 
 from trustmpc.controllers.combiners import Mix, Projection, Switching
+from trustmpc.controllers.adaptive import Adaptive
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.disentangled import Disentangled
 from trustmpc.controllers.guard import Guard
@@ -13,6 +14,7 @@ __all__ = [
     "GAPS",
     "LQR",
     "MPC",
+    "Adaptive",
     "Confident",
     "Controller",
     "Disentangled",

@@ -28,7 +28,7 @@ class Planned(Law):
     def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
         status = self.rule.forecast.read(forecast)
         self.rule.weigh(now)
-        return status | self.planner.plan(now, x, self.trusted, u)
+        return status | self.rule.status | self.planner.plan(now, x, self.trusted, u)
 
     @kernel
     def observe(self, last: Transition) -> None:

@@ -11,6 +11,8 @@ class Status(IntFlag):
     """No entry of the forecast could be used."""
     FORECAST_SHORT = auto()
     """Some entries within the horizon were absent or not finite."""
+    FORECAST_REJECTED = auto()
+    """Some entries lay far outside anything that has happened, and were set aside."""
     MEASUREMENT_MISSING = auto()
     """Some entries of x were not finite, and were filled from the model."""
     ADVICE_FAILED = auto()

@@ -2,6 +2,7 @@
 
 from trustmpc.trust.fixed import FixedTrust, FullTrust
 from trustmpc.trust.gaps import GradientTrust
+from trustmpc.trust.learned import LearnedTrust
 from trustmpc.trust.offset import OffsetTrust
 from trustmpc.trust.rule import TrustRule
 from trustmpc.trust.self_tuning import SelfTuningTrust
@@ -11,6 +12,7 @@ __all__ = [
     "FixedTrust",
     "FullTrust",
     "GradientTrust",
+    "LearnedTrust",
     "OffsetTrust",
     "SelfTuningTrust",
     "ThresholdTrust",

@@ -25,6 +25,8 @@ class TrustRule(Part):
     """The weight on each channel's forecast, shape (k,)."""
     trusted: Kept[Matrix]
     """What the planner should expect of actual - nominal, shape (horizon, k)."""
+    status: int
+    """`Status` flags that `weigh` has to report."""
 
     def __init__(self, system: LinearSystem, horizon: int, trust: float) -> None:
         self.forecast = Forecast(system, horizon)

@@ -1,0 +1,76 @@
+"""The controller to use unless there is a reason not to."""
+
+from numpy.typing import ArrayLike
+
+from trustmpc.controllers.controller import Controller
+from trustmpc.controllers.custom import AnyController, as_controller
+from trustmpc.controllers.guard import guard
+from trustmpc.controllers.planned import Planned
+from trustmpc.controllers.settings import check_horizon, whole_number
+from trustmpc.errors import TrustMPCError
+from trustmpc.planning import planner_for
+from trustmpc.stepping import Law
+from trustmpc.system import LinearSystem
+from trustmpc.trust import LearnedTrust
+
+# The periodic profiles take 256 bytes for each phase of each channel.
+MAX_PHASES = 2_000_000
+
+
+class Adaptive(Controller):
+    """Learns how to mend the forecast and how far to believe it, inside a `Guard`.
+
+    It corrects each channel for scale, bias, persistent errors and a repeating pattern, and
+    predicts from the past alone where the forecast is missing or useless. Nothing needs tuning.
+
+    Parameters
+    ----------
+    system, horizon, error_bound
+        As for `MPC`.
+    period
+        The number of steps in which the actuals tend to repeat, such as 24 for hourly load.
+    slack, allowance, baseline, strict
+        As for `Guard`. With `slack=None` there is no guard.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import trustmpc as tm
+    >>> system = tm.LinearSystem(A=1, B=1, Q=1, R=1)
+    >>> actual = np.random.default_rng(0).normal(size=5000)
+    >>> forecast = 2 * actual + 1
+    >>> round(tm.backtest(tm.MPC(system), actual, forecast).ratio)
+    8
+    >>> round(tm.backtest(tm.Adaptive(system), actual, forecast).ratio, 1)
+    1.0
+    """
+
+    def __init__(
+        self,
+        system: LinearSystem,
+        horizon: int = 24,
+        period: int | None = None,
+        slack: float | None = 0.1,
+        *,
+        allowance: float = 0.0,
+        baseline: AnyController | None = None,
+        strict: bool = False,
+        error_bound: ArrayLike | None = None,
+    ) -> None:
+        horizon = check_horizon(system, horizon)
+        if period is not None:
+            period = whole_number("period", period, 1, MAX_PHASES // system.k)
+        baseline = None if baseline is None else as_controller(baseline).copy()
+        rule = LearnedTrust(system, horizon, period)
+        law: Law = Planned(system, rule, planner_for(system, rule.forecast, error_bound))
+        if slack is not None:
+            law = guard(system, law, slack, allowance, baseline, strict)
+        elif allowance or baseline or strict:
+            raise TrustMPCError(
+                "allowance, baseline and strict belong to the guard, which slack=None removes; "
+                "leave them out or give a slack"
+            )
+        guarding = {"slack": slack, "allowance": allowance, "baseline": baseline, "strict": strict}
+        super().__init__(
+            system, law, horizon=horizon, period=period, **guarding, error_bound=error_bound
+        )

@@ -1,0 +1,157 @@
+"""The learned rule: which paths are offered to the predictors, and what is fed back to them."""
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import Kept, kernel
+from trustmpc.compiled.algebra import dot, fill, multiply
+from trustmpc.stepping import Moment, Status, Transition
+from trustmpc.system import LinearSystem
+from trustmpc.system.checks import read_only
+from trustmpc.system.preview import forecast_gains
+from trustmpc.trust.learned.channels import Channels, channels_for
+from trustmpc.trust.learned.past import Past
+from trustmpc.trust.learned.predictor import Predictor
+from trustmpc.trust.learned.screen import LARGEST, Screen
+from trustmpc.trust.learned.spikes import SpikeFilter
+from trustmpc.trust.rule import TrustRule
+
+# The columns of the table of paths. Each regression uses a run of them, so their order matters.
+FORECAST, FORECAST_SLOPE, FORECAST_BEND = 0, 1, 2
+ERROR_LEVEL, ACTUAL_LEVEL, ACTUAL_PERIODIC, ERROR_PERIODIC, END = 3, 7, 11, 16, 21
+
+# The trust that regressions start from.
+PRIOR_TRUST = 0.3
+# However exact the predictions have been, a miss below this share of the peak is no outlier.
+RESOLUTION = 0.01
+
+
+class LearnedTrust(TrustRule):
+    """Predicts each channel twice: from its own past, and from that together with the forecast.
+
+    The first prediction is used wherever the forecast is missing or rejected, and competes with
+    the second everywhere else. Channels are learned separately, in time linear in their number.
+    """
+
+    channels: Channels
+    screen: Screen
+    spikes: SpikeFilter
+    actuals: Past
+    errors: Past
+    """Of actual - forecast."""
+    unadvised: Predictor
+    advised: Predictor
+    importance: Matrix
+    """The share that each lead has in the input, by which `trust` is averaged over leads."""
+    step: Kept[int]
+    from_past: Kept[Vector]
+    """The unadvised prediction of the coming actuals."""
+    paths: Matrix
+    own: Vector
+    joint: Vector
+    every_lead: Vector
+    actual: Vector
+
+    def __init__(self, system: LinearSystem, horizon: int, period: int | None) -> None:
+        super().__init__(system, horizon, trust=0.0)
+        self.channels = channels_for(system, self.forecast, self.trusted, self.trust)
+        count = len(self.channels.trust)
+        self.screen, self.spikes = Screen(count, horizon), SpikeFilter(count)
+        self.actuals, self.errors = Past(count, period or 0), Past(count, period or 0)
+
+        # The unadvised prediction goes into one more column, after the paths.
+        end = END if period else ACTUAL_PERIODIC
+        own = range(ACTUAL_LEVEL, min(end, ERROR_PERIODIC))
+        own_sizes = sorted({ACTUAL_PERIODIC - ACTUAL_LEVEL, len(own)})
+        self.unadvised = Predictor(count, horizon, own, own_sizes, [], 0.0)
+        sizes = sorted({1, ACTUAL_PERIODIC, end})
+        self.advised = Predictor(
+            count, horizon, range(end + 1), sizes, [FORECAST, end], PRIOR_TRUST
+        )
+
+        gains = forecast_gains(system, horizon) @ np.linalg.pinv(system.E) @ self.channels.E
+        size = np.sqrt(np.abs(np.sum(gains * (system.M @ gains), axis=1))).T + 1e-300
+        self.importance = read_only(size / size.sum(axis=1, keepdims=True))
+        self.step, self.from_past, self.actual = 0, np.zeros(count), np.zeros(count)
+        self.paths, self.every_lead = np.zeros((horizon, end + 1)), read_only(np.ones(horizon))
+        self.own, self.joint = np.zeros(horizon), np.zeros(horizon)
+
+    @kernel
+    def weigh(self, now: Moment) -> None:
+        channels, paths, own, joint = self.channels, self.paths, self.own, self.joint
+        self.step, self.status = now.step, Status.OK.value
+        channels.gather()
+        for c in range(len(channels.trust)):
+            if self.screen.check(c, channels.path, channels.known):
+                self.status = Status.FORECAST_REJECTED.value
+            self.write_paths(c)
+            self.unadvised.predict(c, paths, self.every_lead, own)
+            for lead in range(len(paths)):
+                paths[lead, paths.shape[1] - 1] = own[lead]
+            self.advised.predict(c, paths, self.screen.teachable[c], joint)
+
+            usable = self.screen.usable[c]
+            for lead in range(len(paths)):
+                channels.corrected[lead, c] = joint[lead] if usable[lead] else own[lead]
+            self.from_past[c] = own[0]
+            channels.trust[c] = self.advised.first_weight(self.importance[c], usable)
+        channels.scatter()
+
+    @kernel
+    def write_paths(self, c: int) -> None:
+        paths, forecast, usable = self.paths, self.channels.path, self.screen.usable[c]
+        before = self.actuals.last[c] - self.errors.last[c]
+        for lead in range(len(paths)):
+            value = forecast[lead, c] if usable[lead] else 0.0
+            earlier = before if lead == 0 or usable[lead - 1] else value
+            later = forecast[lead + 1, c] if lead + 1 < len(paths) and usable[lead + 1] else value
+            paths[lead, FORECAST] = before = value
+            paths[lead, FORECAST_SLOPE] = later - earlier
+            paths[lead, FORECAST_BEND] = later - 2.0 * value + earlier
+        self.errors.write_level_paths(c, paths, ERROR_LEVEL)
+        self.actuals.write_level_paths(c, paths, ACTUAL_LEVEL)
+        if self.actuals.period:
+            self.actuals.write_periodic_paths(c, self.step, paths, ACTUAL_PERIODIC)
+            self.errors.write_periodic_paths(c, self.step, paths, ERROR_PERIODIC)
+
+    @kernel
+    def learn(self, last: Transition) -> None:
+        actual = self.actual
+        multiply(self.channels.unmix, last.w, actual)
+        if last.measured and dot(actual, actual) < LARGEST**2:
+            for c in range(len(actual)):
+                actual[c] = self.learn_channel(c, actual[c])
+            self.channels.learn(actual)
+        else:
+            for c in range(len(actual)):
+                self.actuals.assume(c, self.step, self.from_past[c])
+                self.errors.forget_last(c, self.step)
+        self.unadvised.clock += 1
+        self.advised.clock += 1
+
+    @kernel
+    def learn_channel(self, c: int, actual: float) -> float:
+        """Learn from one actual, and return it without any spike."""
+        screen, forecast = self.screen, self.channels.path[0, c]
+        resolution = RESOLUTION * screen.peak[c]
+        self.unadvised.learn(c, actual, resolution)
+        self.advised.learn(c, actual, resolution)
+
+        advised = self.channels.known[0, c] > 0.0 and screen.judge(c, forecast, actual)
+        from_forecast = forecast + self.errors.last[c] if advised else np.nan
+        value = self.spikes.clean(c, actual, self.from_past[c], from_forecast, resolution)
+        screen.add(c, value)
+        self.actuals.add(c, self.step, value, self.spikes.jump)
+        if advised:
+            self.errors.add(c, self.step, value - forecast, self.spikes.jump)
+        else:
+            self.errors.forget_last(c, self.step)
+        return value
+
+    @kernel
+    def restart(self) -> None:
+        self.unadvised.restart()
+        self.advised.restart()
+        fill(self.spikes.side, 0.0)
+        for c in range(len(self.actual)):
+            self.actuals.forget_last(c, self.step)
