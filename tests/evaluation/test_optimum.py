@@ -202,3 +202,11 @@ def test_an_unstable_plant_has_an_optimum_only_if_the_limits_can_hold_it():
     w[50] = 8
     check(system, w, [0])
     assert hindsight_optimum(system, w, 6) is None
+
+
+def test_a_free_input_that_cancels_an_unstable_zero_is_no_worse_than_a_stabilising_one():
+    system = LinearSystem([[0.3, 0.7], [0.2, 0.4]], [0.3, -0.9], [1, 0], 0)
+    w = np.random.default_rng(0).normal(size=(300, 2))
+    stable, free = hindsight_optimum(system, w, 1), system.replace(Qf=[1, 0])
+    ceiling = stage_costs(free, w, stable.states, stable.inputs).sum()
+    assert hindsight_optimum(free, w, 1).cost <= ceiling * (1 + 1e-9)

@@ -119,6 +119,7 @@ def test_dt_is_stored_in_seconds(dt):
         ({"dt": 0}, "above zero"),
         ({"dt": "-5"}, "above zero"),
         ({"dt": "soon"}, "not a duration"),
+        ({"dt": "1,5h"}, "not a duration"),
         ({"dt": ""}, "not a duration"),
         ({"steady_input": "no"}, "true or false"),
     ],

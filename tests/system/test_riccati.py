@@ -93,3 +93,14 @@ LAST = np.linalg.inv(MIX)[2]
 def test_an_unsolvable_problem_names_its_cause(plant, cause):
     with pytest.raises(PlantError, match=cause):
         LinearSystem(*plant)
+
+
+@pytest.mark.parametrize(("keeps", "back"), [(0.9, 0), (0.999, 0), (0.9, 0.5)])
+def test_a_long_chain_of_lags_with_only_its_end_weighted(keeps, back):
+    n = 50
+    A = keeps * np.eye(n) + (1 - keeps) * ((1 - back) * np.eye(n, k=1) + back * np.eye(n, k=-1))
+    B, Q = (1 - keeps) * np.eye(n)[:, -1:], np.diag(np.eye(n)[0])
+    system, P = LinearSystem(A, B, Q, 1, steady_input=True), solve_discrete_are(A, B, Q, 1)
+    assert_allclose(system.P, P, atol=1e-9 * P.max())
+    settled = np.linalg.inv(np.eye(n) - A)[:1]
+    assert_allclose(system.S, settled / (settled @ B), rtol=1e-8)

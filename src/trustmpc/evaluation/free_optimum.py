@@ -130,7 +130,8 @@ def _riccati_recursion(system: LinearSystem, d: Matrix, e: Matrix, u: Matrix) ->
         gain = np.linalg.lstsq(M, (B / scale).T, rcond=1e-14)[0] / scale[:, None]
         K, g = gain @ P @ A, P @ d[start] + p
         F = A - B @ K
-        P, p = Q + K.T @ R @ K + F.T @ P @ F, F.T @ g
+        trace = np.diag(1e-14 * P.diagonal() @ A**2)
+        P, p = Q + trace + K.T @ R @ K + F.T @ P @ F, F.T @ g
         policy.append((K, gain @ g))
     _sweep(system, d[:start], p, e[: start + 1], u[:start])
     for t, (K, v) in enumerate(reversed(policy), start):

@@ -14,7 +14,6 @@ from scipy import sparse
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.evaluation.free_optimum import cost_scale, reach
 from trustmpc.system import LinearSystem
-from trustmpc.system.units import in_natural_units
 
 # A bound this many times further off than the departure is large only upsets the solver.
 _FAR = 1e5
@@ -77,11 +76,7 @@ def _sizes(system: LinearSystem, T: int) -> tuple[Vector, np.ndarray]:
     W = reach(system, T)
     spread = np.linalg.inv(system.M) + system.K @ W @ system.K.T
     size = np.sqrt(np.abs(np.concatenate([spread.diagonal(), W.diagonal()])))
-    plant = in_natural_units(system.A, system.B, system.Q, system.R)
-    natural = 1 / np.concatenate([plant.input, plant.state])
-    movable = size > 1e-12 * natural
-    movable[: system.m] = True
-    return np.where(movable, size, natural), movable
+    return np.where(size > 0, size, 1 / np.append(np.ones(system.m), cost_scale(system))), size > 0
 
 
 def _programme(system: LinearSystem, size: Vector, T: int) -> _Programme:

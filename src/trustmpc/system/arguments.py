@@ -1,5 +1,6 @@
 """Read and check the matrices, weights, limits and period that describe a plant."""
 
+import re
 from contextlib import suppress
 from datetime import timedelta
 
@@ -160,7 +161,8 @@ def seconds(dt: float | str | timedelta) -> float:
         import pandas as pd
 
         duration = pd.to_timedelta(dt, errors="coerce")
-        if pd.isna(duration):
+        # Pandas would also read "1,5h" as 15 hours.
+        if pd.isna(duration) or re.search(r",|\d\s+\d", str(dt)):
             raise PlantError(
                 f'dt is "{dt}", which is not a duration; give seconds, or text such as "15min"'
             )

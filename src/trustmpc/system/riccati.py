@@ -5,12 +5,14 @@ stabilising solution. Both need only products and linear solves, and R may be si
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from trustmpc.arrays import Matrix
 from trustmpc.errors import PlantError
+from trustmpc.system.doubling import cost_to_go, lyapunov
 from trustmpc.system.modes import (
     STABILITY_MARGIN,
     require_detectable,
@@ -19,7 +21,6 @@ from trustmpc.system.modes import (
 )
 from trustmpc.system.units import Scaled, in_natural_units, square_root
 
-_DOUBLINGS = 50  # They span 2**50 steps, in which any mode inside the stability margin dies out.
 _NEWTON_STEPS = 80
 _CONVERGED = 1e-14  # A relative correction this small is rounding.
 _ACCURATE = 1e-6  # The largest relative error of P that is accepted.
@@ -69,24 +70,9 @@ def _first_gains(plant: Scaled) -> Iterator[Matrix]:
     # Extra weight makes R invertible and lets the cost see every unstable mode.
     for extra in (0.0, 1e-6, 1.0):
         Q, R = plant.Q + extra * np.eye(len(A)), plant.R + extra * np.eye(B.shape[1])
-        try:
-            P = _doubling(A, B @ np.linalg.solve(R, B.T), Q)
-            yield _gain(plant, P, R + B.T @ P @ B)
-        except np.linalg.LinAlgError:
-            continue
-
-
-def _doubling(A: Matrix, G: Matrix, P: Matrix) -> Matrix:
-    """Return the cost-to-go of a very long run, by doubling the run's length until it settles."""
-    n = len(A)
-    identity = np.eye(n)
-    for _ in range(_DOUBLINGS):
-        solved = np.linalg.solve(identity + G @ P, np.concatenate([A, G], axis=1))
-        growth = A.T @ P @ solved[:, :n]
-        A, G, P = A @ solved[:, :n], G + A @ solved[:, n:] @ A.T, P + growth
-        if not (growth.diagonal() > 1e-10 * P.diagonal()).any():
-            break
-    return P
+        if (P := cost_to_go(A, B, Q, R)) is not None:
+            with suppress(np.linalg.LinAlgError):
+                yield _gain(plant, P, R + B.T @ P @ B)
 
 
 def _newton(plant: Scaled, K: Matrix) -> Matrix | None:
@@ -98,7 +84,7 @@ def _newton(plant: Scaled, K: Matrix) -> Matrix | None:
         # F'PF - P, written with D = F - I so that a finely sampled plant keeps its digits.
         D = A_less_I - B @ K
         PD = P @ D
-        correction = _lyapunov(A - B @ K, Q + K.T @ R @ K + PD + PD.T + D.T @ PD)
+        correction = lyapunov(A - B @ K, Q + K.T @ R @ K + PD + PD.T + D.T @ PD)
         if correction is None:
             return None
         P = P + correction
@@ -110,19 +96,6 @@ def _newton(plant: Scaled, K: Matrix) -> Matrix | None:
                 require_paid_for(plant, K)
             return P if radius < 1 - STABILITY_MARGIN else None
         previous = error
-    return None
-
-
-def _lyapunov(F: Matrix, W: Matrix) -> Matrix | None:
-    """Return the sum over j of (F')^j W F^j, or None if F is not stable."""
-    for _ in range(_DOUBLINGS):
-        W = W + F.T @ W @ F
-        F = F @ F
-        remainder = np.vdot(F, F)
-        if remainder < 1e-20:
-            return (W + W.T) / 2 if np.isfinite(W).all() else None
-        if not np.isfinite(remainder):
-            break
     return None
 
 
@@ -151,6 +124,8 @@ def _gain(plant: Scaled, P: Matrix, M: Matrix) -> Matrix:
 
 def _in_users_units(plant: Scaled, P: Matrix) -> Riccati:
     x, u = plant.state, plant.input
+    seen = P.diagonal() > _CONVERGED**2
+    P = P * np.outer(seen, seen)  # Rounding must not leave P indefinite where it is zero.
     M = _input_curvature(plant, P)
     K = _gain(plant, P, M)
     H = plant.B @ np.linalg.solve(M, plant.B.T)

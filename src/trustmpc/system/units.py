@@ -5,9 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.system.doubling import cost_to_go
 
 # An eigenvalue of a weight with unit diagonal that is below this is zero but for rounding.
 _NEGLIGIBLE_WEIGHT = 1e-13
+# Sizes shrink along a chain of weak links, and stop here so that their squares stay in range.
+_SMALLEST = 1e-100
 
 
 @dataclass(frozen=True)
@@ -25,29 +28,40 @@ class Scaled:
 def in_natural_units(A: Matrix, B: Matrix, Q: Matrix, R: Matrix) -> Scaled:
     """Rescale a plant so that one unit of each state and input costs about 1.
 
-    A variable is sized by its own weight or by the states that it moves. One that never reaches
-    the cost is sized by what moves it. The factors are powers of two, which round nothing.
+    The factors are powers of two, which round nothing.
     """
     n = len(A)
     moves = np.zeros((n + len(R),) * 2)  # moves[i, j] is how far a unit of j moves state i.
     moves[:n] = np.abs(np.hstack([A, B]))
     np.fill_diagonal(moves, 0.0)
-    size = np.sqrt(np.concatenate([Q.diagonal(), R.diagonal()]))
+    x, u = _sizes(moves, Q.diagonal(), R.diagonal())
+    # One step's weights understate a state whose effect builds up slowly, as along a chain of lags.
+    with np.errstate(all="ignore"):
+        P = cost_to_go(A, B, Q, R + np.diag(1e-6 * u**2))
+    if P is not None:
+        x, u = _sizes(moves, np.maximum(Q.diagonal(), P.diagonal()), R.diagonal())
+    rows = x[:, None]
+    return Scaled(rows * A / x, rows * B / u, Q / rows / x, R / u[:, None] / u, x, u)
+
+
+def _sizes(moves: Matrix, state_costs: Vector, input_costs: Vector) -> tuple[Vector, Vector]:
+    """Size a variable by its cost or by what it moves, and failing those by what moves it."""
+    n = len(state_costs)
+    size = np.sqrt(np.concatenate([state_costs, input_costs]))
     size[:n] = np.maximum(size, (size[:, None] * moves).max(axis=0))[:n]
     while not size.all():
         known, unknown = np.flatnonzero(size), np.flatnonzero(size == 0)
         effect = (size[known, None] * moves[np.ix_(known, unknown)]).max(axis=0, initial=0.0)
         push = (moves[np.ix_(unknown, known)] / size[known]).max(axis=1, initial=0.0)
         if effect.any():
-            size[unknown] = effect
+            size[unknown[effect > 0]] = effect[effect > 0].clip(_SMALLEST)
         elif push.any():
-            size[unknown[push > 0]] = 1 / push[push > 0]
+            size[unknown[push > 0]] = 1 / push[push > 0].clip(_SMALLEST)
         else:
             size[unknown[0]] = 1.0
     size[n:] = np.maximum(size, (size[:, None] * moves).max(axis=0))[n:]
-    x, u = np.split(np.exp2(np.round(np.log2(size))), [n])
-    rows = x[:, None]
-    return Scaled(rows * A / x, rows * B / u, Q / rows / x, R / u[:, None] / u, x, u)
+    size = np.exp2(np.round(np.log2(size)))
+    return size[:n], size[n:]
 
 
 def with_unit_diagonal(weight: Matrix) -> tuple[Matrix, Vector]:
