@@ -99,6 +99,8 @@ def compare(
     """
     import pandas as pd
 
+    if not isinstance(controllers, Iterable):
+        raise TrustMPCError(f"controllers is {controllers!r}; pass a list or a dict of controllers")
     named = dict(controllers) if isinstance(controllers, Mapping) else _named(list(controllers))
     if not named:
         raise TrustMPCError("there is nothing to compare; pass at least one controller")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,6 +41,7 @@ class History:
         reference: ArrayLike | None = None,
     ) -> Self:
         """Check and copy the arguments of `backtest`."""
+        _check_order(actual, forecast)
         actual = as_array("actual", actual, ("T", system.k))
         steps = len(actual)
         if not steps:
@@ -83,6 +84,23 @@ class History:
         if self.forecast is None:
             return np.full_like(self.actual, np.nan)
         return self.forecast if self.forecast.ndim == 2 else self.forecast[:, 0]
+
+
+def _check_order(actual: object, forecast: object) -> None:
+    """Refuse two pandas objects whose labels show that pairing them by position would be wrong."""
+    for axis, name in (("index", "rows"), ("columns", "columns")):
+        ours: Any = getattr(actual, axis, None)
+        theirs: Any = getattr(forecast, axis, None)
+        if not all(getattr(labels, "is_unique", False) for labels in (ours, theirs)):
+            continue
+        if ours.shape != theirs.shape or ours.nlevels != theirs.nlevels:
+            continue
+        places = theirs.get_indexer(ours)
+        if (places >= 0).all() and (np.diff(places) < 0).any():
+            raise TrustMPCError(
+                f"forecast has the {name} of actual in another order; pass "
+                f"forecast.reindex({axis}=actual.{axis})"
+            )
 
 
 def _as_forecasts(forecast: ArrayLike, steps: int, channels: int) -> Array | None:

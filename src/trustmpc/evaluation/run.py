@@ -70,7 +70,9 @@ class Run:
     def ratio(self) -> float:
         """cost / optimal_cost. If the optimum costs nothing: 1 if this run does too, else inf."""
         optimal_cost = self.optimal_cost
-        if self.has_optimum and optimal_cost <= self.history.negligible_cost:
+        if not math.isfinite(optimal_cost):
+            return math.nan
+        if optimal_cost <= self.history.negligible_cost:
             return 1.0 if self.cost <= self.history.negligible_cost else math.inf
         return self.cost / optimal_cost
 
