@@ -29,7 +29,8 @@ def worst_forecast(system: LinearSystem, trust: float, actual: ArrayLike, epsilo
 
     No forecast with a smaller error costs more, so its ratio is CR(epsilon) for these actuals.
     It assumes a plain plant, as `confident_bound` does, and a horizon that reaches the end of the
-    run. It holds for any first state, and takes time linear in T.
+    run. It holds for any first state, and takes time linear in T. Where the channels cannot push
+    the state in every direction, the cost is the worst to about five digits.
 
     Examples
     --------
