@@ -1,7 +1,8 @@
 """A controller that makes its own forecast, source by source."""
 
 import copy
-from typing import Any
+import warnings
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +19,7 @@ from trustmpc.controllers.settings import whole_number
 from trustmpc.errors import TrustMPCError
 from trustmpc.forecasting.sources import SourceModel, match
 from trustmpc.forecasting.unmixing import LinearICA, Unmixer
+from trustmpc.guarding import Guarded
 from trustmpc.stepping import Law, Moment, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array, read_only
@@ -87,7 +89,7 @@ class Forecasting(Law):
         self.advice = np.zeros((system.k + 1, system.n))
         self.bend, self.target = np.zeros(system.n), np.zeros(system.n)
         self.model: SourceModel | None = None
-        self.slots = np.arange(0)
+        self.slots, self.due = np.arange(0), 0
 
     @kernel
     def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
@@ -100,13 +102,20 @@ class Forecasting(Law):
     @in_python
     def look_ahead(self, now: Moment) -> None:
         """Write `forecast`, and what `observe` needs to judge it."""
-        seen, fitted, forecast = self.seen, self.fitted, self.forecast
+        seen, forecast = self.seen, self.forecast
         if seen < STEPS_PER_LAG * self.lags:
             forecast.fill(np.nan)
             return
-        # A short record is refitted sooner, as each new step then tells more.
-        if self.model is None or seen - fitted >= min(self.refit_every, fitted // 4):
-            self.model = self.refit()
+        if self.model is None or seen >= self.due:
+            # A short record is refitted sooner, as each new step then tells more.
+            self.due = seen + min(self.refit_every, seen // 4)
+            try:
+                self.model = self.refit()
+            except ValueError as error:
+                # A first failure is a mistake in the set-up. A later one must not stop the plant.
+                if self.model is None:
+                    raise
+                warnings.warn(f"a refit failed, so the last fit stays: {error}", stacklevel=1)
         model, slots, trust = self.model, self.slots, self.fit.z[:-1]
         ahead = model.forecast(self.record.take(range(seen - self.lags, seen), 0, mode="wrap"))
         mixed, shares = model.mix_with_shares(ahead, trust[slots])
@@ -213,7 +222,6 @@ class Pipeline(Controller):
         unmixer, regressor = copy.deepcopy((unmixer, regressor))
         lags = whole_number("lags", lags, 1, MAX_WINDOW // STEPS_PER_LAG)
         window = whole_number("window", window, STEPS_PER_LAG * lags, MAX_WINDOW)
-        # Sources are recognised on the steps that two fits share.
         refit_every = whole_number("refit_every", refit_every, 1)
         past = None if past is None else as_array("past", past, ("rows", system.k))
         law = Forecasting(
@@ -223,7 +231,7 @@ class Pipeline(Controller):
             regressor,
             lags,
             window,
-            min(refit_every, window // 2),
+            min(refit_every, window // 2),  # Sources are matched on the steps that two fits share.
             np.empty((0, system.k)) if past is None else past,
         )
         models = {"controller": controller, "unmixer": unmixer, "regressor": regressor}
@@ -235,6 +243,18 @@ class Pipeline(Controller):
     @property
     def _law(self) -> Any:
         return self.loop.law
+
+    @property
+    def guarantee(self) -> Literal["guaranteed", "monitored"] | None:
+        """That of the controller that is fed."""
+        if not isinstance(self._law.inner, Guarded):
+            return None
+        return "guaranteed" if self._law.inner.proved else "monitored"
+
+    @property
+    def worst_ratio(self) -> float | None:
+        """That of the controller that is fed."""
+        return self._law.inner.account.worst_ratio if self.guarantee else None
 
     @property
     def sources(self) -> Matrix:

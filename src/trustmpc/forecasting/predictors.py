@@ -61,7 +61,7 @@ def burg(series: Vector, lags: int) -> Vector:
     best, score, best_score = weights, 0.0, 0.0
     for _ in range(lags):
         energy = forward @ forward + backward @ backward
-        reflection = 2 * (forward @ backward) / energy if energy else 0.0
+        reflection = float(2 * forward @ backward / energy) if energy else 0.0
         if abs(reflection) >= 1:  # The series repeats exactly.
             reflection = np.copysign(1 - 1e-12, reflection)
         weights = np.append(reflection, weights - reflection * weights[::-1])

@@ -1,5 +1,6 @@
 """Ways to separate a record of mixed channels into independent sources."""
 
+import math
 import warnings
 from importlib.util import find_spec
 from itertools import combinations
@@ -150,8 +151,8 @@ def _diagonalise(matrices: Cube) -> Matrix:
         largest = 0.0
         for i, j in combinations(range(len(rotation)), 2):
             gap, off = matrices[:, i, i] - matrices[:, j, j], 2 * matrices[:, i, j]
-            angle = np.arctan2(2 * gap @ off, gap @ gap - off @ off) / 4
-            cos, sin = np.cos(angle), np.sin(angle)
+            angle = math.atan2(2 * gap @ off, gap @ gap - off @ off) / 4
+            cos, sin = math.cos(angle), math.sin(angle)
             turn, pair = np.array([[cos, sin], [-sin, cos]]), [i, j]
             matrices[:, pair] = turn @ matrices[:, pair]
             matrices[:, :, pair] = matrices[:, :, pair] @ turn.T

@@ -20,9 +20,13 @@ SWEEPS, SETTLED = 8, 1e-6
 MAX_ENERGY = 1e280
 # A trial lasts this many steps at least, and as long as this many of the loop's time constants.
 TRIAL_STEPS, TRIAL_TIME_CONSTANTS = 20, 5
-# The past is dropped if its trusts lose by this factor, or lose at all while it outweighs the
-# trial, step for step, by the second.
-DEFEAT, SWOLLEN = 1.3, 10.0
+# The challengers' lead, a log-likelihood ratio, at which the past is dropped.
+CONVINCING = 5.0
+# A trial counts as from this many to TRIAL_STEPS independent samples.
+FEWEST_SAMPLES = 4.0
+# Any win will do after a huge value: when the past's advice or pushes outweigh, by this factor,
+# both the other and the trial's.
+SWOLLEN = 10.0
 
 
 class Evidence(Part):
@@ -72,6 +76,14 @@ class Evidence(Part):
                 break
 
     @kernel
+    def advice_energy(self) -> float:
+        """Return the mean energy of a step's advice, summed over the sources."""
+        total = 0.0
+        for c in range(len(self.gram) - 1):
+            total += self.gram[c, c]
+        return total / self.steps
+
+    @kernel
     def fade(self, share: float) -> None:
         """Keep this share of the weight of all that was seen."""
         gram, g, root = flat(self.gram), flat(self.g), math.sqrt(share)
@@ -86,8 +98,8 @@ class TrustFit(Part):
     """Learns one trust for each source of a push, by least squares in the metric of the cost.
 
     A long memory gives steady trusts but is slow to see a change. So time is cut into trials, and
-    the trusts that were best in one trial challenge the long-run ones on the next. If they win
-    clearly, all that came before that trial is dropped.
+    the trusts that were best in one trial challenge the long-run ones on the next. Once the
+    challengers' lead is convincing, all that came before the last trial is dropped.
     """
 
     F: Matrix
@@ -104,6 +116,12 @@ class TrustFit(Part):
     z: Kept[Vector]
     """The trusts, and then -1."""
     challenger: Kept[Vector]
+    lead: Kept[float]
+    error: Kept[Vector]
+    """The latest error of the trusted forecast, times P."""
+    error_energy: Kept[float]
+    error_overlap: Kept[float]
+    """Sums over this trial of each error times itself, and times the one before."""
     b: Matrix
     bS: Matrix
 
@@ -123,7 +141,8 @@ class TrustFit(Part):
             self.trial_steps = min(steps, memory)
             self.retained = math.exp(-self.trial_steps / memory)
         self.z = np.append(np.full(sources, initial_trust), -1.0)
-        self.challenger = self.z.copy()
+        self.challenger, self.lead = self.z.copy(), 0.0
+        self.error, self.error_energy, self.error_overlap = np.zeros(size), 0.0, 0.0
         self.b, self.bS = np.zeros((rows, size)), np.zeros((rows, size))
 
     @kernel
@@ -144,26 +163,45 @@ class TrustFit(Part):
         self.past.minimise(self.z)
         if self.trial_steps:
             self.trial.add(b, bS, self.F)
+            self.track_error()
             if self.trial.steps >= self.trial_steps:
                 self.judge()
 
     @kernel
+    def track_error(self) -> None:
+        b, bS, z, error = self.b, self.bS, self.z, self.error
+        for i in range(len(error)):
+            plain = weighed = 0.0
+            for c in range(len(z)):
+                plain, weighed = plain + z[c] * b[c, i], weighed + z[c] * bS[c, i]
+            self.error_energy += weighed * plain
+            self.error_overlap += weighed * error[i]
+            error[i] = plain
+
+    @kernel
     def judge(self) -> None:
         """End a trial, and begin the next."""
-        past, trial, margin = self.past, self.trial, DEFEAT
-        for c in range(len(self.z)):
-            if 0.0 < SWOLLEN * past.steps * trial.gram[c, c] < trial.steps * past.gram[c, c]:
-                margin = 1.0
+        past, trial = self.past, self.trial
+        advised, pushed = past.advice_energy(), past.gram[-1, -1] / past.steps
+        lately = trial.advice_energy() + trial.gram[-1, -1] / trial.steps
+        swollen = max(advised, pushed) > SWOLLEN * max(min(advised, pushed), lately)
         held = bilinear(self.z, trial.gram, self.z)
-        if held > margin * abs(bilinear(self.challenger, trial.gram, self.challenger)):
+        challenged = abs(bilinear(self.challenger, trial.gram, self.challenger))
+        if held > 0.0 and self.error_energy > 0.0:
+            # Errors that persist make lucky wins common, so they count as fewer samples.
+            correlation = self.error_overlap / self.error_energy
+            samples = clamp(trial.steps * (1.0 - correlation), FEWEST_SAMPLES, TRIAL_STEPS)
+            self.lead = max(0.0, self.lead - samples / 2 * math.log(challenged / held))
+        if self.lead > CONVINCING or (swollen and held > challenged):
             copy(flat(trial.gram), flat(past.gram))
             copy(flat(trial.g), flat(past.g))
-            past.steps = trial.steps
+            past.steps, self.lead = trial.steps, 0.0
             past.minimise(self.z)
         copy(self.z, self.challenger)
         trial.minimise(self.challenger)
         past.fade(self.retained)
         trial.fade(0.0)
+        self.error_energy = self.error_overlap = 0.0
 
     @kernel
     def restart(self) -> None:
