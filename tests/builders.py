@@ -18,6 +18,7 @@ BUILDERS = {
     "OffsetFree": lambda system: tm.OffsetFree(system, HORIZON),
     "GAPS": lambda system: tm.GAPS(system, HORIZON),
     "Threshold": lambda system: tm.Threshold(system, HORIZON, threshold=20.0),
+    "TubeMPC": lambda system: tm.TubeMPC(system, 0.02, HORIZON),
     "Adaptive": lambda system: tm.Adaptive(system, HORIZON, period=5),
     "Adaptive unguarded": lambda system: tm.Adaptive(system, HORIZON, slack=None),
     "Guard": lambda system: tm.Guard(tm.SelfTuning(system, HORIZON)),

@@ -17,6 +17,7 @@ from .controllers import Projection as Projection
 from .controllers import SelfTuning as SelfTuning
 from .controllers import Switching as Switching
 from .controllers import Threshold as Threshold
+from .controllers import TubeMPC as TubeMPC
 from .controllers import last_error as last_error
 from .errors import TrustMPCError as TrustMPCError
 from .evaluation import Run as Run

@@ -1,7 +1,7 @@
 """Controllers: thin, named assemblies of trust rules, planners and guards."""
 
-from trustmpc.controllers.combiners import Mix, Projection, Switching
 from trustmpc.controllers.adaptive import Adaptive
+from trustmpc.controllers.combiners import Mix, Projection, Switching
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.disentangled import Disentangled
 from trustmpc.controllers.guard import Guard
@@ -9,6 +9,7 @@ from trustmpc.controllers.lecture import LQR, MPC, Confident, SelfTuning
 from trustmpc.controllers.planned import PlannedController
 from trustmpc.controllers.policy import Policy, last_error
 from trustmpc.controllers.rivals import GAPS, OffsetFree, Threshold
+from trustmpc.controllers.tube import TubeMPC
 
 __all__ = [
     "GAPS",
@@ -27,5 +28,6 @@ __all__ = [
     "SelfTuning",
     "Switching",
     "Threshold",
+    "TubeMPC",
     "last_error",
 ]

@@ -1,6 +1,8 @@
 """Planners: each turns a trusted forecast into an input, and knows nothing of learning."""
 
-from trustmpc.planning.choice import planner_for
+from trustmpc.planning.choice import planner_for, tube_planner
 from trustmpc.planning.closed_form import Planner
+from trustmpc.planning.robust import RobustPlanner
+from trustmpc.planning.tightening import as_bound, final_margin
 
-__all__ = ["Planner", "planner_for"]
+__all__ = ["Planner", "RobustPlanner", "as_bound", "final_margin", "planner_for", "tube_planner"]

@@ -2,11 +2,39 @@
 
 from numpy.typing import ArrayLike
 
+from trustmpc.arrays import Vector
 from trustmpc.planning.closed_form import Planner
+from trustmpc.planning.limited import LimitedPlanner
+from trustmpc.planning.robust import RobustPlanner
+from trustmpc.planning.stages import check_size
+from trustmpc.planning.terminal import safe_tail
+from trustmpc.planning.tightening import as_bound, check_room, margins
 from trustmpc.stepping import Forecast
 from trustmpc.system import LinearSystem
 
 
 def planner_for(system: LinearSystem, forecast: Forecast, error_bound: ArrayLike | None) -> Planner:
-    """Return the simplest planner that respects the plant's limits."""
-    return Planner(system, len(forecast.path))
+    """Return the simplest planner that respects the plant's limits.
+
+    With `error_bound`, the state limits are kept for every actual that close to `forecast`.
+    """
+    horizon = len(forecast.path)
+    bound = None if error_bound is None else as_bound("error_bound", error_bound, system)
+    if not (system.has_input_limits or system.has_state_limits):
+        return Planner(system, horizon)
+    check_size(system, horizon)
+    if bound is None or not system.has_state_limits:
+        return LimitedPlanner(system, horizon)
+    margin = margins(system, bound, horizon)
+    check_room("error_bound", system, margin[-1])
+    return RobustPlanner(system, forecast, margin)
+
+
+def tube_planner(system: LinearSystem, bound: Vector, horizon: int) -> Planner:
+    """Return a planner that keeps the limits for ever, while |actual - nominal| <= bound."""
+    if not (system.has_input_limits or system.has_state_limits):
+        return Planner(system, horizon)
+    check_size(system, horizon)
+    tail = safe_tail(system, bound, horizon)
+    margin = margins(system, bound, horizon + tail.stages)
+    return RobustPlanner(system, Forecast(system, horizon), margin, tail)

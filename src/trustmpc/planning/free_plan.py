@@ -1,0 +1,121 @@
+"""The whole plan without limits, by one pass backwards and one forwards."""
+
+import numpy as np
+
+from trustmpc.arrays import Integers, Matrix, Vector
+from trustmpc.compiled import Part, kernel
+from trustmpc.compiled.algebra import copy, dot, fill, inner_loop
+from trustmpc.planning.stages import stage_columns
+from trustmpc.stepping import Moment, Regulator
+from trustmpc.system import LinearSystem
+from trustmpc.system.checks import read_only
+
+
+@inner_loop
+def _affine(A: Matrix, x: Vector, offset: Vector, out: Vector) -> None:
+    """Set out = A x + offset. Rows go four at a time, which is much faster on small matrices."""
+    done = 0
+    for _ in range(len(A) // 4):
+        first, second, third, fourth = A[done], A[done + 1], A[done + 2], A[done + 3]
+        a, b, c, d = offset[done], offset[done + 1], offset[done + 2], offset[done + 3]
+        for j in range(len(first)):
+            a += first[j] * x[j]
+            b += second[j] * x[j]
+            c += third[j] * x[j]
+            d += fourth[j] * x[j]
+        out[done], out[done + 1], out[done + 2], out[done + 3] = a, b, c, d
+        done += 4
+    for i in range(done, len(A)):
+        out[i] = offset[i] + dot(A[i], x)
+
+
+class FreePlan(Part):
+    """The best plan without limits, as the law u[j] = feedforward[j] - K x[j].
+
+    Stages past the horizon play LQR with the feedforward `resting`.
+    """
+
+    regulator: Regulator
+    backward: Matrix
+    """Takes (what lies ahead of step j+1, trusted[j]) to (what lies ahead of step j, -v[j])."""
+    forward: Matrix
+    """Takes (x[j], feedforward[j], pushes[j]) to (u[j], x[j+1]), but for the drift."""
+    held_channels: Matrix
+    drift: Vector
+    columns: Integers
+    feedforward: Matrix
+    stages: Matrix
+    given: Vector
+    found: Vector
+    offset: Vector
+
+    def __init__(
+        self, system: LinearSystem, regulator: Regulator, stages: int, resting: Vector
+    ) -> None:
+        n, m, k = system.n, system.m, system.k
+        self.regulator = regulator
+        ahead = np.hstack([regulator.decay, regulator.entry @ system.E])
+        self.backward = read_only(np.vstack([ahead, -regulator.readout @ ahead]))
+        self.forward = read_only(
+            np.block([[-system.K, np.eye(m), np.zeros((m, k))], [system.F, system.B, system.E]])
+        )
+        self.held_channels = read_only(regulator.held_entry @ system.E * system.steady_input)
+        self.drift = read_only(np.pad(system.drift, (m, 0)))
+        self.columns = stage_columns(system)
+        self.feedforward = np.tile(resting, (stages, 1))
+        self.stages = np.zeros((stages, len(self.columns)))
+        self.given, self.found = np.zeros(n + m + k), np.zeros(n + 2 * m)
+        self.offset = np.zeros(n + 2 * m)
+
+    @kernel
+    def look_ahead(self, now: Moment, trusted: Matrix) -> None:
+        """Write `feedforward` for the trusted forecast and the reference."""
+        given, found, offset = self.given, self.found, self.offset
+        backward, feedforward, regulator = self.backward, self.feedforward, self.regulator
+        size, steady = len(self.held_channels), regulator.set_point_u
+        _affine(self.held_channels, trusted[-1], offset, found)
+        for lead in range(len(trusted) - 1, -1, -1):
+            for i in range(size):
+                given[i] = found[i]
+            copy(trusted[lead], given[size:])
+            _affine(backward, given, offset, found)
+            for i in range(len(steady)):
+                feedforward[lead, i] = found[size + i] + (0.0 if now.reference_rows else steady[i])
+        if now.reference_rows:
+            self.follow(now.reference[: min(now.reference_rows, len(trusted) + 1)], len(trusted))
+
+    @kernel
+    def follow(self, reference: Matrix, horizon: int) -> None:
+        """Add to `feedforward` the part that follows a reference, whose last row is held."""
+        lqr, last = self.regulator, len(reference) - 1
+        for lead in range(horizon, -1, -1):
+            row = reference[min(lead, last)]
+            if lead == horizon or lead < last:
+                lqr.known_push(row, reference[min(lead + 1, last)], lqr.push)
+                for i in range(len(lqr.ahead)):
+                    if lead == horizon:
+                        lqr.ahead[i] = dot(lqr.held_entry[i], lqr.push)
+                    else:
+                        lqr.ahead[i] = dot(lqr.entry[i], lqr.push) + dot(lqr.decay[i], lqr.later)
+                copy(lqr.ahead, lqr.later)
+            if lead < horizon:
+                for i in range(len(lqr.K)):
+                    self.feedforward[lead, i] += dot(lqr.K[i], row) - dot(lqr.readout[i], lqr.ahead)
+
+    @kernel
+    def roll_out(self, x: Vector, pushes: Matrix) -> None:
+        """Write the `stages` that the law gives from x, if actual - nominal follows `pushes`."""
+        given, found, columns, stages = self.given, self.found, self.columns, self.stages
+        forward, feedforward, drift = self.forward, self.feedforward, self.drift
+        n, m = len(x), feedforward.shape[1]
+        copy(x, given)
+        for lead in range(len(stages)):
+            copy(feedforward[lead], given[n:])
+            if lead < len(pushes):
+                copy(pushes[lead], given[n + m :])
+            else:
+                fill(given[n + m :], 0.0)
+            _affine(forward, given, drift, found)
+            copy(found[m : m + n], given)
+            for i in range(len(columns)):
+                stages[lead, i] = found[columns[i]]

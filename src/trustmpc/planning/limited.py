@@ -1,0 +1,163 @@
+"""The best input within the plant's limits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import Kept, flat, kernel
+from trustmpc.compiled.algebra import all_finite, clamp, copy, fill, is_finite
+from trustmpc.planning.closed_form import Planner
+from trustmpc.planning.correction import Correction
+from trustmpc.planning.free_plan import FreePlan
+from trustmpc.planning.stages import condense, natural_sizes, stage_columns, stage_limits
+from trustmpc.stepping import Moment, Status
+from trustmpc.system import LinearSystem
+from trustmpc.system.checks import read_only
+
+# A quantity that decisions move by less than this share of its natural size is out of their reach.
+IMMOVABLE = 1e-12
+
+
+@dataclass(frozen=True)
+class Tail:
+    """Stages past the horizon, in which u = feedforward - K x must keep within low and high."""
+
+    stages: int
+    feedforward: Vector
+    low: Vector
+    high: Vector
+
+
+class LimitedPlanner(Planner):
+    """Plans with hard limits on inputs and soft limits on states.
+
+    Where the state limits cannot be met, the plan has the least total violation.
+    """
+
+    free: FreePlan
+    correction: Correction
+    floor: Matrix
+    ceiling: Matrix
+    """The limits of a stage for each row of the schedule, then those of the tail."""
+    margin: Matrix
+    """How far inside its limits each stage must stay."""
+    reach: Vector
+    """How far one unit of cost can move each entry of the flattened stages, or 0."""
+    per_reach: Vector
+    horizon: int
+    scale: float
+    met: Kept[bool]
+    """Whether the last plan kept all its limits."""
+
+    def __init__(
+        self,
+        system: LinearSystem,
+        horizon: int,
+        margin: Matrix | None = None,
+        tail: Tail | None = None,
+        urgency: Vector | float = 1.0,
+    ) -> None:
+        super().__init__(system, horizon)
+        low, high = stage_limits(system)
+        tail = tail or Tail(0, np.zeros(system.m), low[0], high[0])
+        self.horizon, stages = horizon, horizon + tail.stages
+        self.floor = read_only(np.vstack([low, tail.low]))
+        self.ceiling = read_only(np.vstack([high, tail.high]))
+        self.free = FreePlan(system, self.regulator, stages, tail.feedforward)
+        self.margin = read_only(np.zeros_like(self.free.stages) if margin is None else margin)
+
+        C, natural = condense(system, horizon, stages), natural_sizes(system)
+        reach = np.linalg.norm(C, axis=1).reshape(stages, -1)
+        movable = reach > IMMOVABLE * natural
+        movable[:horizon, : system.m] = True
+        self.reach = read_only((reach * movable).ravel())
+        self.per_reach = read_only((movable / np.where(movable, reach, 1.0)).ravel())
+        C *= self.per_reach[:, None]
+        # Arithmetic on subnormal numbers is slow, and they change no sum.
+        C[np.abs(C) < 1e-50] = 0.0
+        C[~movable.ravel(), 0] = 1.0  # Such rows get no bounds, and need only have length 1.
+
+        weights = (reach * movable * _violation_weights(system, natural)).T * urgency
+        weights[: system.m, :horizon] = 0.0
+        weights = weights.T.ravel() / (weights.max() or 1.0)
+        self.correction = Correction(read_only(C), read_only(weights), system.m)
+        self.scale, self.met = 0.0, False
+
+    @kernel
+    def plan(self, now: Moment, x: Vector, trusted: Matrix, u: Vector) -> int:
+        self.foresee(now, x, trusted)
+        first, correction = self.free.stages[0], self.correction
+        side, width = correction.side, len(first)
+        for row in range(len(side) - width):
+            side[row] = side[row + width]
+        copy(first[: len(u)], u)
+        self.met = self.fit(now, u[:0])
+        if not correction.solved:
+            return Status.SOLVER_FALLBACK.value
+        if self.scale == 0.0:
+            return Status.OK.value
+
+        for i in range(len(u)):
+            u[i] += correction.move[i] * self.scale * self.reach[i]
+            if side[i] != 0.0:
+                u[i] = self.ceiling[0, i] if side[i] > 0.0 else self.floor[0, i]
+        for i in range(len(u), width):
+            for row in range(i, len(side), width):
+                if side[row] != 0.0:
+                    return Status.STATE_LIMIT.value
+        return Status.OK.value
+
+    @kernel
+    def foresee(self, now: Moment, x: Vector, trusted: Matrix) -> None:
+        """Make the plan without limits."""
+        self.free.look_ahead(now, trusted)
+        self.free.roll_out(x, trusted)
+
+    @kernel
+    def fit(self, now: Moment, pinned: Vector) -> bool:
+        """Bring the plan within limits, with its first input `pinned` unless that is empty.
+
+        Tell whether all limits are then met.
+        """
+        correction, stages, per_reach = self.correction, self.free.stages, self.per_reach
+        low, high, floor, ceiling = correction.low, correction.high, self.floor, self.ceiling
+        margin, period, width = self.margin, len(floor) - 1, stages.shape[1]
+        excess, met, phase = 0.0, True, now.step % period
+        for lead in range(len(stages)):
+            phase = period if lead >= self.horizon else phase + 1 if phase + 1 < period else 0
+            for i in range(width):
+                row = lead * width + i
+                below = floor[phase, i] + margin[lead, i] - stages[lead, i]
+                above = ceiling[phase, i] - margin[lead, i] - stages[lead, i]
+                if row < len(pinned):
+                    below = above = clamp(pinned[i] - stages[0, i], below, above)
+                if per_reach[row] == 0.0:
+                    met &= below <= 0.0 <= above
+                    low[row], high[row] = -np.inf, np.inf
+                else:
+                    low[row], high[row] = below * per_reach[row], above * per_reach[row]
+                    excess = max(excess, low[row], -high[row])
+
+        # Measuring by the worst excess makes every tolerance free of units.
+        self.scale, correction.solved = excess, is_finite(excess) and all_finite(flat(stages))
+        if correction.solved and excess > 0.0:
+            for row in range(len(low)):
+                low[row] /= excess
+                high[row] /= excess
+            correction.solve()
+            met &= correction.met
+        if excess == 0.0 or not correction.solved:
+            self.restart()
+        return met and correction.solved
+
+    @kernel
+    def restart(self) -> None:
+        fill(self.correction.side, 0.0)
+
+
+def _violation_weights(system: LinearSystem, natural: Vector) -> Vector:
+    """Weigh a violation of state i by sqrt(P[i, i]), as the hindsight optimum does."""
+    costs = np.concatenate([system.M.diagonal(), system.P.diagonal()])[stage_columns(system)]
+    weights = np.sqrt(costs.clip(0))
+    return np.where(weights * natural > 1e-8, weights, 1 / natural)

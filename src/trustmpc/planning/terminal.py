@@ -1,0 +1,106 @@
+"""Where a robust plan must end, so that LQR could keep the limits from there for ever."""
+
+import daqp
+import numpy as np
+
+from trustmpc.arrays import Cube, Vector
+from trustmpc.errors import TrustMPCError
+from trustmpc.planning.limited import Tail
+from trustmpc.planning.solver import Exit
+from trustmpc.planning.stages import (
+    MAX_ROWS,
+    free_response,
+    natural_sizes,
+    stage_columns,
+    stage_limits,
+    stage_names,
+)
+from trustmpc.planning.tightening import check_room, final_margin, margins
+from trustmpc.stepping import Regulator
+from trustmpc.system import LinearSystem
+from trustmpc.system.units import in_natural_units
+
+# The resting point keeps the first of these shares of its margin to spare that it can.
+SPARE = (0.25, 0.02, 1e-4)
+# A missing limit is put this many times as far off as its partner, which makes the tail finite.
+FAR = 1e6
+
+
+def safe_tail(system: LinearSystem, bound: Vector, horizon: int) -> Tail:
+    """Return enough stages of LQR about a safe resting point to imply all the later ones.
+
+    A plan that keeps them can then be shifted by a step, whatever the push, and keep them again.
+    """
+    columns = stage_columns(system)
+    margin = final_margin(system, bound)[columns]
+    check_room("disturbance_bound", system, margin)
+    low, high = stage_limits(system)
+    low, high = low.max(axis=0), high.min(axis=0)
+    feedforward, rest = _resting_point(system, low, high, margin)
+    size = np.minimum(rest - low, high - rest)
+    limited = np.isfinite(size)
+    size = np.where(limited & (size > 0), size, natural_sizes(system))
+    low = np.where(limited & np.isinf(low), rest - FAR * size, low)
+    high = np.where(limited & np.isinf(high), rest + FAR * size, high)
+
+    unit = np.diag(1 / in_natural_units(system.A, system.B, system.Q, system.R).state)
+    stages, most = 1, MAX_ROWS // len(low) - horizon
+    while stages <= most:
+        rows = free_response(system, unit, stages + 1)[:, columns[limited]] / size[limited, None]
+        ahead = margins(system, bound, horizon + stages + 1)[horizon:]
+        room = np.array([high - rest - ahead, rest - low - ahead]) / size
+        if _last_is_implied(rows / (np.abs(rows).max() or 1.0), room[..., limited]):
+            return Tail(stages, feedforward, low, high)
+        stages += 1 + stages // 2
+    raise TrustMPCError(
+        f"the plant settles so slowly under LQR that proving its limits takes more than "
+        f"{MAX_ROWS:,} constraints; use longer steps, a shorter horizon or a larger Q"
+    )
+
+
+def _resting_point(
+    system: LinearSystem, low: Vector, high: Vector, margin: Vector
+) -> tuple[Vector, Vector]:
+    """Return the feedforward and the stage of the safe steady state nearest to LQR's own."""
+    usual = Regulator(system, 1).set_point_u
+    pushes = np.column_stack([system.B, system.B @ usual + system.drift])
+    x = np.linalg.solve(np.eye(system.n) - system.F, pushes)
+    u = np.column_stack([np.eye(system.m), usual]) - system.K @ x
+    steady, natural = np.vstack([u, x])[stage_columns(system)], natural_sizes(system)
+    gain, rest = steady[:, :-1] * natural[: system.m], steady[:, -1]
+    for spare in SPARE:
+        above = (high - (1 + spare) * margin - rest) / natural
+        below = (low + (1 + spare) * margin - rest) / natural
+        excess = np.maximum(below, -above)
+        scale = excess.max()
+        if scale <= 0:
+            return usual, rest
+        change, _, flag, _ = daqp.solve(
+            np.eye(system.m),
+            np.zeros(system.m),
+            gain / natural[:, None],
+            above / scale,
+            below / scale,
+            primal_tol=1e-11,
+        )
+        if flag == Exit.OPTIMAL:
+            return usual + scale * change * natural[: system.m], rest + scale * gain @ change
+    worst = excess.argmax()
+    raise TrustMPCError(
+        f"disturbance_bound leaves no room: no steady state keeps its margin from every limit at "
+        f"every step ({stage_names(system)[worst]} needs {margin[worst]:.4g} and rests at "
+        f"{rest[worst]:.4g}); lower the bound or widen the limits"
+    )
+
+
+def _last_is_implied(rows: Cube, room: Cube) -> bool:
+    """Tell whether the last of -room[1, j] <= rows[j] e <= room[0, j] follows from the rest."""
+    from scipy.optimize import linprog
+
+    sides = np.array([rows, -rows])
+    known, limits = sides[:, :-1].reshape(-1, rows.shape[-1]), room[:, :-1].ravel()
+    for row, limit in zip(np.vstack([rows[-1], -rows[-1]]), room[:, -1].ravel(), strict=True):
+        worst = linprog(-row, known, limits, bounds=(None, None))
+        if not worst.success or -worst.fun > limit:
+            return False
+    return True
