@@ -39,8 +39,9 @@ class Channels(Part):
         self.path, self.known, self.corrected, self.trust = path, known, corrected, trust
 
     @kernel
-    def gather(self) -> None:
-        """Fill `path` and `known` from the user's forecast."""
+    def gather(self) -> bool:
+        """Fill `path` and `known` from the user's forecast. Tell whether any was set aside."""
+        return False
 
     @kernel
     def scatter(self) -> None:
@@ -104,11 +105,13 @@ class BlendedChannels(Channels):
         self.departure, self.residual = np.zeros(k), np.zeros(r)
 
     @kernel
-    def gather(self) -> None:
+    def gather(self) -> bool:
+        rejected = False
         for lead in range(len(self.path)):
             values = self.values[lead]
             for c in range(len(values)):
                 self.present[c] = self.is_present(lead, c)
+                rejected |= self.present[c] < self.forecast.known[lead, c]
                 value = self.forecast.path[lead, c] if self.present[c] else self.recent_forecast[c]
                 values[c] = self.weights[c] * value
             for i in range(len(self.C)):
@@ -117,6 +120,7 @@ class BlendedChannels(Channels):
                 for c in range(len(values)):
                     present += self.present[c] * self.membership[c, i]
                 self.known[lead, i] = present > 0.0
+        return rejected and self.samples > 0.0
 
     @kernel
     def is_present(self, lead: int, c: int) -> bool:

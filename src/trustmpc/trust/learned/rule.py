@@ -79,11 +79,9 @@ class LearnedTrust(TrustRule):
     @kernel
     def weigh(self, now: Moment) -> None:
         channels, paths, own, joint = self.channels, self.paths, self.own, self.joint
-        self.step, self.status = now.step, Status.OK.value
-        channels.gather()
+        self.step, rejected = now.step, channels.gather()
         for c in range(len(channels.trust)):
-            if self.screen.check(c, channels.path, channels.known):
-                self.status = Status.FORECAST_REJECTED.value
+            rejected |= self.screen.check(c, channels.path, channels.known)
             self.write_paths(c)
             self.unadvised.predict(c, paths, self.every_lead, own)
             for lead in range(len(paths)):
@@ -96,16 +94,16 @@ class LearnedTrust(TrustRule):
             self.from_past[c] = own[0]
             channels.trust[c] = self.advised.first_weight(self.importance[c], usable)
         channels.scatter()
+        self.status = Status.FORECAST_REJECTED.value if rejected else Status.OK.value
 
     @kernel
     def write_paths(self, c: int) -> None:
         paths, forecast, usable = self.paths, self.channels.path, self.screen.usable[c]
-        before = self.actuals.last[c] - self.errors.last[c]
         for lead in range(len(paths)):
             value = forecast[lead, c] if usable[lead] else 0.0
-            earlier = before if lead == 0 or usable[lead - 1] else value
+            earlier = forecast[lead - 1, c] if lead > 0 and usable[lead - 1] else value
             later = forecast[lead + 1, c] if lead + 1 < len(paths) and usable[lead + 1] else value
-            paths[lead, FORECAST] = before = value
+            paths[lead, FORECAST] = value
             paths[lead, FORECAST_SLOPE] = later - earlier
             paths[lead, FORECAST_BEND] = later - 2.0 * value + earlier
         self.errors.write_level_paths(c, paths, ERROR_LEVEL)

@@ -1,0 +1,200 @@
+"""What Adaptive learns, and what it withstands."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.signal import lfilter
+from scipy.stats import gmean
+
+import trustmpc as tm
+from benchmarks import scoreboard
+from tests.builders import drive, random_plant, random_series
+
+SCALAR = tm.LinearSystem(1, 1, 1, 1)
+
+
+def white(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+def run(system, actual, forecast, slack=None, **options):
+    return tm.backtest(tm.Adaptive(system, slack=slack, **options), actual, forecast)
+
+
+def excess(result, start=0):
+    return result.stage_costs[start:].sum() - result.history.optimum.stage_costs[start:].sum()
+
+
+@pytest.fixture(scope="module")
+def data(shared):
+    return lambda name: shared(f"data/{name}")
+
+
+def test_it_beats_every_rival_on_real_load(data):
+    cases = [case for area in scoreboard.AREAS for case in scoreboard.load_cases(area, find=data)]
+    costs = [scoreboard.mean_costs([case]) for case in cases]
+    excesses = [cost - cost["OPT"] for cost in costs]
+    assert all(e["Adaptive"] < e["best rival"] for e in excesses)
+    assert gmean([e["best rival"] / e["Adaptive"] for e in excesses]) > 2
+    assert gmean([e["SelfTuning"] / e["Adaptive"] for e in excesses]) > 7
+    assert all(c["guarded"] - c["Adaptive"] < 0.005 * (c["LQR"] - c["Adaptive"]) for c in costs)
+
+
+def test_it_beats_every_rival_on_outages_and_wind(data):
+    for case in scoreboard.load_cases("azps", cleaned=False, find=data) + scoreboard.wind_cases(
+        data
+    ):
+        costs = scoreboard.mean_costs([case])
+        assert costs["Adaptive"] < costs["best rival"], case.name
+
+
+@pytest.mark.parametrize("area", scoreboard.AREAS)
+@pytest.mark.parametrize("weight", [0, 1])
+def test_it_beats_mpc_and_self_tuning_under_binding_limits(data, request, area, weight):
+    if (area, weight) == ("bpat", 0):
+        reason = "one saturated spell of ten days favours the forecast's bias: 0.4% above MPC"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+    case = scoreboard.load_cases(area, find=data)[weight]
+    system = scoreboard.with_binding_limits(case)
+    ours = run(system, case.actual, case.forecast, period=24)
+    for rival in (tm.MPC, tm.SelfTuning):
+        assert ours.cost < tm.backtest(rival(system), case.actual, case.forecast).cost
+
+
+@pytest.mark.parametrize("steps", [240, 2000])
+@pytest.mark.parametrize("noise", [0.1, 1, 5])
+def test_learning_more_does_not_hurt_on_white_noise(steps, noise):
+    cases = [tm.scenarios.white_noise(steps=steps, noise=noise, seed=s) for s in range(5)]
+    costs = scoreboard.mean_costs(cases)
+    assert costs["Adaptive"] < 1.1 * costs["best rival"]
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "factor"),
+    [
+        ("tracking", {"noise": 0.3, "input_weight": 1.0}, 1.0),
+        ("tracking", {"noise": 0.3, "input_weight": 1.0, "noise_kind": "binomial"}, 1.0),
+        ("mixed_channels", {"noise": 3.0}, 1.5),
+        ("improving_forecast", {}, 1.5),
+    ],
+)
+def test_it_beats_every_rival_on_generated_cases(make, options, factor):
+    costs = scoreboard.mean_costs(
+        [getattr(tm.scenarios, make)(seed=s, **options) for s in range(5)]
+    )
+    assert factor * (costs["Adaptive"] - costs["OPT"]) < costs["best rival"] - costs["OPT"]
+
+
+@pytest.mark.parametrize("kind", ["load", "white", "wave"])
+@pytest.mark.parametrize("factor", [10, 1000, 1e300])
+def test_a_unit_error_costs_little_and_is_soon_forgotten(kind, factor):
+    wave = np.sin(np.arange(4000) * np.pi / 12) + 0.1 * white(4000)
+    actual = {"load": 5 + wave, "white": white(4000), "wave": wave}[kind]
+    system = SCALAR.replace(nominal=5 if kind == "load" else 0)
+    forecast = actual + 0.05 * white(4000, seed=1)
+    sound = run(system, actual, forecast, slack=0.1).stage_costs
+    forecast[3000:3100] *= factor
+    faulty = run(system, actual, forecast, slack=0.1)
+    lqr = tm.backtest(tm.LQR(system), actual).stage_costs
+    assert faulty.stage_costs[3000:3200].sum() < 2 * lqr[3000:3200].sum()
+    assert faulty.stage_costs[3300:3800].sum() == pytest.approx(sound[3300:3800].sum(), rel=0.01)
+
+
+@pytest.mark.parametrize("odd", [1e300, 1e12, -np.inf, np.nan])
+@pytest.mark.parametrize("where", [slice(0, 30), slice(500, 501), slice(500, 600)])
+@pytest.mark.parametrize("E", [1.0, [[1.0, -1.0]]])
+def test_odd_advice_does_not_poison_it(odd, where, E):
+    system = SCALAR.replace(E=E)
+    actual = white(1500, system.k)
+    forecast = actual + 0.1 * white(1500, system.k, seed=1)
+    sound = run(system, actual, forecast)
+    forecast[where] = odd
+    spoilt = run(system, actual, forecast)
+    assert spoilt.cost < tm.backtest(tm.LQR(system), actual).cost
+    assert spoilt.stage_costs[900:].sum() == pytest.approx(sound.stage_costs[900:].sum(), rel=0.01)
+    flagged = spoilt.steps_with(tm.Status.FORECAST_REJECTED | tm.Status.FORECAST_SHORT)
+    assert flagged[where].any()
+
+
+def test_a_wild_measurement_is_soon_forgotten():
+    actual = lfilter([1], [1, -0.9], white(1500))[:, None]
+    sound, glitched = (tm.Adaptive(SCALAR, slack=None) for _ in range(2))
+    inputs = []
+    for controller in (sound, glitched):
+        _, x = drive(controller, actual, actual, np.zeros(1), stop=500)
+        u = controller.step(x + 1e9 * (controller is glitched), actual[500:])
+        controller.step(x + actual[500], actual[501:], applied=0 * u)
+        controller.resume()
+        inputs.append(drive(controller, actual, actual, np.zeros(1), start=502)[0])
+    assert_allclose(inputs[1][200:], inputs[0][200:], atol=0.1)
+
+
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+@pytest.mark.parametrize("k", [2, 5])
+def test_the_units_do_not_matter(scale, k):
+    system = random_plant(1, k=k)
+    actual, forecast = random_series(1, system, steps=600)
+    scaled = system.replace(nominal=scale * system.nominal)
+    expected = run(system, actual, forecast, slack=0.1, period=12).ratio
+    found = run(scaled, scale * actual, scale * forecast, slack=0.1, period=12).ratio
+    assert found == pytest.approx(expected, rel=1e-6)
+
+
+def test_trust_shows_the_worth_of_each_channel():
+    actual = white(1500, 4)
+    forecast = actual * [1, 2, 0, 1] + white(1500, 4, seed=1) * [0, 0, 1, 1] + [0, 3, 0, 0]
+    result = run(tm.LinearSystem(np.eye(4), np.eye(4), 1, 1), actual, forecast)
+    assert_allclose(result.trust[1400], [1, 0.5, 0, 0.5], atol=0.06)
+    assert_allclose(result.corrected_forecast[1000:, :2], actual[1000:, :2], atol=0.1)
+
+
+@pytest.mark.parametrize(
+    "E", [np.eye(4), np.ones((4, 4)), np.diag([1.0, 0, 1, 0]), np.zeros((4, 4))]
+)
+def test_constant_zero_and_duplicated_channels_work(E):
+    noise = white(1000)
+    actual = np.column_stack([np.full(1000, 2.0), np.zeros(1000), noise, noise])
+    system = tm.LinearSystem(0.9 * np.eye(4), np.eye(4), 1, 1, E=E)
+    assert run(system, actual, actual, period=24).ratio < 1.05
+
+
+def test_it_tells_channels_apart_that_push_one_state():
+    system = SCALAR.replace(E=[[1.0, -1.0, -0.5]])
+    actual = white(3000, 3)
+    forecast = actual * [1, 0, 0.5] + 3 * white(3000, 3, seed=1) * [0, 1, 0] + [4, 0, 0]
+    result = run(system, actual, forecast)
+    assert_allclose(result.trust[2900], [1, 0, 2], atol=0.2)
+    ideal = tm.backtest(tm.MPC(system), actual, actual * [1, 0, 1])
+    assert result.cost < 1.05 * ideal.cost
+
+
+def test_without_a_forecast_it_predicts_from_the_past():
+    actual = np.tile(white(24), 60) + 0.05 * white(1440, seed=1)
+    blind, periodic = run(SCALAR, actual, None), run(SCALAR, actual, None, period=24)
+    assert excess(periodic, 480) < 0.02 * excess(blind, 480)
+    assert not periodic.trust.any() and periodic.steps_with(tm.Status.FORECAST_MISSING).all()
+
+
+def test_a_useless_forecast_adds_nothing():
+    actual = lfilter([1], [1, -0.9], white(4000))
+    useless = run(SCALAR, actual, lfilter([1], [1, -0.9], white(4000, seed=1)))
+    assert useless.cost == pytest.approx(run(SCALAR, actual, None).cost, rel=0.01)
+
+
+def test_ten_million_steps_show_no_drift():
+    lap = 100_000
+    actual = lfilter([1], [1, -0.9], white(lap))
+    forecast = 0.8 * actual + 0.3 * white(lap, seed=1) + 1
+    system = tm.LinearSystem(1.1, 1, 1, 1)
+    result = run(system, np.tile(actual, 100), np.tile(forecast, 100), slack=0.1, horizon=2)
+    costs = result.stage_costs[:-1].reshape(100, lap).sum(axis=1)
+    assert costs[-2] == pytest.approx(costs[2], rel=1e-6)
+    assert result.controller.guarantee == "guaranteed"
+
+
+@pytest.mark.parametrize(
+    "options", [{"period": 0}, {"period": 2.5}, {"slack": None, "allowance": 1}]
+)
+def test_bad_settings_are_named(options):
+    with pytest.raises(tm.TrustMPCError, match=list(options)[-1]):
+        tm.Adaptive(SCALAR, **options)
