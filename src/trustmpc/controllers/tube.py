@@ -7,7 +7,7 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import kernel
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.settings import check_horizon
-from trustmpc.planning import Planner, RobustPlanner, as_bound, final_margin, tube_planner
+from trustmpc.planning import Planner, RobustPlanner, as_bound, tube_planner
 from trustmpc.stepping import Law, Moment
 from trustmpc.system import LinearSystem
 
@@ -68,9 +68,10 @@ class TubeMPC(Controller):
     ) -> None:
         horizon = check_horizon(system, horizon)
         bound = as_bound("disturbance_bound", disturbance_bound, system)
-        law = Unadvised(system, horizon, tube_planner(system, bound, horizon))
+        planner, widest = tube_planner(system, bound, horizon)
+        law = Unadvised(system, horizon, planner)
         super().__init__(system, law, disturbance_bound=bound, horizon=horizon)
-        self.input_margin, self.state_margin = np.split(final_margin(system, bound), [system.m])
+        self.input_margin, self.state_margin = np.split(widest, [system.m])
 
     @property
     def feasible(self) -> bool:

@@ -8,7 +8,7 @@ from trustmpc.planning.limited import LimitedPlanner
 from trustmpc.planning.robust import RobustPlanner
 from trustmpc.planning.stages import check_size
 from trustmpc.planning.terminal import safe_tail
-from trustmpc.planning.tightening import as_bound, check_room, margins
+from trustmpc.planning.tightening import Tightening, as_bound
 from trustmpc.stepping import Forecast
 from trustmpc.system import LinearSystem
 
@@ -25,16 +25,21 @@ def planner_for(system: LinearSystem, forecast: Forecast, error_bound: ArrayLike
     check_size(system, horizon)
     if bound is None or not system.has_state_limits:
         return LimitedPlanner(system, horizon)
-    margin = margins(system, bound, horizon)
-    check_room("error_bound", system, margin[-1])
-    return RobustPlanner(system, forecast, margin)
+    tightening = Tightening(system, "error_bound", bound, horizon, for_ever=False)
+    return RobustPlanner(system, forecast, tightening.margins(horizon))
 
 
-def tube_planner(system: LinearSystem, bound: Vector, horizon: int) -> Planner:
-    """Return a planner that keeps the limits for ever, while |actual - nominal| <= bound."""
-    if not (system.has_input_limits or system.has_state_limits):
-        return Planner(system, horizon)
-    check_size(system, horizon)
-    tail = safe_tail(system, bound, horizon)
-    margin = margins(system, bound, horizon + tail.stages)
-    return RobustPlanner(system, Forecast(system, horizon), margin, tail)
+def tube_planner(system: LinearSystem, bound: Vector, horizon: int) -> tuple[Planner, Vector]:
+    """Return a planner that keeps the limits for ever, and the widest margins of (u, x).
+
+    Its promise holds while |actual - nominal| <= bound.
+    """
+    limited = system.has_input_limits or system.has_state_limits
+    if limited:
+        check_size(system, horizon)
+    tightening = Tightening(system, "disturbance_bound", bound, horizon, for_ever=True)
+    if not limited:
+        return Planner(system, horizon), tightening.widest
+    tail = safe_tail(tightening)
+    margin = tightening.margins(horizon + tail.stages)
+    return RobustPlanner(system, Forecast(system, horizon), margin, tail), tightening.widest

@@ -13,7 +13,7 @@ TOLERANCE = 1e-10
 # The price of passing a soft row. Rounding grows with it, hence the wider tolerance.
 PRICE, SOFT_TOLERANCE = 1e6, 1e-8
 # DAQP adds violation^2 / (2 SOFTNESS) to the price. Rounding grows with PRICE x SOFTNESS.
-SOFTNESS = 100.0
+SOFTNESS = 1e4
 
 _ACTIVE, _LOWER, _SOFT, _NOT_PASSED = 1, 2, 8, 32
 

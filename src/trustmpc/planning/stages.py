@@ -47,9 +47,9 @@ def stage_names(system: LinearSystem) -> list[str]:
     return [f"u[{i}]" if i < system.m else f"x[{i - system.m}]" for i in stage_columns(system)]
 
 
-def free_response(system: LinearSystem, start: Matrix, steps: int) -> Cube:
-    """Return (u[j], x[j+1]) under LQR from each column of `start`, (steps, m + n, columns)."""
-    output = np.vstack([-system.K, system.F])
+def free_response(system: LinearSystem, start: Matrix, steps: int, gain: Matrix) -> Cube:
+    """Return (u[j], x[j+1]) under u = -gain x from each column of `start`, stacked over j."""
+    output = np.vstack([-gain, system.A - system.B @ gain])
     response = np.empty((steps, len(output), start.shape[1]))
     for step in range(steps):
         response[step] = output @ start
@@ -57,10 +57,13 @@ def free_response(system: LinearSystem, start: Matrix, steps: int) -> Cube:
     return response
 
 
-def impulse_response(system: LinearSystem, u: Matrix, push: Matrix, steps: int) -> Cube:
-    """Return (u[j], x[j+1]) under LQR after an extra input and a push, both in step 0 only."""
+def impulse_response(
+    system: LinearSystem, u: Matrix, push: Matrix, steps: int, gain: Matrix
+) -> Cube:
+    """Return the same after an extra input and a push, both in step 0 only."""
     start = system.B @ u + push
-    return np.concatenate([np.vstack([u, start])[None], free_response(system, start, steps - 1)])
+    later = free_response(system, start, steps - 1, gain)
+    return np.concatenate([np.vstack([u, start])[None], later])
 
 
 def condense(system: LinearSystem, horizon: int, stages: int) -> Matrix:
@@ -68,7 +71,7 @@ def condense(system: LinearSystem, horizon: int, stages: int) -> Matrix:
     size = np.sqrt(system.M.diagonal())
     root = np.linalg.cholesky(system.M / np.outer(size, size))
     unit_cost = np.linalg.inv(root).T / size[:, None]
-    response = impulse_response(system, unit_cost, np.zeros_like(system.B), stages)
+    response = impulse_response(system, unit_cost, np.zeros_like(system.B), stages, system.K)
     response = response[:, stage_columns(system)]
     C = np.zeros((*response.shape[:2], horizon, system.m))
     for lead in range(horizon):

@@ -15,7 +15,7 @@ from trustmpc.planning.stages import (
     stage_limits,
     stage_names,
 )
-from trustmpc.planning.tightening import check_room, final_margin, margins
+from trustmpc.planning.tightening import Tightening
 from trustmpc.stepping import Regulator
 from trustmpc.system import LinearSystem
 from trustmpc.system.units import in_natural_units
@@ -26,17 +26,16 @@ SPARE = (0.25, 0.02, 1e-4)
 FAR = 1e6
 
 
-def safe_tail(system: LinearSystem, bound: Vector, horizon: int) -> Tail:
+def safe_tail(tightening: Tightening) -> Tail:
     """Return enough stages of LQR about a safe resting point to imply all the later ones.
 
     A plan that keeps them can then be shifted by a step, whatever the push, and keep them again.
     """
+    system, horizon = tightening.system, tightening.horizon
     columns = stage_columns(system)
-    margin = final_margin(system, bound)[columns]
-    check_room("disturbance_bound", system, margin)
     low, high = stage_limits(system)
     low, high = low.max(axis=0), high.min(axis=0)
-    feedforward, rest = _resting_point(system, low, high, margin)
+    feedforward, rest = _resting_point(system, low, high, tightening.widest[columns])
     size = np.minimum(rest - low, high - rest)
     limited = np.isfinite(size)
     size = np.where(limited & (size > 0), size, natural_sizes(system))
@@ -46,8 +45,9 @@ def safe_tail(system: LinearSystem, bound: Vector, horizon: int) -> Tail:
     unit = np.diag(1 / in_natural_units(system.A, system.B, system.Q, system.R).state)
     stages, most = 1, MAX_ROWS // len(low) - horizon
     while stages <= most:
-        rows = free_response(system, unit, stages + 1)[:, columns[limited]] / size[limited, None]
-        ahead = margins(system, bound, horizon + stages + 1)[horizon:]
+        rows = free_response(system, unit, stages + 1, system.K)
+        rows = rows[:, columns[limited]] / size[limited, None]
+        ahead = tightening.margins(horizon + stages + 1)[horizon:]
         room = np.array([high - rest - ahead, rest - low - ahead]) / size
         if _last_is_implied(rows / (np.abs(rows).max() or 1.0), room[..., limited]):
             return Tail(stages, feedforward, low, high)
