@@ -82,7 +82,8 @@ def osqp_sparse(system, horizon):
         [[-sparse.kron(each, system.B), states], [sparse.eye(horizon * system.m), None]]
     )
     low, high = (np.pad(bound, (horizon * n, 0)) for bound in _bounds(system, horizon))
-    model = _osqp(cost, rules, low, high)
+    # With this many equations it converges sooner without over-relaxation.
+    model = _osqp(cost, rules, low, high, alpha=1.0)
 
     def step(x, forecast):
         pushes = (forecast - system.nominal) @ system.E.T
@@ -199,13 +200,10 @@ def _bounds(system, horizon):
     return np.tile(system.u_min, horizon), np.tile(system.u_max, horizon)
 
 
-def _osqp(cost, rules, low, high):
+def _osqp(cost, rules, low, high, **settings):
     import osqp
 
     model, cost, rules = osqp.OSQP(), sparse.csc_matrix(cost), sparse.csc_matrix(rules)
     cost.eliminate_zeros()
-    # Checking for convergence more often than the default of 25 lets a warm start pay off.
-    model.setup(
-        cost, np.zeros(cost.shape[0]), rules, low, high, check_termination=5, **OSQP_SETTINGS
-    )
+    model.setup(cost, np.zeros(cost.shape[0]), rules, low, high, **OSQP_SETTINGS, **settings)
     return model

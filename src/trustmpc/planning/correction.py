@@ -28,7 +28,8 @@ class Correction(Part):
     low: Vector
     high: Vector
     side: Kept[Vector]
-    """1 for a row on its upper bound, -1 on its lower, and otherwise 0."""
+    """1 for a row on its upper bound, -1 on its lower, twice that if past it, and otherwise 0."""
+    guess: Vector
     move: Vector
     """The first entries of C z, one for each input."""
     solved: bool
@@ -44,7 +45,7 @@ class Correction(Part):
         self.solver, self.inputs = Solver(C, weights), inputs
         self.gram = read_only(C @ C.T)
         self.low, self.high = np.zeros(rows), np.zeros(rows)
-        self.side, self.move = np.zeros(rows), np.zeros(rows)
+        self.side, self.guess, self.move = np.zeros(rows), np.zeros(rows), np.zeros(rows)
         self.solved = self.met = False
         self.held, self.force = np.zeros(most, np.int64), np.zeros(most)
         self.factor = np.zeros((most, most))
@@ -52,8 +53,12 @@ class Correction(Part):
     @kernel
     def solve(self) -> None:
         """Write `move`, `side`, `solved` and `met`, for bounds that zero misses by at most 1."""
-        count = 0
-        for _ in range(ROUNDS):
+        side, count, passed = self.side, 0, False
+        for row in range(len(side)):
+            bound = self.high[row] if side[row] > 0.0 else self.low[row]
+            side[row] = self.guess[row] = side[row] if abs(bound) < MOST_FORCE else 0.0
+            passed |= abs(side[row]) > 1.0
+        for _ in range(0 if passed else ROUNDS):
             count = self.hold(count)
             if count < 0:
                 break
@@ -73,7 +78,7 @@ class Correction(Part):
             if side[row] == 0.0:
                 continue
             bound = self.high[row] if side[row] > 0.0 else self.low[row]
-            if count == len(held) or abs(bound) > MOST_FORCE:
+            if count == len(held):
                 side[row] = 0.0
                 continue
             new, gram = L[count], self.gram[row]
@@ -124,9 +129,11 @@ class Correction(Part):
         solver = self.solver
         z = solver.solve(self.low, self.high, self.side, soft=False)
         self.met = z is not None
-        if z is None and solver.weights.any():
-            self.side[:] = 0.0
-            z = solver.solve(self.low, self.high, self.side, soft=True)
+        # A warm start can fail where a cold one does not.
+        for start in (self.guess, 0.0):
+            if z is None:
+                self.side[:] = start
+                z = solver.solve(self.low, self.high, self.side, soft=True)
         self.solved = z is not None
         if z is not None:
             self.move[: self.inputs] = solver.C[: self.inputs] @ z

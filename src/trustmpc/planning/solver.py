@@ -16,6 +16,11 @@ PRICE, SOFT_TOLERANCE = 1e6, 1e-8
 SOFTNESS = 1e4
 
 _ACTIVE, _LOWER, _SOFT, _NOT_PASSED = 1, 2, 8, 32
+# The sense of a soft row whose side is 0, 1, 2, -2 or -1.
+_SENSES = _SOFT | np.array(
+    [_NOT_PASSED, _ACTIVE | _NOT_PASSED, _ACTIVE, _ACTIVE | _LOWER, _ACTIVE | _LOWER | _NOT_PASSED],
+    np.intc,
+)
 
 
 class Exit(IntEnum):
@@ -44,13 +49,13 @@ class Solver:
     def solve(self, low: Vector, high: Vector, side: Vector, *, soft: bool) -> Vector | None:
         """Return z, or None on failure.
 
-        `side` is 1 or -1 for the rows guessed to be on their upper or lower bound, and 0 for the
-        rest. A solution overwrites it. With `soft`, rows that have a weight may be passed.
+        `side` is 1 or -1 for the rows guessed to be on their upper or lower bound, 2 or -2 for
+        those past it, and 0 for the rest. A solution overwrites it. Only with `soft` may a row be
+        passed, and only one that has a weight.
         """
         model = self._model or self._set_up()
-        sense = self._senses.take(side.astype(np.intp))
-        if soft:
-            sense |= self._soft
+        sense = _SENSES.take(side.astype(np.intp))
+        sense &= self._softened if soft else _ACTIVE | _LOWER
         model.settings = {"primal_tol": SOFT_TOLERANCE if soft else TOLERANCE}
         if model.update(bupper=high, blower=low, sense=sense) < 0:
             return None
@@ -58,18 +63,23 @@ class Solver:
         if flag not in (Exit.OPTIMAL, Exit.SOFT_OPTIMAL):
             return None
         np.sign(info["lam"], out=side)
+        if soft:
+            side[np.abs(info["lam"]) >= self._prices] *= 2
         return z
 
     def _set_up(self) -> Any:
         rows, size = self.C.shape
-        self._senses = np.array([0, _ACTIVE, _ACTIVE | _LOWER], np.intc)
-        self._soft = np.where(self.weights > 0, _SOFT | _NOT_PASSED, 0).astype(np.intc)
+        soft = self.weights > 0
+        self._softened = np.where(soft, ~0, _ACTIVE | _LOWER).astype(np.intc)
+        self._prices = np.where(soft, PRICE * self.weights, np.inf)
         model = self._model = daqp.Model()
         model.settings = {"iter_limit": 200 + 10 * rows, "eq_reduction": daqp.EQ_REDUCTION_OFF}
         # Room for the soft rows is allocated here or never. DAQP refuses read-only arrays.
         wide = np.ones(rows)
-        model.setup(np.eye(size), np.zeros(size), self.C.copy(), wide, -wide, self._soft.copy())
-        if self.weights.any():
+        model.setup(
+            np.eye(size), np.zeros(size), self.C.copy(), wide, -wide, _SOFT * soft.astype(np.intc)
+        )
+        if soft.any():
             softness, price = np.full(rows, SOFTNESS), PRICE * self.weights
             model.soft_weights(softness, softness, price, price)
         return model
