@@ -143,10 +143,11 @@ def fault_row(case, start=4000):
     )
     lqr = tm.backtest(tm.LQR(case.system), case.actual).stage_costs
     during, later = slice(start, start + 200), slice(start + 300, start + 800)
+    change = faulty[later].sum() / sound[later].sum() - 1
     return {
         "Case": case.name,
         "Cost / LQR's, 200 steps from its start": faulty[during].sum() / lqr[during].sum(),
-        "Against no fault, 200 to 700 steps after": f"{faulty[later].sum() / sound[later].sum() - 1:+.2%}",
+        "Against no fault, 200 to 700 steps after": f"{change:+.2%}",
     }
 
 

@@ -125,6 +125,12 @@ def test_the_input_is_finite_and_within_limits_whatever_arrives(controller, syst
         assert np.isfinite(controller.trust).all()
 
 
+def test_pandas_missing_values_are_no_advice(controller):
+    forecast = pd.DataFrame([[1, None], [2, 3]], dtype="Float64")
+    expected = controller.copy().step(X0, [[1, np.nan], [2, 3]])
+    assert_array_equal(controller.step(X0, forecast), expected)
+
+
 def test_any_array_like_gives_the_same_input(controller):
     x, forecast = np.array([1.0, 2.0, -1.0]), np.arange(2.0 * HORIZON).reshape(-1, 2)
     expected = controller.copy().step(x, forecast)
@@ -132,6 +138,7 @@ def test_any_array_like_gives_the_same_input(controller):
         np.ndarray.tolist,
         np.asfortranarray,
         pd.DataFrame,
+        lambda a: pd.DataFrame(a, dtype="Float64"),
         lambda a: a.astype(int),
         lambda a: a.astype(np.float32),
         lambda a: a.astype(">f8"),

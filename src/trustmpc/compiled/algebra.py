@@ -36,6 +36,24 @@ def add_product(scale: float, A: Matrix, x: Vector, out: Vector) -> None:
 
 
 @inner_loop
+def subtract_wide_product(A: Matrix, x: Vector, out: Vector) -> None:
+    """Subtract A x from out. Four rows at a time share each load of x, which pays for a large A."""
+    blocked = len(A) - len(A) % 4
+    for i in range(0, blocked, 4):
+        first = second = third = fourth = 0.0
+        for j in range(A.shape[1]):
+            first += A[i, j] * x[j]
+            second += A[i + 1, j] * x[j]
+            third += A[i + 2, j] * x[j]
+            fourth += A[i + 3, j] * x[j]
+        out[i] -= first
+        out[i + 1] -= second
+        out[i + 2] -= third
+        out[i + 3] -= fourth
+    add_product(-1.0, A[blocked:], x, out[blocked:])
+
+
+@inner_loop
 def bilinear(x: Vector, A: Matrix, y: Vector) -> float:
     """Return x'A y."""
     total = 0.0

@@ -4,11 +4,11 @@ import copy
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy import ascontiguousarray, ndarray
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.controllers.settings import whole_number
-from trustmpc.guarding import Guarded
 from trustmpc.stepping import Law, Loop, Status
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array, as_floats
@@ -44,7 +44,6 @@ class Controller:
         self,
         x: ArrayLike,
         forecast: ArrayLike | None = None,
-        *,
         reference: ArrayLike | None = None,
         applied: ArrayLike | None = None,
         observation: Any = None,
@@ -68,12 +67,13 @@ class Controller:
         observation
             Handed to a `Policy` in place of x.
         """
-        if type(x) is not np.ndarray or x.dtype is not _FLOAT or x.shape != self._state_shape:
+        # The options are not keyword-only, as that alone would make each call a tenth slower.
+        if type(x) is not ndarray or x.dtype is not _FLOAT or x.shape != self._state_shape:
             x = as_array("x", x, self._state_shape, allow_nan=True, allow_inf=True)
         if forecast is None:
             forecast = _NO_ROWS
         elif (
-            type(forecast) is not np.ndarray
+            type(forecast) is not ndarray
             or forecast.dtype is not _FLOAT
             or forecast.ndim != 2
             or forecast.shape[1] != self._channels
@@ -83,7 +83,7 @@ class Controller:
         if applied is not None:
             self._u[:] = as_array("applied", applied, (self.system.m,))
         self._now.observation = observation
-        self._step(np.ascontiguousarray(x), np.ascontiguousarray(forecast), rows)
+        self._step(ascontiguousarray(x), ascontiguousarray(forecast), rows)
         return self._u.copy()
 
     def resume(self, *, skipped: int = 0) -> None:
@@ -127,19 +127,20 @@ class Controller:
     @property
     def guarantee(self) -> Literal["guaranteed", "monitored"] | None:
         """Whether the guard's bound is proved for all steps so far. None if there is no guard."""
-        if not isinstance(self.loop.law, Guarded):
-            return None
-        return "guaranteed" if self.loop.law.proved else "monitored"
+        guard = self.loop.law.guard()
+        return guard and ("guaranteed" if guard.proved else "monitored")
 
     @property
     def credit(self) -> float | None:
         """The cost that the guard may still risk on advice. None if there is no guard."""
-        return self.loop.law.credit() if self.guarantee else None
+        guard = self.loop.law.guard()
+        return guard and guard.account.credit
 
     @property
     def worst_ratio(self) -> float | None:
         """The largest ratio so far of cost to the baseline's cost. None if there is no guard."""
-        return self.loop.law.account.worst_ratio if isinstance(self.loop.law, Guarded) else None
+        guard = self.loop.law.guard()
+        return guard and guard.account.worst_ratio
 
     def __repr__(self) -> str:
         given = (f"{name}={value!r}" for name, value in self.settings.items() if value is not None)

@@ -52,7 +52,7 @@ def cost_scale(system: LinearSystem) -> Vector:
 
 
 @njit(cache=True, fastmath={"reassoc", "contract"})
-def _recur(F: Matrix, z: Matrix, step: int) -> None:
+def recur(F: Matrix, z: Matrix, step: int) -> None:
     """Add F z[t - step] to each z[t] in turn, forwards if step is 1 and backwards if it is -1."""
     rows, n = z.shape
     t = 0 if step > 0 else rows - 1
@@ -83,12 +83,12 @@ def _sweep(system: LinearSystem, d: Matrix, p: Vector, e: Matrix, u: Matrix) -> 
     # g[t] = P d[t] + F' g[t+1] borrows the rows that the errors will take.
     g = np.dot(d, system.P, out=e[1:])
     g[-1] += p
-    _recur(F_transposed, g, -1)
+    recur(F_transposed, g, -1)
     for t in range(0, len(d), BLOCK):
         errors, inputs = e[t : t + BLOCK + 1], u[t : t + BLOCK]
         np.dot(errors[1:], feedforward, out=inputs)
         np.add(np.dot(inputs, B), d[t : t + BLOCK], out=errors[1:])
-        _recur(F, errors, 1)
+        recur(F, errors, 1)
         inputs += np.dot(errors[:-1], feedback)
 
 

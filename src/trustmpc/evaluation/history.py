@@ -63,7 +63,8 @@ class History:
     @cached_property
     def w(self) -> Matrix:
         """The pushes, shape (T, n)."""
-        return (self.actual - self.system.nominal) @ self.system.E.T
+        nominal = self.system.nominal
+        return np.dot(self.actual - nominal if nominal.any() else self.actual, self.system.E.T)
 
     @cached_property
     def optimum(self) -> Trajectory | None:

@@ -12,7 +12,7 @@ from trustmpc.evaluation.history import History
 from trustmpc.evaluation.optimum import stage_costs
 from trustmpc.stepping import Status
 
-# A limit counts as broken when it is passed by more than this share of the state's size.
+# A limit counts as broken when it is passed by more than this share of the state and its pushes.
 LIMIT_TOLERANCE = 1e-6
 
 
@@ -85,6 +85,7 @@ class Run:
         rows = np.arange(1, len(self.states)) % len(system.x_min)
         within = np.clip(states, system.x_min[rows], system.x_max[rows])
         size = np.nan_to_num(np.abs(within), posinf=0.0).max(axis=0)
+        size += np.abs(self.history.w).max(axis=0) + np.abs(system.drift)
         return int(np.sum(~(np.abs(states - within) <= LIMIT_TOLERANCE * size).all(axis=1)))
 
     def steps_with(self, flag: Status) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +19,6 @@ from trustmpc.controllers.settings import whole_number
 from trustmpc.errors import TrustMPCError
 from trustmpc.forecasting.sources import SourceModel, match
 from trustmpc.forecasting.unmixing import LinearICA, Unmixer
-from trustmpc.guarding import Guarded
 from trustmpc.stepping import Law, Moment, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array, read_only
@@ -166,6 +165,9 @@ class Forecasting(Law):
     def credit(self) -> float:
         return self.inner.credit()
 
+    def guard(self) -> Any:
+        return self.inner.guard()
+
     def restore(self, values: dict[str, Any]) -> None:
         super().restore(values)
         self.model = None
@@ -243,18 +245,6 @@ class Pipeline(Controller):
     @property
     def _law(self) -> Any:
         return self.loop.law
-
-    @property
-    def guarantee(self) -> Literal["guaranteed", "monitored"] | None:
-        """That of the controller that is fed."""
-        if not isinstance(self._law.inner, Guarded):
-            return None
-        return "guaranteed" if self._law.inner.proved else "monitored"
-
-    @property
-    def worst_ratio(self) -> float | None:
-        """That of the controller that is fed."""
-        return self._law.inner.account.worst_ratio if self.guarantee else None
 
     @property
     def sources(self) -> Matrix:

@@ -70,6 +70,9 @@ class Guarded(Law):
         self.shadow = np.zeros(system.n)
         self.proposed, self.direction = np.zeros(system.m), np.zeros(system.m)
 
+    def guard(self) -> "Guarded":
+        return self
+
     @kernel
     def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
         proposed = self.proposed

@@ -67,6 +67,10 @@ class Law(Part):
         self.horizon, self.learns = horizon, learns
         self.trust, self.trusted = np.zeros(system.k), np.zeros((horizon, system.k))
 
+    def guard(self) -> Any:
+        """Return the guard that has the last word on this law's inputs, or None."""
+        return None
+
     @kernel
     def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
         """Write an input into u, and return `Status` flags.

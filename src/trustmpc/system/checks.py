@@ -17,6 +17,8 @@ def as_floats(
     """
     if hasattr(value, "toarray"):  # A SciPy sparse matrix.
         value = value.toarray()
+    if hasattr(value, "to_numpy") and hasattr(value, "isna") and np.asarray(value).dtype == object:
+        value = value.to_numpy(dtype=object, na_value=np.nan)  # pandas' NA is no float.
     try:
         array = np.asarray(value)
     except ValueError:

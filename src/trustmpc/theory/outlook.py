@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Array, Matrix, Vector
 from trustmpc.controllers.settings import whole_number
-from trustmpc.evaluation.free_optimum import _recur
+from trustmpc.evaluation.free_optimum import recur
 from trustmpc.evaluation.history import History
 from trustmpc.system import LinearSystem
 from trustmpc.theory.assumptions import require_plant
@@ -22,7 +22,7 @@ def history_of(
 def outlook(system: LinearSystem, w: Matrix) -> Matrix:
     """Return eta, shape (T, n), for pushes of that shape, by one backward pass."""
     eta = w @ system.P
-    _recur(system.F.T.copy(), eta, -1)
+    recur(system.F.T.copy(), eta, -1)
     return eta
 
 
