@@ -1,0 +1,46 @@
+"""The manual's examples run, its links lead somewhere, and it names the whole interface."""
+
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+import trustmpc as tm
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = ModuleType("example")
+    monkeypatch.setitem(sys.modules, "example", script)
+    for example in examples(page):
+        exec(compile(example, page.name, "exec"), vars(script))
+
+
+@every_page
+def test_the_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text("utf-8")
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_reference_names_everything_public():
+    reference = (ROOT / "docs/api.md").read_text("utf-8")
+    names = set(tm.__all__)
+    for module in filter(lambda value: isinstance(value, ModuleType), map(tm.__getattr__, tm.__all__)):
+        names |= set(module.__all__)
+    assert sorted(name for name in names if not re.search(rf"[`.]{name}\b", reference)) == []
