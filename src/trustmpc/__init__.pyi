@@ -5,10 +5,12 @@ from . import theory as theory
 from .controllers import GAPS as GAPS
 from .controllers import LQR as LQR
 from .controllers import MPC as MPC
+from .controllers import PI as PI
 from .controllers import Adaptive as Adaptive
 from .controllers import Confident as Confident
 from .controllers import Controller as Controller
 from .controllers import Disentangled as Disentangled
+from .controllers import FixedGain as FixedGain
 from .controllers import Guard as Guard
 from .controllers import Mix as Mix
 from .controllers import OffsetFree as OffsetFree
@@ -24,8 +26,11 @@ from .evaluation import Run as Run
 from .evaluation import backtest as backtest
 from .evaluation import compare as compare
 from .evaluation import simulate as simulate
+from .io import Series as Series
+from .io import read_series as read_series
 from .io.plant_file import plant_template as plant_template
 from .io.plant_file import read_plant as read_plant
+from .saving import load as load
 from .stepping import Status as Status
 from .system import LinearSystem as LinearSystem
 from .system import plants as plants

@@ -1,0 +1,6 @@
+from .plant_file import plant_template as plant_template
+from .plant_file import read_plant as read_plant
+from .reader import read_series as read_series
+from .series import Columns as Columns
+from .series import Counts as Counts
+from .series import Series as Series

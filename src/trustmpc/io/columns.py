@@ -1,0 +1,160 @@
+"""Decide which columns hold the times and the channels' labels."""
+
+from dataclasses import dataclass
+
+from trustmpc.errors import DataError
+from trustmpc.io import names
+from trustmpc.io.names import says, words
+from trustmpc.io.options import Names, as_list
+from trustmpc.io.tables import Table
+from trustmpc.io.wording import listing, option
+
+_TIME_NAME = names.TIME | names.SECONDS | names.UTC | names.START | names.END | names.TARGET
+_TIME_NAME |= {"local", "interval", "stamp"}
+
+
+@dataclass(frozen=True)
+class Keys:
+    """The columns that say what a row is about: when, for which channel, and issued when."""
+
+    time: list[str]
+    issue: list[str]
+    channel: list[str]
+
+    def others(self, table: Table) -> list[str]:
+        """The columns that may hold values."""
+        taken = {*self.time, *self.issue, *self.channel}
+        numeric = table.of_kind("number", "empty")
+        return [name for name in numeric if name not in taken and not _counts_time(name)]
+
+
+def look_up(table: Table, given: Names, keyword: str) -> list[str] | None:
+    """Return the columns that the user named, whatever their case. "none" names no column."""
+    if given is None:
+        return None
+    found = []
+    for name in map(str, as_list(given)):
+        alike = [name] if name in table.kinds else []
+        alike = alike or [c for c in table.kinds if "".join(words(c)) == "".join(words(name))]
+        if len(alike) != 1 and name.lower() != "none":
+            mend = f"give {option(keyword)}, from {listing(table.kinds, 40)}"
+            raise DataError(f"{table.name} has no column {name!r}; {mend}")
+        found += alike
+    return found
+
+
+def undecided(table: Table, what: str, keyword: str, candidates: list[str]) -> DataError:
+    """The error for a column that its name does not single out."""
+    return DataError(
+        f"cannot tell which column of {table.name} holds {what}; "
+        f"give {option(keyword)}, from {listing(candidates or table.kinds, 40)}"
+    )
+
+
+def find_keys(
+    table: Table, time: Names, issue_time: Names, channel: Names, keyword: str = "time"
+) -> Keys:
+    """Find the key columns that the user did not name. `keyword` is the option for the time."""
+    times = look_up(table, time, keyword)
+    issue = look_up(table, issue_time, "issue_time")
+    if issue is None:
+        issue = _find_issue(table, times or [])
+    if times is None:
+        times = _find_time(table, issue, keyword)
+    if issue and not times:
+        raise undecided(table, "the time that is forecast", keyword, [])
+    labels = look_up(table, channel, "channel")
+    if labels is None:
+        labels = _find_labels(table, [*times, *issue]) if times else []
+    return Keys(times, issue, labels)
+
+
+def _counts_time(name: str) -> bool:
+    parts = set(words(name))
+    vocabulary = names.TIME | names.HOUR | {*names.CALENDAR}
+    return bool(parts & vocabulary) and parts <= _TIME_NAME | vocabulary | {"of"}
+
+
+def _with_time_of_day(table: Table, date: str, others: list[str]) -> list[str]:
+    if table.kinds[date] == "time":
+        return [date]
+    clocks = [name for name in others if table.kinds[name] == "clock"]
+    if clocks:
+        return [date, *_narrow(clocks)[:1]]
+    numeric = [n for n in others if table.kinds[n] == "number" and _counts_time(n) and n != date]
+    hours = [name for name in numeric if says(name, names.HOUR)]
+    return [date, *hours[:1], *[name for name in numeric if hours and says(name, names.MINUTE)][:1]]
+
+
+def _narrow(candidates: list[str]) -> list[str]:
+    """Of several spellings of one time, prefer the target, then the start, then UTC."""
+    for keep in (
+        lambda name: says(name, names.TARGET),
+        lambda name: not says(name, names.END),
+        lambda name: says(name, names.UTC),
+    ):
+        candidates = list(filter(keep, candidates)) or candidates
+    return candidates
+
+
+def _find_issue(table: Table, times: list[str]) -> list[str]:
+    free = [name for name in table.kinds if name not in times]
+    dated = [name for name in free if table.kinds[name] in ("date", "time")]
+    if len(dated) + len(times) == 1 and not times and not says(dated[0], names.ISSUE - {"run"}):
+        return []
+    found = [name for name in dated if says(name, names.ISSUE)]
+    found = found or [
+        name
+        for name in free
+        if table.kinds[name] == "number"
+        and (words(name) == ("cutoff",) or (says(name, names.ISSUE) and says(name, names.TIME)))
+    ]
+    if not found and any(says(name, names.TARGET) for name in [*dated, *times]):
+        found = [n for n in dated if says(n, names.FORECAST) and not says(n, names.TARGET)]
+    if len(found := _narrow(found)) > 1:
+        raise undecided(table, "the forecasts' issue time", "issue_time", found)
+    issued = [name for name in free if says(name, names.ISSUE)]
+    return _with_time_of_day(table, found[0], issued) if found else []
+
+
+def _find_time(table: Table, issue: list[str], keyword: str) -> list[str]:
+    free = [name for name in table.kinds if name not in issue]
+    free = [name for name in free if not says(name, names.ISSUE)] or free
+    numeric = [name for name in free if table.kinds[name] == "number" and _counts_time(name)]
+    calendar = {words(name): name for name in numeric}
+    parts = [calendar[part,] for part in names.CALENDAR if (part,) in calendar]
+    found = [name for name in free if table.kinds[name] == "time"]
+    found = found or [name for name in free if table.kinds[name] == "date"]
+    if not found and all((part,) in calendar for part in names.CALENDAR[:3]):
+        return parts
+    found = found or [name for name in numeric if says(name, names.TIME - {"step"})]
+    found = found or [
+        name for name in numeric if table.frame[name].is_unique or "step" in words(name)
+    ]
+    # A time column that cannot be read must be an error, and not a file without times.
+    found = found or [n for n in free if _counts_time(n) and says(n, names.TIME)][:1]
+    if len(found := _narrow(found)) > 1:
+        mend = f"the time (an issue time goes in {option('issue_time')})"
+        raise undecided(table, mend, keyword, found)
+    if found and table.kinds[found[0]] != "date" and not says(found[0], frozenset({"date"})):
+        return found
+    return _with_time_of_day(table, found[0], free) if found else []
+
+
+def _find_labels(table: Table, keys: list[str]) -> list[str]:
+    """In a long table each time comes once for each channel, and labels tell them apart."""
+    if ids := [name for name in table.kinds if words(name) == ("unique", "id")]:
+        return ids[:1]
+    named = [n for n in table.of_kind("number", "text") if {*words(n)[-1:]} <= names.IDENTITY]
+    candidates = [name for name in dict.fromkeys(named + table.of_kind("text")) if name not in keys]
+    rows = len(table.frame)
+    repeats = table.frame.duplicated(keys).sum() if candidates else 0
+    if repeats < rows / 4:  # A few repeats are a clock change or a fault.
+        return []
+    labels: list[str] = []
+    for name in candidates:
+        if repeats and table.frame[name].nunique() <= rows / 2:
+            left = table.frame.duplicated([*keys, *labels, name]).sum()
+            if left < 0.9 * repeats:
+                labels, repeats = [*labels, name], left
+    return labels
