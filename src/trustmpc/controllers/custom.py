@@ -35,18 +35,23 @@ AnyController: TypeAlias = Controller | PlainController
 class Delegated(Law):
     """Asks a plain Python controller for each input."""
 
+    shared_by_copies = ("as_given",)
+
     x: Vector
     u: Vector
     forecast: Matrix
     rows: int
     applied: Kept[Vector]
     running: Kept[bool]
+    own_trust: Kept[Vector]
+    """`trust` again: no part inside keeps it."""
 
     def __init__(self, controller: PlainController) -> None:
         system = controller.system
         horizon = check_horizon(system, getattr(controller, "horizon", 24))
         super().__init__(system, horizon, learns=True)
         self.controller: Any = copy.deepcopy(controller)
+        self.as_given, self.own_trust = controller, self.trust
         self.keywords = set(inspect.signature(controller.step).parameters)
         self.x, self.u, self.applied = np.zeros(system.n), np.zeros(system.m), np.zeros(system.m)
         self.forecast, self.rows, self.running = np.zeros((horizon, system.k)), 0, False

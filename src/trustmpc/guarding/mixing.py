@@ -24,6 +24,9 @@ class Mixed(Law):
     proposed: Vector
     offset: Kept[Vector]
     """The advice's input minus the baseline's, both within the limits. Zero if it failed."""
+    own_trust: Kept[Vector]
+    own_trusted: Kept[Matrix]
+    """`trust` and `trusted` again: no part inside keeps them."""
 
     def __init__(self, system: LinearSystem, advice: Law, baseline: Law, share: float) -> None:
         super().__init__(system, max(advice.horizon, baseline.horizon), learns=True)
@@ -31,6 +34,7 @@ class Mixed(Law):
         self.regulator = Regulator(system, self.horizon)
         self.u_min, self.u_max, self.share = system.u_min, system.u_max, share
         self.proposed, self.offset = np.zeros(system.m), np.zeros(system.m)
+        self.own_trust, self.own_trusted = self.trust, self.trusted
         self.report(share)
 
     @kernel

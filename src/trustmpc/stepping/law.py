@@ -35,9 +35,9 @@ class Transition(Part):
     """x - reference at its start."""
     u: Kept[Vector]
     """The input that was really applied."""
-    w: Vector
+    w: Kept[Vector]
     """The push, E (actual - nominal), recovered from the states."""
-    steady_u: Vector
+    steady_u: Kept[Vector]
     """The value around which the input is weighed: zero unless the plant has `steady_input`."""
     measured: bool
     """Whether both states were measured. If not, w is a guess and nothing may be learned."""
