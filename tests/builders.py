@@ -25,6 +25,12 @@ BUILDERS = {
     "Guard with a baseline": lambda system: tm.Guard(
         tm.MPC(system, HORIZON), slack=0.05, baseline=tm.OffsetFree(system, HORIZON)
     ),
+    "FixedGain": lambda system: tm.FixedGain(system, 0.9 * system.K, 0.05, horizon=HORIZON),
+    "PI": lambda system: tm.PI(system, system.K, 0.02 * system.K, horizon=HORIZON),
+    "Guard of PI": lambda system: tm.Guard(BUILDERS["PI"](system)),
+    "Guard with PI as baseline": lambda system: tm.Guard(
+        tm.MPC(system, HORIZON), baseline=BUILDERS["PI"](system)
+    ),
     "Policy": lambda system: tm.Policy(system, partial(np.dot, -0.9 * system.K), horizon=HORIZON),
     "Guard of a policy": lambda system: tm.Guard(BUILDERS["Policy"](system)),
     "Mix": lambda system: tm.Mix(tm.SelfTuning(system, HORIZON), BUILDERS["Policy"](system)),

@@ -1,6 +1,7 @@
 """Controllers: thin, named assemblies of trust rules, planners and guards."""
 
 from trustmpc.controllers.adaptive import Adaptive
+from trustmpc.controllers.classic import PI, FixedGain
 from trustmpc.controllers.combiners import Mix, Projection, Switching
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.disentangled import Disentangled
@@ -15,10 +16,12 @@ __all__ = [
     "GAPS",
     "LQR",
     "MPC",
+    "PI",
     "Adaptive",
     "Confident",
     "Controller",
     "Disentangled",
+    "FixedGain",
     "Guard",
     "Mix",
     "OffsetFree",

@@ -1,6 +1,7 @@
 """What every controller offers: `step`, and all that goes with running for months."""
 
 import copy
+import os
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -103,6 +104,15 @@ class Controller:
     def copy(self) -> Self:
         """Return an independent controller in the same state."""
         return copy.deepcopy(self)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the controller, with all that it has learned, to a file that `load` reads.
+
+        The file is replaced in one move, so a crash or a full disk leaves the old one whole.
+        """
+        from trustmpc.saving import save  # It knows every controller, so it is imported late.
+
+        save(self, path)
 
     @property
     def horizon(self) -> int:

@@ -26,6 +26,7 @@ class SourceModel:
     def __init__(
         self, record: Matrix, unmixer: Unmixer, regressor: Any, lags: int, horizon: int
     ) -> None:
+        self.record = record
         self.unmixer: Any = unmixer
         if hasattr(unmixer, "fit"):
             self.unmixer = copy.deepcopy(unmixer)
