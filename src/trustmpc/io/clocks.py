@@ -36,7 +36,7 @@ class Clock:
         Within each of the `series`, the order of the rows tells the two passes of a repeated hour
         apart. Without `series` the second pass is taken, so that nothing is known too early.
         """
-        times = pd.DatetimeIndex(wall.view("M8[us]")) - pd.Timedelta(microseconds=self.late)
+        times = pd.DatetimeIndex(wall.view("M8[us]")) - pd.Timedelta(microseconds=int(self.late))
         passes = [
             to_ticks(times.tz_localize(self.zone, np.full(len(wall), summer), nonexistent="NaT"))
             for summer in (True, False)

@@ -67,7 +67,8 @@ def snap(records: Records, columns: list[str]) -> tuple[Ticks, int]:
     step = usual_stride(distinct, SECOND)
     # Rows with an empty actual still show the step, unless actuals are regularly that sparse.
     listed = usual_stride(np.unique(ticks[ticks != NO_TIME]), step)
-    if step % listed == 0 and (np.diff(distinct) % step).any():
+    sparse = records.keys.time and len(distinct) > 3 and not (np.diff(distinct) % step).any()
+    if step % listed == 0 and not sparse:
         step = listed
     phases, counts = np.unique(distinct % step, return_counts=True)
     on_the_hour = np.abs((distinct + step // 2) % step - step // 2).max() <= JITTER * step
