@@ -27,7 +27,9 @@ except ModuleNotFoundError as error:
 class Relayed(BlackBox):
     """Proposes the action that the agent has just chosen."""
 
-    action = None
+    def __init__(self, system: LinearSystem, horizon: int) -> None:
+        super().__init__(system, horizon)
+        self.action: Any = None
 
     def act(self, now: Moment) -> Any:
         return self.action

@@ -114,7 +114,7 @@ def as_next_state(result: Any, n: int, *, finite: bool = False) -> Vector:
     if type(result) is np.ndarray and result.shape == (n,) and result.dtype == float and not finite:
         return result.copy()
     if result is None or (n > 1 and np.isscalar(result)):
-        raise PlantError(f"dynamics returned {result}; it must return the next state, shape ({n},)")
+        raise PlantError(f"dynamics returned {result!r}; it must return the next state, ({n},)")
     name, lax = "dynamics(x, u)", not finite
     return as_array(name, result, (n,), error=PlantError, allow_nan=lax, allow_inf=lax)
 
