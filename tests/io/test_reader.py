@@ -42,6 +42,9 @@ FORMS = {
     "american": lambda f: csv(f, date_format="%m/%d/%y %I:%M %p", float_format="{:,}".format),
     "title and footer": lambda f: f"Load report\nRows:,60\n\n{csv(f)},,\nTotal,1,2\nSource: us\n",
     "unix": lambda f: csv(f.assign(time=f.time.dt.as_unit("ms").astype("int64"))),
+    "serial": lambda f: csv(
+        f.assign(time=45304 + f.index / 24).rename(columns={"time": "interval_start_utc"})
+    ),
     "date and time": lambda f: csv(f.assign(date=f.time.dt.date, time=f.time.dt.time)),
     "date and hour": lambda f: csv(f.assign(time=f.time.dt.date, hour=f.time.dt.hour)),
     "camel case": lambda f: csv(f.set_axis(["startTime", "Load (MW)", "predictedLoad"], axis=1)),
@@ -173,6 +176,11 @@ def test_cross_validation_is_used_only_after_its_cutoff():
     series = tm.read_series(frame, horizon=2)
     assert series.channels == ("a", "b")
     assert_array_equal(series.forecast[:, :, 1], [[1, 2], [11, 12], [21, 22], [22, np.nan]])
+
+
+def test_an_empty_frame_is_refused():
+    with pytest.raises(DataError, match="is empty"):
+        tm.read_series(table()[:0])
 
 
 def test_nights_are_not_outages_but_a_lost_day_is():

@@ -13,7 +13,7 @@ from trustmpc.io.grid import JITTER, Grid, usual_stride
 from trustmpc.io.limits import check_size
 from trustmpc.io.options import Length, as_ticks
 from trustmpc.io.records import Records, Track
-from trustmpc.io.stamps import NO_TIME
+from trustmpc.io.stamps import NO_TIME, distinct
 from trustmpc.io.wording import counted, duration, option
 
 
@@ -78,11 +78,11 @@ def line_up(
 
 def _stride(source: Records, tracks: list[Track], grid: Grid) -> int:
     """The forecast's own step. Values that are only missing here and there do not widen it."""
-    given = max((np.unique(track.ticks) for track in tracks), key=len)
+    given = max((distinct(track.ticks) for track in tracks), key=len)
     stride = usual_stride(given, grid.step)
     if len(given) < 3 or (np.diff(given) % stride).any():
         listed = source.time.ticks
-        return usual_stride(np.unique(listed[listed != NO_TIME]), grid.step)
+        return usual_stride(distinct(listed), grid.step)
     return stride
 
 

@@ -17,7 +17,7 @@ from trustmpc.io.options import Length
 from trustmpc.io.outages import outage_notes
 from trustmpc.io.records import Records
 from trustmpc.io.series import Columns, Counts, Series
-from trustmpc.io.stamps import DAY, NO_TIME
+from trustmpc.io.stamps import DAY, distinct
 from trustmpc.io.wording import listing, option
 
 _MOST_OUTAGE_NOTES = 8
@@ -46,7 +46,7 @@ def assemble(
     if advice is main:
         # Stamps that were only jittered move with their actuals; a finer forecast keeps its own.
         near = np.abs(main.time.ticks - ticks) <= JITTER * step
-        finer = len(np.unique(main.time.ticks[near])) > len(np.unique(ticks[near]))
+        finer = len(distinct(main.time.ticks[near])) > len(distinct(ticks[near]))
         targets = main.time.ticks if finer else np.where(near, ticks, main.time.ticks)
         advice = replace(main, time=replace(main.time, ticks=targets, ends_interval=ending))
     label_of = _match_labels(main, advice)
@@ -62,7 +62,7 @@ def assemble(
     )
 
     unadvised = np.isnan(forecast).all(axis=1) if forecast.ndim == 3 else np.isnan(forecast)
-    listed = np.unique(ticks[ticks != NO_TIME])
+    listed = distinct(ticks)
     counts = Counts(
         trimmed=int(((listed < grid.start) | (listed > grid.ticks[-1])).sum()),
         interpolated=int((~measured).sum()),
@@ -106,9 +106,9 @@ def _channel_names(slots: list[tuple[str, str]]) -> tuple[str, ...]:
     columns = list(dict.fromkeys(column for _, column in slots))
     if len(columns) == 1:
         return tuple(label or column for label, column in slots)
-    short = {column: "_".join(names.stem(column)) for column in columns}
-    distinct = all(short.values()) and len(set(short.values())) == len(columns)
-    return tuple(f"{label} {short[c] if distinct else c}".strip() for label, c in slots)
+    short = {column: names.shortened(column) for column in columns}
+    tell_apart = all(short.values()) and len(set(short.values())) == len(columns)
+    return tuple(f"{label} {short[c] if tell_apart else c}".strip() for label, c in slots)
 
 
 def _match_labels(main: Records, advice: Records) -> dict[str, str]:

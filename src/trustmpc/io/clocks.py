@@ -58,7 +58,7 @@ def find_clock(
 ) -> Clock | None:
     """Return the clock of `zone`, or else one whose changes explain a skipped or repeated hour."""
     times = pd.DatetimeIndex(wall.view("M8[us]"))
-    near = (times.dayofweek == 6) & (times.hour < 6) & times.month.isin(_CHANGE_MONTHS)
+    near = (times.day_of_week == 6) & (times.hour < 6) & times.month.isin(_CHANGE_MONTHS)
     wall, series, filled = wall[near], series[near], filled[near]
 
     def flaws(clock: Clock | None) -> float:

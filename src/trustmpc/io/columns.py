@@ -11,6 +11,8 @@ from trustmpc.io.wording import listing, option
 
 _TIME_NAME = names.TIME | names.SECONDS | names.UTC | names.START | names.END | names.TARGET
 _TIME_NAME |= {"local", "interval", "stamp"}
+_STAMP_NAME = frozenset({"timestamp", "datetime", "date"})
+_MOMENT = names.TIME - {"step"} | names.UTC | {"start", "ending"}
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,8 @@ def find_keys(
 def _counts_time(name: str) -> bool:
     parts = set(words(name))
     vocabulary = names.TIME | names.HOUR | {*names.CALENDAR}
-    return bool(parts & vocabulary) and parts <= _TIME_NAME | vocabulary | {"of"}
+    only_time = parts <= _TIME_NAME | vocabulary | {"of", "period"}
+    return bool(parts & _STAMP_NAME or (only_time and parts & (vocabulary | _MOMENT)))
 
 
 def _with_time_of_day(table: Table, date: str, others: list[str]) -> list[str]:
@@ -127,7 +130,7 @@ def _find_time(table: Table, issue: list[str], keyword: str) -> list[str]:
     found = found or [name for name in free if table.kinds[name] == "date"]
     if not found and all((part,) in calendar for part in names.CALENDAR[:3]):
         return parts
-    found = found or [name for name in numeric if says(name, names.TIME - {"step"})]
+    found = found or [name for name in numeric if says(name, _MOMENT)]
     found = found or [
         name for name in numeric if table.frame[name].is_unique or "step" in words(name)
     ]
@@ -146,6 +149,8 @@ def _find_labels(table: Table, keys: list[str]) -> list[str]:
     if ids := [name for name in table.kinds if words(name) == ("unique", "id")]:
         return ids[:1]
     named = [n for n in table.of_kind("number", "text") if {*words(n)[-1:]} <= names.IDENTITY]
+    if "cutoff" in keys:  # statsforecast puts the id first, whatever it is called.
+        named.insert(0, next(iter(table.kinds)))
     candidates = [name for name in dict.fromkeys(named + table.of_kind("text")) if name not in keys]
     rows = len(table.frame)
     repeats = table.frame.duplicated(keys).sum() if candidates else 0

@@ -65,6 +65,8 @@ def _from_frame(name: str, frame: pd.DataFrame, first_row: int) -> Table:
         frame = frame.reset_index(
             names=labels, allow_duplicates=True, drop=set(labels) <= set(frame.columns)
         )
+    if frame.empty:
+        raise DataError(f"{name} is empty; it needs a row for each time")
     check_size(name, frame.shape[1], "columns")
     check_size(name, len(frame), "rows")
     names = [" ".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in frame.columns]
@@ -105,7 +107,11 @@ def _read_workbook(path: Path, sheet: str | None) -> Table:
     try:
         with CalamineWorkbook.from_path(path) as book:
             titles = book.sheet_names
-            sheets = {t: book.get_sheet_by_name(t) for t in titles if sheet in (None, t)}
+            sheets = {
+                t: book.get_sheet_by_name(t, load_merged_cells=False)
+                for t in titles
+                if sheet in (None, t)
+            }
     except CalamineError as error:
         raise _damaged(path, error) from None
     headers = {

@@ -10,7 +10,7 @@ from trustmpc.errors import DataError
 from trustmpc.io.limits import LIMITS, check_size
 from trustmpc.io.options import Length, as_ticks, require
 from trustmpc.io.records import Records, Track
-from trustmpc.io.stamps import DAY, HOUR, MINUTE, NO_TIME, SECOND, Ticks
+from trustmpc.io.stamps import DAY, HOUR, MINUTE, NO_TIME, SECOND, Ticks, distinct
 from trustmpc.io.wording import counted, duration, option
 
 JITTER = 0.2  # A stamp this close to a step, as a share of the step, belongs to it.
@@ -57,23 +57,23 @@ def snap(records: Records, columns: list[str]) -> tuple[Ticks, int]:
     measured = np.zeros(len(ticks), dtype=bool)
     for column in columns:
         measured |= ~np.isnan(records.values[column])
-    distinct = np.unique(ticks[measured])
-    if len(distinct) < 2:
+    given = distinct(ticks[measured])
+    if len(given) < 2:
         raise DataError(
-            f"{table.name} has actuals at {counted(len(distinct), 'time')} in {columns[0]!r} and "
+            f"{table.name} has actuals at {counted(len(given), 'time')} in {columns[0]!r} and "
             f"needs two or more; check {option('actual')}, {option('time')} and "
             f"{option('valid_range')}"
         )
-    step = usual_stride(distinct, SECOND)
+    step = usual_stride(given, SECOND)
     # Rows with an empty actual still show the step, unless actuals are regularly that sparse.
-    listed = usual_stride(np.unique(ticks[ticks != NO_TIME]), step)
-    sparse = records.keys.time and len(distinct) > 3 and not (np.diff(distinct) % step).any()
+    listed = usual_stride(distinct(ticks), step)
+    sparse = records.keys.time and len(given) > 3 and not (np.diff(given) % step).any()
     if step % listed == 0 and not sparse:
         step = listed
-    phases, counts = np.unique(distinct % step, return_counts=True)
-    on_the_hour = np.abs((distinct + step // 2) % step - step // 2).max() <= JITTER * step
-    phase = 0 if on_the_hour and 2 * counts.max() <= len(distinct) else phases[np.argmax(counts)]
-    known = np.where(ticks == NO_TIME, distinct[0], ticks)
+    phases, counts = np.unique(given % step, return_counts=True)
+    on_the_hour = np.abs((given + step // 2) % step - step // 2).max() <= JITTER * step
+    phase = 0 if on_the_hour and 2 * counts.max() <= len(given) else phases[np.argmax(counts)]
+    known = np.where(ticks == NO_TIME, given[0], ticks)
     nearest = (known - phase + step // 2) // step * step + phase
     off = np.where(measured, np.abs(known - nearest), 0)
     if off.max() > JITTER * step:

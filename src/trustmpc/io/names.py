@@ -67,6 +67,11 @@ def stem(name: str) -> tuple[str, ...]:
     return tuple(word for word in words(name) if word not in _QUALIFIERS)
 
 
+def shortened(name: str) -> str:
+    """A channel's name: "zone2" for "Zone2 actual (MW)"."""
+    return re.sub(r"(?<=\D)_(?=\d)", "", "_".join(stem(name)))
+
+
 def is_actual(name: str) -> bool:
     """Whether the name marks an actual. A "y" after other words is an axis."""
     return says(name, ACTUAL - {"y"}) or words(name)[:1] == ("y",)

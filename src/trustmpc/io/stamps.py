@@ -1,6 +1,7 @@
 """Cells to time stamps. Stamps are counted in ticks: int64 microseconds since 1970."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -58,6 +59,12 @@ class Stamps:
 def to_ticks(times: pd.Series | pd.Index) -> Ticks:
     """Ticks of pandas times: in UTC if they have a zone."""
     return pd.DatetimeIndex(times).as_unit("us").to_numpy("M8[us]").view(np.int64).copy()
+
+
+def distinct(ticks: Ticks) -> Ticks:
+    """The stamps in order, each once. `np.unique` hashes, which is far slower on ordered data."""
+    ordered = np.sort(ticks[ticks != NO_TIME])
+    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) > 0]
 
 
 def read_stamps(table: Table, columns: list[str], spelling: Spelling) -> Stamps:
@@ -121,6 +128,12 @@ def _whole(ticks: NDArray[np.float64]) -> Ticks:
 
 def _from_text(text: pd.Series, table: Table, column: str, spelling: Spelling) -> Stamps:
     """Dates, times of day and zones repeat, so each distinct one is parsed only once."""
+    # Arrow reads a column of strict ISO 8601 at once, and refuses it if any cell is otherwise.
+    for clock, zone in (("wall", None), ("utc", "UTC")):
+        with suppress(pa.ArrowInvalid):
+            pa.array(text.iloc[:1]).cast(pa.timestamp("us", zone))  # Fail early: refusals are slow.
+            times = pa.array(text.where(text != "")).cast(pa.timestamp("us", zone))
+            return Stamps(to_ticks(times.to_pandas()), clock)
     text = text.fillna("").str.strip().str.replace(r"\s+", " ", regex=True)
     parts = pc.extract_regex(pa.array(text), _STAMP)
     (date_of, dates), (clock_of, clocks), (zone_of, zones) = (
