@@ -32,6 +32,8 @@ from .io.plant_file import plant_template as plant_template
 from .io.plant_file import read_plant as read_plant
 from .saving import load as load
 from .stepping import Status as Status
+from .sweeps import Site as Site
+from .sweeps import sweep as sweep
 from .system import LinearSystem as LinearSystem
 from .system import plants as plants
 from .system.linearise import discretise as discretise
