@@ -96,6 +96,12 @@ def test_a_schedule_and_a_set_point_outside_the_limits():
         assert states[:, 0].min() < 19
 
 
+def test_a_bound_of_zero_rests_on_the_limit():
+    system = random_plant(3, reference=5, x_max=1)
+    run = tm.backtest(tm.TubeMPC(system, 0.0), np.tile(system.nominal, (50, 1)), x0=np.zeros(3))
+    assert abs(room_left(system, run.states)) < 1e-9
+
+
 def test_a_moving_reference_cannot_pull_the_plant_out():
     reference = 50 * np.sin(np.arange(100) / 5)
     actual = 5 - 0.3 * np.sign(reference)
@@ -162,6 +168,7 @@ ROBUST = {
     "no trust": lambda **bound: tm.Confident(STORE, 0.0, 12, **bound),
     "SelfTuning": lambda **bound: tm.SelfTuning(STORE, 12, **bound),
     "OffsetFree": lambda **bound: tm.OffsetFree(STORE, 12, **bound),
+    "Adaptive": lambda **bound: tm.Adaptive(STORE, 12, **bound),
     "Guard": lambda **bound: tm.Guard(tm.MPC(STORE, 12, **bound), slack=0.01),
     "two guards": lambda **bound: tm.Guard(tm.Guard(tm.Confident(STORE, 0.2, 12, **bound))),
 }

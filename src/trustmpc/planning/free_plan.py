@@ -39,10 +39,11 @@ class FreePlan(Part):
     backward: Matrix
     """Takes (what lies ahead of step j+1, trusted[j]) to (what lies ahead of step j, -v[j])."""
     forward: Matrix
-    """Takes (x[j], feedforward[j], pushes[j]) to (u[j], x[j+1]), but for the drift."""
+    """Takes (x[j], feedforward[j], pushes[j]) to (x[j+1], u[j]), but for the drift."""
     held_channels: Matrix
     drift: Vector
     columns: Integers
+    """Where a stage lies in (x[j+1], u[j])."""
     feedforward: Matrix
     stages: Matrix
     given: Vector
@@ -57,15 +58,14 @@ class FreePlan(Part):
         ahead = np.hstack([regulator.decay, regulator.entry @ system.E])
         self.backward = read_only(np.vstack([ahead, -regulator.readout @ ahead]))
         self.forward = read_only(
-            np.block([[-system.K, np.eye(m), np.zeros((m, k))], [system.F, system.B, system.E]])
+            np.block([[system.F, system.B, system.E], [-system.K, np.eye(m), np.zeros((m, k))]])
         )
         self.held_channels = read_only(regulator.held_entry @ system.E * system.steady_input)
-        self.drift = read_only(np.pad(system.drift, (m, 0)))
-        self.columns = stage_columns(system)
+        self.drift = read_only(np.pad(system.drift, (0, m)))
+        self.columns = (stage_columns(system) - m) % (n + m)
         self.feedforward = np.tile(resting, (stages, 1))
         self.stages = np.zeros((stages, len(self.columns)))
-        self.given, self.found = np.zeros(n + m + k), np.zeros(n + 2 * m)
-        self.offset = np.zeros(n + 2 * m)
+        self.given, self.found, self.offset = (np.zeros(n + m + max(m, k)) for _ in range(3))
 
     @kernel
     def look_ahead(self, now: Moment, trusted: Matrix) -> None:
@@ -75,8 +75,7 @@ class FreePlan(Part):
         size, steady = len(self.held_channels), regulator.set_point_u
         _affine(self.held_channels, trusted[-1], offset, found)
         for lead in range(len(trusted) - 1, -1, -1):
-            for i in range(size):
-                given[i] = found[i]
+            given, found = found, given
             copy(trusted[lead], given[size:])
             _affine(backward, given, offset, found)
             for i in range(len(steady)):
@@ -116,6 +115,6 @@ class FreePlan(Part):
             else:
                 fill(given[n + m :], 0.0)
             _affine(forward, given, drift, found)
-            copy(found[m : m + n], given)
             for i in range(len(columns)):
                 stages[lead, i] = found[columns[i]]
+            given, found = found, given

@@ -12,7 +12,7 @@ from trustmpc.errors import TrustMPCError
 from trustmpc.system import LinearSystem
 from trustmpc.system.units import in_natural_units
 
-# The programme is dense: at this size it takes about a gigabyte.
+# The programme is dense: at this size it takes nearly 2 GB, and a step can take seconds.
 MAX_ROWS = 6000
 
 

@@ -22,7 +22,9 @@ from trustmpc.system.units import in_natural_units
 
 # The resting point keeps the first of these shares of its margin to spare that it can.
 SPARE = (0.25, 0.02, 1e-4)
-# A missing limit is put this many times as far off as its partner, which makes the tail finite.
+# For that, a margin counts as at least this share of the extent: on a limit, no tail would end.
+LEAST_MARGIN = 1e-3
+# A missing limit is put this many extents away, which also makes the tail finite.
 FAR = 1e6
 
 
@@ -39,8 +41,9 @@ def safe_tail(tightening: Tightening) -> Tail:
     size = np.minimum(rest - low, high - rest)
     limited = np.isfinite(size)
     size = np.where(limited & (size > 0), size, natural_sizes(system))
-    low = np.where(limited & np.isinf(low), rest - FAR * size, low)
-    high = np.where(limited & np.isinf(high), rest + FAR * size, high)
+    far = FAR * np.maximum(size, _extent(system, low, high))
+    low = np.where(limited & np.isinf(low), rest - far, low)
+    high = np.where(limited & np.isinf(high), rest + far, high)
 
     unit = np.diag(1 / in_natural_units(system.A, system.B, system.Q, system.R).state)
     stages, most = 1, MAX_ROWS // len(low) - horizon
@@ -69,8 +72,8 @@ def _resting_point(
     steady, natural = np.vstack([u, x])[stage_columns(system)], natural_sizes(system)
     gain, rest = steady[:, :-1] * natural[: system.m], steady[:, -1]
     for spare in SPARE:
-        above = (high - (1 + spare) * margin - rest) / natural
-        below = (low + (1 + spare) * margin - rest) / natural
+        inset = margin + spare * np.maximum(margin, LEAST_MARGIN * _extent(system, low, high))
+        above, below = (high - inset - rest) / natural, (low + inset - rest) / natural
         excess = np.maximum(below, -above)
         scale = excess.max()
         if scale <= 0:
@@ -91,6 +94,12 @@ def _resting_point(
         f"every step ({stage_names(system)[worst]} needs {margin[worst]:.4g} and rests at "
         f"{rest[worst]:.4g}); lower the bound or widen the limits"
     )
+
+
+def _extent(system: LinearSystem, low: Vector, high: Vector) -> Vector:
+    """Return the distance between two limits, or the size of a lone one, or a natural size."""
+    lone = np.nan_to_num(np.minimum(np.abs(low), np.abs(high)), posinf=0.0)
+    return np.where(high - low < np.inf, high - low, np.where(lone, lone, natural_sizes(system)))
 
 
 def _last_is_implied(rows: Cube, room: Cube) -> bool:
