@@ -26,8 +26,8 @@ class Channels(Part):
 
     unmix: Matrix
     """Gives the actuals from the push."""
-    path: Matrix
-    known: Matrix
+    path: Kept[Matrix]
+    known: Kept[Matrix]
     corrected: Matrix
     trust: Vector
 
