@@ -19,7 +19,8 @@ def _form(decimal: str) -> str:
 
 def _convert(text: pd.Series, fits: pd.Series, decimal: str) -> Vector:
     plain = text.where(fits).str.replace(_THOUSANDS[decimal], "", regex=True)
-    return plain.str.replace(",", ".").astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+    numbers = plain.str.replace(",", ".").astype("float64[pyarrow]")
+    return np.asarray(numbers.to_numpy(float, na_value=np.nan), dtype=np.float64)
 
 
 def read_numbers(table: Table, columns: list[str], spelling: Spelling) -> tuple[Matrix, np.ndarray]:
@@ -70,10 +71,10 @@ def _doubtful(text: pd.Series, fits: dict[str, pd.Series], separator: str | None
     numbers = text[fits["."]]
     comma, point = numbers.str.contains(",", regex=False), numbers.str.contains(".", regex=False)
     if comma.any():
-        return int(comma.idxmax())
+        return int(numbers.index[comma][0])
     # Points mark thousands in countries that separate by semicolons, or where 987 meets 1.234.
     if point.any() and (separator == ";" or (separator != "," and not point.all())):
-        return int(point.idxmax())
+        return int(numbers.index[point][0])
     return None
 
 

@@ -85,7 +85,7 @@ def read_records(table: Table, keys: Keys, columns: list[str], spelling: Spellin
         mend = f"correct it, or list it in {option('missing')}"
         raise table.fault(row, columns[j], f"is not a number as the others are written; {mend}")
     marked = blank_marked(values, spelling)
-    filled = ~np.isnan(values).all(axis=1)
+    filled = np.isfinite(values).sum(axis=1) > 0
     issue = read_stamps(table, keys.issue, spelling) if keys.issue else None
     members = _members(table, keys.channel, time.ticks != NO_TIME)
     by_name = dict(zip(columns, values.T, strict=True))

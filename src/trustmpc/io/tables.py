@@ -121,7 +121,7 @@ def find_header(head: Sequence[Sequence[object]]) -> tuple[int, list[str]] | Non
     if place and len(set(filled[place])) < len(filled[place]):
         # Repeated names are told apart by the group names above, each spanning to the next.
         above = [*rows[place - 1], *[""] * len(names)]
-        groups = accumulate(above, lambda left, cell: cell or left)
+        groups: Iterable[str] = accumulate(above, lambda left, cell: cell or left)
         names = [f"{group} {name}" for group, name in zip(groups, names, strict=False)]
     return place, [name.lstrip("# ") for name in names]
 
