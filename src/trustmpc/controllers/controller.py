@@ -110,7 +110,7 @@ class Controller:
 
         The file is replaced in one move, so a crash or a full disk leaves the old one whole.
         """
-        from trustmpc.saving import save  # It knows every controller, so it is imported late.
+        from trustmpc.controllers.saving import save  # It imports this module.
 
         save(self, path)
 

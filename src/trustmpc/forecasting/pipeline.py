@@ -18,7 +18,7 @@ from trustmpc.controllers.guard import law_of
 from trustmpc.controllers.settings import whole_number
 from trustmpc.errors import TrustMPCError
 from trustmpc.forecasting.sources import SourceModel, match
-from trustmpc.forecasting.unmixing import LinearICA, Unmixer
+from trustmpc.forecasting.unmixing import GaussTD, LinearICA, Unmixer
 from trustmpc.stepping import Law, Moment, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array, read_only
@@ -128,14 +128,37 @@ class Forecasting(Law):
         window = len(self.record)
         steps = np.arange(max(0, self.seen - window), self.seen)
         rows, known = steps % window, steps < self.fitted
-        model = SourceModel(
-            self.record[rows], self.unmixer, self.regressor, self.lags, self.horizon
-        )
+        model = self.model_of(self.record[rows])
         series = np.nan_to_num(model.series)
         self.slots = match(series[known], self.sources[rows[known]])
         self.sources[:] = self.advice[:] = 0.0
         self.sources[np.ix_(rows, self.slots)], self.fitted = series, self.seen
         return model
+
+    def model_of(self, record: Matrix) -> SourceModel:
+        return SourceModel(record, self.unmixer, self.regressor, self.lags, self.horizon)
+
+    def remembered(self) -> list[Any] | None:
+        """Return what `recall` needs to fit the model again, having checked that this works."""
+        if self.model is None:
+            return None
+        record = self.model.record
+        if self.regressor is not None or type(self.unmixer) not in (LinearICA, GaussTD):
+            fits = self.model, self.model_of(record)
+            if not np.array_equal(*(fit.mix(fit.forecast(record)) for fit in fits)):
+                raise TrustMPCError(
+                    "this pipeline cannot be saved: `load` fits its unmixer and regressor again, "
+                    "and they do not give the same fit twice; give them a fixed random_state"
+                )
+        return [record, self.slots, self.due]
+
+    def recall(self, memory: list[Any] | None) -> None:
+        if memory is not None:
+            record, self.slots, self.due = memory
+            self.model = self.model_of(as_array("record", record, ("rows", len(self.nominal))))
+            usable = np.intersect1d(self.slots, range(len(self.nominal)))
+            if not len(usable) == len(self.slots) == self.model.series.shape[1]:
+                raise TrustMPCError("the unmixer finds other sources than were saved")
 
     @kernel
     def observe(self, last: Transition) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 
 from trustmpc.compiled import Part
 from trustmpc.controllers.controller import Controller
+from trustmpc.controllers.saving.values import decode, encode
 from trustmpc.planning.correction import Correction
-from trustmpc.saving.values import decode, encode
 
 # Every integer that lasts is a count or a set of flags. This leaves room to go on counting.
 MAX_COUNT = 2**62

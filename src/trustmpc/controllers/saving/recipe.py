@@ -1,28 +1,17 @@
 """How to build a controller afresh: its class, its plant and its settings."""
 
-import inspect
 from itertools import count
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from trustmpc import controllers
 from trustmpc.controllers.controller import Controller
-from trustmpc.controllers.custom import Custom
+from trustmpc.controllers.planned import PlannedController
+from trustmpc.controllers.saving.values import encode
 from trustmpc.errors import TrustMPCError
-from trustmpc.forecasting import GaussTD, LinearICA, Pipeline
-from trustmpc.saving.values import decode, encode
 from trustmpc.system import LinearSystem
 
-_PUBLIC = [getattr(controllers, name) for name in controllers.__all__]
-_BASES = (Controller, controllers.PlannedController)
-CONTROLLERS: dict[str, type[Controller]] = {
-    cls.__name__: cls
-    for cls in (*_PUBLIC, Custom, Pipeline)
-    if isinstance(cls, type) and issubclass(cls, Controller) and cls not in _BASES
-}
-UNMIXERS = {cls.__name__: cls for cls in (GaussTD, LinearICA)}
 # The settings that hold a user's own object, and the keywords by which `load` takes them again.
 KEYWORDS = {
     "fn": "policy",
@@ -34,6 +23,11 @@ KEYWORDS = {
 }
 
 
+def is_built_in(cls: type) -> bool:
+    """Tell whether a class is trustmpc's own, and is rebuilt by its settings alone."""
+    return cls.__module__.startswith("trustmpc.") and cls not in (Controller, PlannedController)
+
+
 class Writer:
     """Describes controllers, and gathers the plants and the users' objects that they refer to."""
 
@@ -43,7 +37,7 @@ class Writer:
         self.given: dict[str, Any] = {}
 
     def recipe(self, controller: Controller) -> dict[str, Any]:
-        """Return all that `Reader` needs, as JSON."""
+        """Return all that is needed to build it again, as JSON."""
         described = self.describe(controller, in_baseline=False)
         return {
             "controller": described,
@@ -59,7 +53,7 @@ class Writer:
 
     def describe(self, controller: Controller, in_baseline: bool) -> dict[str, Any]:
         name = type(controller).__name__
-        if CONTROLLERS.get(name) is not type(controller):
+        if not is_built_in(type(controller)):
             raise TrustMPCError(
                 f"this {name} cannot be saved, as `load` builds only trustmpc's own controllers; "
                 "use one of those, or a class that does not derive from Controller, inside a Guard"
@@ -75,7 +69,7 @@ class Writer:
     def setting(self, key: str, value: Any, in_baseline: bool) -> Any:
         if isinstance(value, Controller):
             return self.describe(value, in_baseline)
-        if type(value) in UNMIXERS.values():
+        if key == "unmixer" and is_built_in(type(value)):
             return {"unmixer": type(value).__name__, "sources": value.sources}
         if key in KEYWORDS and value is not None:
             return {"given": self.keyword_for(value, KEYWORDS[key], in_baseline)}
@@ -88,39 +82,3 @@ class Writer:
             stem = "baseline" if stem == "controller" else f"baseline_{stem}"
         keywords = (stem if n == 1 else f"{stem}_{n}" for n in count(1))
         return next(word for word in keywords if self.given.setdefault(word, value) is value)
-
-
-class Reader:
-    """Builds the controllers of a recipe, through the constructors that check users' arguments."""
-
-    def __init__(
-        self, recipe: dict[str, Any], arrays: list[np.ndarray], given: dict[str, Any]
-    ) -> None:
-        self.arrays, self.given = arrays, given
-        self.systems = [
-            LinearSystem(**{name: decode(form, arrays) for name, form in arguments.items()})
-            for arguments in recipe["systems"]
-        ]
-
-    def build(self, described: dict[str, Any]) -> Controller:
-        if described["class"] not in CONTROLLERS:
-            raise TrustMPCError(f"there is no controller called {described['class']!r}")
-        cls, system = CONTROLLERS[described["class"]], self.systems[described["system"]]
-        settings = {key: self.setting(form) for key, form in described["with"].items()}
-        if "system" in inspect.signature(cls).parameters:
-            settings["system"] = system
-        controller = cls(**settings)
-        for name in system.arguments():
-            if not np.array_equal(getattr(system, name), getattr(controller.system, name)):
-                raise TrustMPCError(f"your controller's plant has another {name} than was saved")
-        return controller
-
-    def setting(self, form: Any) -> Any:
-        match form:
-            case {"class": _}:
-                return self.build(form)
-            case {"unmixer": name, "sources": sources}:
-                return UNMIXERS[name](sources)
-            case {"given": keyword}:
-                return self.given[keyword]
-        return decode(form, self.arrays)

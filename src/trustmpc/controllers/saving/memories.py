@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -10,14 +10,19 @@ from trustmpc.compiled import Part
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.custom import Delegated
 from trustmpc.controllers.policy import Consulted
+from trustmpc.controllers.saving.state import parts_of
+from trustmpc.controllers.saving.values import NotDataError, decode, encode
 from trustmpc.errors import TrustMPCError
-from trustmpc.forecasting.pipeline import Forecasting
-from trustmpc.forecasting.sources import SourceModel
-from trustmpc.saving.recipe import UNMIXERS
-from trustmpc.saving.state import parts_of
-from trustmpc.saving.values import NotDataError, decode, encode
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import as_array
+
+
+@runtime_checkable
+class Remembering(Protocol):
+    """A part that can turn its Python objects into plain data, and back."""
+
+    def remembered(self) -> Any: ...
+
+    def recall(self, memory: Any) -> None: ...
 
 
 def write_memories(controller: Controller, arrays: list[np.ndarray]) -> dict[str, Any]:
@@ -29,8 +34,8 @@ def write_memories(controller: Controller, arrays: list[np.ndarray]) -> dict[str
                 memories[prefix] = encode(part.memory, arrays)
             elif isinstance(part, Delegated):
                 memories[prefix] = encode(_attributes(part), arrays)
-            elif isinstance(part, Forecasting):
-                memories[prefix] = encode(_last_fit(part), arrays)
+            elif isinstance(part, Remembering):
+                memories[prefix] = encode(part.remembered(), arrays)
         except NotDataError as kind:
             raise TrustMPCError(
                 f"the policy's recurrent state holds a {kind}, which cannot be saved; have "
@@ -44,7 +49,7 @@ def read_memories(
 ) -> None:
     """Give each part its memory. Its `Kept` fields must be in place."""
     for prefix, part in parts_of(controller):
-        if isinstance(part, Consulted | Delegated | Forecasting):
+        if isinstance(part, Consulted | Delegated | Remembering):
             _recall(part, decode(memories[prefix], arrays))
 
 
@@ -54,12 +59,8 @@ def _recall(part: Part, memory: Any) -> None:
     elif isinstance(part, Delegated):
         for name, value in memory.items():
             object.__setattr__(part.controller, name, value)
-    elif isinstance(part, Forecasting) and memory is not None:
-        record, part.slots, part.due = memory
-        part.model = _fit(part, as_array("record", record, ("rows", len(part.nominal))))
-        slots, wanted = set(part.slots.tolist()), part.model.series.shape[1]
-        if len(slots) != wanted or not slots <= set(range(len(part.nominal))):
-            raise TrustMPCError("the unmixer finds other sources than were saved")
+    elif isinstance(part, Remembering):
+        part.recall(memory)
 
 
 def _attributes(law: Delegated) -> dict[str, Any]:
@@ -93,22 +94,3 @@ def _unchanged(value: Any, first: Any) -> bool:
         return pickle.dumps(copy.deepcopy(value)) == pickle.dumps(copy.deepcopy(first))
     except (pickle.PicklingError, AttributeError, TypeError):
         return False
-
-
-def _last_fit(law: Forecasting) -> list[Any] | None:
-    """Return what is needed to fit a pipeline's model again, having checked that this works."""
-    model = law.model
-    if model is None:
-        return None
-    if law.regressor is not None or type(law.unmixer) not in UNMIXERS.values():
-        fits = model, _fit(law, model.record)
-        if not np.array_equal(*(fit.mix(fit.forecast(model.record)) for fit in fits)):
-            raise TrustMPCError(
-                "this pipeline cannot be saved: `load` fits its unmixer and regressor again, and "
-                "they do not give the same fit twice; give them a fixed random_state"
-            )
-    return [model.record, law.slots, law.due]
-
-
-def _fit(law: Forecasting, record: np.ndarray) -> SourceModel:
-    return SourceModel(record, law.unmixer, law.regressor, law.lags, law.horizon)

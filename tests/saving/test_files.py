@@ -1,0 +1,161 @@
+"""A crash never costs the old file, and a bad file never becomes a controller."""
+
+import os
+import signal
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+
+import trustmpc as tm
+from tests.saving.cases import PLANTS, SAVEABLE, rough_run
+from trustmpc.controllers.saving.archive import pack, unpack
+from trustmpc.errors import DataError
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and permissions")
+SMALL = tm.LinearSystem(A=1, B=1, Q=1, R=1)
+
+
+@pytest.fixture
+def path(tmp_path):
+    tm.LQR(SMALL).save(tmp_path / "saved")
+    return tmp_path / "saved"
+
+
+def test_truncation_and_a_flipped_bit_anywhere_are_noticed(path):
+    whole = path.read_bytes()
+    flipped = (whole[:i] + bytes([b ^ 1 << i % 8]) + whole[i + 1 :] for i, b in enumerate(whole))
+    cut = (whole[:i] for i in (*range(0, len(whole), 17), len(whole) - 1))
+    with path.open("r+b", buffering=0) as file:
+        for spoilt in (*flipped, whole + b"\n", *reversed(list(cut))):
+            file.seek(0)
+            file.truncate(file.write(spoilt))
+            with pytest.raises(DataError, match="damaged"):
+                tm.load(path)
+
+
+def test_foreign_files_are_refused(path):
+    with pytest.raises(FileNotFoundError):
+        tm.load(path.with_name("absent"))
+    for write in (lambda f: f.write(b"time,load\n" * 9), lambda f: np.savez(f, x=[1]), id):
+        with path.open("wb") as file:
+            write(file)
+        with pytest.raises(DataError, match="not a saved controller"):
+            tm.load(path)
+
+
+def test_a_newer_format_asks_for_an_upgrade(path):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("trustmpc.json", '{"format": 2}')
+    with pytest.raises(DataError, match=r"format 2, from a newer trustmpc.*upgrade"):
+        tm.load(path)
+
+
+def field(name, change):
+    def edit(document, arrays):
+        form = document["state"][name]
+        if isinstance(form, dict):
+            arrays[form["array"]] = change(arrays[form["array"]])
+        else:
+            document["state"][name] = change(form)
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (field("x", lambda x: x[:1]), r"x is float64\(1,\) but must be float64\(3,\)"),
+        (field("x", lambda x: x.astype(np.float32)), "x is float32"),
+        (field("law.advice.rule.trusted", np.transpose), r"trusted is float64\(2, 6\)"),
+        (field("now.step", lambda _: -1), "step is out of range"),
+        (field("now.step", lambda _: 2**70), "step is out of range"),
+        (field("now.step", float), "step is float but must be int"),
+        (field("running", int), "running is int"),
+        (field("law.advice.rule.actuals.samples", np.negative), "samples is out of range"),
+        (field("law.advice.planner.correction.side", lambda s: s + 9), "side is out of range"),
+        (lambda d, _: d["state"].pop("target"), "target is missing"),
+        (lambda d, _: d["state"].update(A=1), "A is unknown"),
+        (lambda d, _: d.pop("systems"), "damaged"),
+        (lambda _, arrays: arrays.pop(), "damaged"),
+        (lambda d, _: d["controller"].update({"class": "Path"}), "no controller called 'Path'"),
+        (lambda d, _: d["controller"]["with"].update(horizon=10**9), "horizon is"),
+        (lambda d, _: d["controller"]["with"].update(horizon=7), "but must be"),
+    ],
+)
+def test_wrong_content_is_refused_even_with_a_right_checksum(edit, message, path):
+    controller = SAVEABLE["Adaptive"](PLANTS["limited"])
+    rough_run(controller, np.ones(3), 0, 5)
+    controller.save(path)
+    document, arrays = unpack(path)
+    edit(document, arrays)
+    path.write_bytes(pack(document, arrays))
+    with pytest.raises(DataError, match=message):
+        tm.load(path)
+
+
+def test_a_pickled_array_is_not_read(path, monkeypatch):
+    document, arrays = unpack(path)
+    monkeypatch.setattr(np, "save", lambda file, a, **_: np.lib.format.write_array(file, a))
+    path.write_bytes(pack(document, [*arrays, np.array([{}])]))
+    with pytest.raises(DataError, match="Object arrays cannot be loaded"):
+        tm.load(path)
+
+
+@pytest.mark.parametrize("failing", ["fsync", "replace"])
+@pytest.mark.parametrize("error", [OSError("No space left on device"), KeyboardInterrupt()])
+def test_a_failed_save_leaves_the_old_file_and_nothing_else(failing, error, path, monkeypatch):
+    def fail(*_):
+        raise error
+
+    old = path.read_bytes()
+    monkeypatch.setattr(os, failing, fail)
+    with pytest.raises(type(error)):
+        tm.MPC(SMALL).save(path)
+    assert path.read_bytes() == old and list(path.parent.iterdir()) == [path]
+
+
+# The child stops for good once the new bytes are written, but before they take the old file's name.
+STALLED_SAVE = """
+import os, signal, sys
+import trustmpc as tm
+os.fsync = lambda _: (print("stalled", flush=True), signal.pause())
+tm.MPC(tm.LinearSystem(A=1, B=1, Q=1, R=1)).save(sys.argv[1])
+"""
+
+
+@posix
+def test_a_kill_during_save_leaves_the_old_file_whole(path):
+    old = path.read_bytes()
+    with subprocess.Popen(
+        [sys.executable, "-c", STALLED_SAVE, path], stdout=subprocess.PIPE
+    ) as child:
+        said = child.stdout.readline()
+        child.kill()
+    assert said == b"stalled\n" and child.returncode == -signal.SIGKILL
+    assert path.read_bytes() == old
+    tm.MPC(SMALL).save(path)
+    assert type(tm.load(path)) is tm.MPC
+
+
+@posix
+def test_permissions_and_links_survive(path):
+    usual, link = path.with_name("usual"), path.with_name("link")
+    usual.touch()
+    assert path.stat().st_mode == usual.stat().st_mode
+    link.symlink_to(path)
+    for mode in (0o600, 0o666):
+        path.chmod(mode)
+        tm.MPC(SMALL).save(link)
+        assert link.is_symlink() and path.stat().st_mode & 0o777 == mode
+    assert type(tm.load(path)) is tm.MPC
+
+
+def test_a_place_that_cannot_take_a_file_is_named(tmp_path):
+    with pytest.raises(DataError, match="is a folder"):
+        tm.LQR(SMALL).save(tmp_path)
+    with pytest.raises(DataError, match="there is no folder"):
+        tm.LQR(SMALL).save(tmp_path / "absent" / "saved")
+    assert not list(tmp_path.iterdir())
