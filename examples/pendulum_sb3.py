@@ -1,6 +1,6 @@
 """Guard a Stable-Baselines3 agent on Pendulum-v1 near upright, before and after it is trained.
 
-Needs `pip install stable-baselines3`. Training takes about two minutes on one thread.
+Needs `pip install stable-baselines3`. Training takes about a minute on one thread.
 """
 
 import gymnasium as gym
