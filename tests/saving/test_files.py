@@ -136,8 +136,13 @@ def test_a_kill_during_save_leaves_the_old_file_whole(path):
         child.kill()
     assert said == b"stalled\n" and child.returncode == -signal.SIGKILL
     assert path.read_bytes() == old
+
+    (draft,) = set(path.parent.iterdir()) - {path}
     tm.MPC(SMALL).save(path)
-    assert type(tm.load(path)) is tm.MPC
+    assert type(tm.load(path)) is tm.MPC and draft.exists()
+    os.utime(draft, (0, 0))
+    tm.MPC(SMALL).save(path)
+    assert not draft.exists()
 
 
 @posix

@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 import stat
+import time
 import zipfile
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,8 @@ DOCUMENT = "trustmpc.json"
 NAME_AT = 30
 # The zip's comment, and so the end of the file, is the SHA-256 of all before it, in hexadecimal.
 SEAL = 64
+# A draft this many seconds old was left by a kill. A younger one may be another save's.
+ABANDONED_AFTER = 3600
 
 
 def pack(document: dict[str, Any], arrays: list[np.ndarray]) -> bytes:
@@ -92,6 +95,10 @@ def replace_file(path: Path, data: bytes) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+    for other in target.parent.glob(f".trustmpc-{'[0-9a-f]' * 16}.tmp"):
+        with suppress(OSError):
+            if time.time() - other.stat().st_mtime > ABANDONED_AFTER:
+                other.unlink()
 
     if os.name == "posix":  # The new name lasts only once its folder is on the disk.
         folder = os.open(target.parent, os.O_RDONLY)
