@@ -27,7 +27,7 @@ def test_the_status_says_what_happened_in_the_last_step_only():
         (0.0, [0.0], Status.FORECAST_SHORT),
         (np.nan, calm, Status.MEASUREMENT_MISSING),
         (4.0, calm, Status.INPUT_LIMIT),
-        (9.0, calm, Status.INPUT_LIMIT | Status.STATE_LIMIT),
+        (9.0, calm, Status.INPUT_LIMIT | Status.STATE_LIMIT | Status.LIMIT_UNMET),
         (0.0, calm, Status.OK),
     ]:
         controller.step([x], forecast)

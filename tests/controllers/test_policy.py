@@ -134,6 +134,14 @@ def test_the_policy_sees_the_observation_or_one_made_from_the_state():
     assert_array_equal(guard.step(X), X[:2])
 
 
+def test_a_baseline_sees_its_own_state_and_never_the_real_observation():
+    advice = tm.Policy(SYSTEM, lambda seen: seen[:2])
+    usual = tm.Policy(SYSTEM, lambda seen: SYSTEM.K @ seen, observation_of=np.negative)
+    ours, default = tm.Guard(advice, baseline=usual), tm.Guard(advice)
+    for x in np.random.default_rng(0).normal(size=(20, 3)):
+        assert_allclose(ours.step(x, observation=5 * x), default.step(x, observation=5 * x))
+
+
 def test_an_agent_is_deterministic_and_keeps_its_state_within_an_episode():
     policy = tm.Policy(SYSTEM, Agent())
     assert [policy.step(X).tolist() for _ in range(3)] == [[1, 0], [1, 1], [1, 2]]

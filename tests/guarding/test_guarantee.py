@@ -70,9 +70,10 @@ def test_it_plays_the_largest_share_that_keeps_the_inequality():
         trusted = -K @ shadow
         fallback, proposed = -K @ x, mpc.step(x, forecast[t:])
 
-        def earned(u, x=x, shadow=shadow, trusted=trusted):
+        def earned(u, x=x, shadow=shadow, trusted=trusted, fallback=fallback):
             theirs = shadow @ Q @ shadow + trusted @ R @ trusted
-            return (1 + slack) * theirs - x @ Q @ x - u @ R @ u
+            fee = 0.25 * (u - fallback) @ system.M @ (u - fallback)
+            return (1 + slack) * theirs - x @ Q @ x - u @ R @ u - fee
 
         def reserve(u, x=x, shadow=shadow, trusted=trusted):
             gap = A @ (x - shadow) + B @ (u - trusted)

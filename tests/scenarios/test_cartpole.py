@@ -28,8 +28,8 @@ def test_the_dynamics_are_gymnasiums():
 
 
 @pytest.mark.parametrize("factor", [2, 0.5])
-@pytest.mark.parametrize("R", [0.01])
-@pytest.mark.parametrize("angle", [0.02, -0.1, 0.2])
+@pytest.mark.parametrize("R", [1e-4, 0.01])
+@pytest.mark.parametrize("angle", [0.005, -0.1, 0.2, -0.27, 0.33])
 def test_the_guard_holds_the_pole_under_hostile_policies(factor, R, angle):
     system, x0 = PLANT.with_masses_times(factor).linearised(R=R), [0, 0, angle, 0]
     lqr = tm.simulate(tm.LQR(system), PLANT, x0, 600)

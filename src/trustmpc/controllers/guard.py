@@ -4,6 +4,7 @@ import numpy as np
 
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.custom import AnyController, as_controller
+from trustmpc.controllers.policy import on_shadow
 from trustmpc.controllers.settings import positive
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding import Guarded
@@ -71,7 +72,7 @@ def guard(
     """Check a guard's settings and put it around a law."""
     slack, allowance = positive("slack", slack), positive("allowance", allowance, or_zero=True)
     trusted = Regulator(system, advice.horizon) if baseline is None else law_of(baseline, system)
-    return Guarded(system, advice, trusted, slack, allowance, strict)
+    return Guarded(system, advice, on_shadow(trusted), slack, allowance, strict)
 
 
 def law_of(controller: Controller, system: LinearSystem) -> Law:

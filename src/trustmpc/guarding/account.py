@@ -13,6 +13,9 @@ from trustmpc.system import LinearSystem
 # Unspent credit is capped at this many of the baseline's mean steps, or months of savings could
 # be burnt on one bad forecast. A much lower cap holds back good advice.
 CREDIT_CAP = 200.0
+# Leaving the fallback by v costs a fee of this many v'M v. Where the model overrates the input, v
+# itself shows up as a push that troubles the baseline, and noise would otherwise earn its own keep.
+FEE = 0.25
 
 
 class Account(Part):
@@ -27,6 +30,7 @@ class Account(Part):
     B: Matrix
     Q: Matrix
     R: Matrix
+    M: Matrix
     V: Matrix
     slack: float
     kappa: float
@@ -34,6 +38,9 @@ class Account(Part):
     steady_input: bool
     credit: Kept[float]
     reserve: Kept[float]
+    fee: Kept[float]
+    frozen: Kept[bool]
+    """Whether the step that is under way may add nothing to the credit."""
     gap: Kept[Vector]
     cost: Kept[float]
     baseline_cost: Kept[float]
@@ -47,7 +54,8 @@ class Account(Part):
     def __init__(self, system: LinearSystem, V: Matrix, slack: float, allowance: float) -> None:
         self.A, self.B, self.Q, self.R, self.V = system.A, system.B, system.Q, system.R, V
         self.slack, self.kappa, self.allowance = slack, 1.0 + 1.0 / slack, allowance
-        self.steady_input = system.steady_input
+        self.M, self.fee, self.steady_input = system.M, 0.0, system.steady_input
+        self.frozen = False
         self.credit, self.reserve, self.gap = allowance, 0.0, np.zeros(system.n)
         self.cost, self.baseline_cost, self.steps, self.worst_ratio = 0.0, 0.0, 0, 0.0
         self.next_gap, self.gap_change = np.zeros(system.n), np.zeros(system.n)
@@ -66,8 +74,15 @@ class Account(Part):
         weight, u = (self.kappa, self.difference) if self.steady_input else (1.0, ours.u)
         a += weight * bilinear(direction, self.R, direction)
         b += weight * bilinear(direction, self.R, u)
+        a += FEE * bilinear(direction, self.M, direction)
         root = math.hypot(b, math.sqrt(a) * math.sqrt(room))
         return room / (root + b) if b > 0.0 else (root - b) / a
+
+    @kernel
+    def charge(self, fallback: Vector, u: Vector) -> None:
+        """Note the fee for playing u, to be paid when the step is settled."""
+        combine(u, -1.0, fallback, self.effort)
+        self.fee = FEE * bilinear(self.effort, self.M, self.effort)
 
     @kernel
     def settle(self, ours: Transition, theirs: Transition) -> bool:
@@ -75,12 +90,15 @@ class Account(Part):
         cost = self.cost + self.stage_cost(ours)
         baseline_cost = self.baseline_cost + self.stage_cost(theirs)
         credit = self.credit + self.earnings(ours, theirs)
+        credit -= min(self.fee, max(credit, 0.0))
         if not is_finite(cost + baseline_cost + credit):
             self.close_gap(False)
             return False
         self.cost, self.baseline_cost, self.steps = cost, baseline_cost, self.steps + 1
         if cost > 0.0:
             self.worst_ratio = max(self.worst_ratio, cost / baseline_cost)
+        if self.frozen:
+            credit = min(credit, max(self.credit, 0.0))
         self.credit = min(credit, self.allowance + CREDIT_CAP * baseline_cost / self.steps)
         self.reserve = self.kappa * bilinear(self.next_gap, self.V, self.next_gap)
         copy(self.next_gap, self.gap)

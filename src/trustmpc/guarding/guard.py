@@ -79,11 +79,13 @@ class Guarded(Law):
         status = self.advice.propose(now, x, forecast, proposed)
         self.find_fallback(now, x, forecast)
         copy(self.ours.u, u)
-        if not all_finite(proposed):
+        usable = all_finite(proposed)
+        clip(proposed, self.u_min, self.u_max)
+        self.account.fee, self.account.frozen = 0.0, self.lookout.near_edge(x, u, proposed)
+        if not usable:
             return status | Status.ADVICE_FAILED.value
 
-        clip(proposed, self.u_min, self.u_max)
-        if self.approach(proposed, u):
+        if not self.account.frozen and self.approach(proposed, u):
             copy(proposed, u)
         elif not self.advice.allows(now, x, u):
             copy(proposed, u)
@@ -96,6 +98,7 @@ class Guarded(Law):
         for i in range(len(u)):
             if u[i] != proposed[i]:
                 status |= Status.GUARD_ACTIVE.value
+        self.account.charge(self.ours.u, u)
         copy(u, self.ours.u)
         return status
 

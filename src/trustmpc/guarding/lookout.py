@@ -12,6 +12,9 @@ from trustmpc.system.checks import read_only
 
 # The plant is kept within this share of the holdable region, which leaves room for noise.
 SAFE_SHARE = 0.6
+# Advice that has no forecast is not followed past that share, nor outwards past this one: the
+# guard prices the way back as if inputs had no limits, and the model may overrate them.
+CALM_SHARE = 0.3
 # The forecast's record is an average with this gain. It is heeded while its squared error is at
 # most TOLERATED times that of no forecast, and no error counts for more than WORST times that.
 RECORD_GAIN, TOLERATED, WORST = 0.02, 2.0, 1e4
@@ -19,6 +22,11 @@ RECORD_GAIN, TOLERATED, WORST = 0.02, 2.0, 1e4
 
 class Lookout(Part):
     """The lookout of a plant that cannot come to harm."""
+
+    @kernel
+    def near_edge(self, x: Vector, fallback: Vector, proposed: Vector) -> bool:
+        """Tell whether the plant is too close to being lost for credit to be spent."""
+        return False
 
     @kernel
     def overrule(
@@ -52,6 +60,8 @@ class LimitLookout(Lookout):
     mode_max: Vector
     mode_rest: Vector
     trusted: Matrix
+    blind: Kept[bool]
+    """Whether the advice has never expected a push, and so knows no more than the fallback."""
     error_level: Kept[float]
     push_level: Kept[float]
     state: Vector
@@ -69,7 +79,7 @@ class LimitLookout(Lookout):
         self.mode_rest = read_only(
             np.clip(region.modes @ system.reference, region.low, region.high)
         )
-        self.trusted = trusted
+        self.trusted, self.blind = trusted, True
         self.error_level = self.push_level = 0.0
         self.state, self.next_state = np.zeros(system.n), np.zeros(system.n)
         self.input = np.zeros(system.m)
@@ -79,7 +89,7 @@ class LimitLookout(Lookout):
         self, now: Moment, x: Vector, proposed: Vector, plans_for_limits: bool, u: Vector
     ) -> bool:
         belief = 1.0 if self.error_level <= TOLERATED * self.push_level else 0.0
-        share = self.share_that_holds(x, u, proposed, belief)
+        share = 0.0 if self.blind else self.share_that_holds(x, u, proposed, belief)
         if self.has_state_limits:
             breach = self.breach(now, x, u, u, belief)
             if breach > 0.0 and (
@@ -89,6 +99,25 @@ class LimitLookout(Lookout):
         for i in range(len(u)):
             u[i] = proposed[i] if share == 1.0 else u[i] + share * (proposed[i] - u[i])
         return share > 0.0
+
+    @kernel
+    def near_edge(self, x: Vector, fallback: Vector, proposed: Vector) -> bool:
+        if self.blind:
+            self.blind = dot(flat(self.trusted), flat(self.trusted)) == 0.0
+        if not (self.blind and len(self.modes)):
+            return False
+        near = False
+        for i in range(len(fallback)):
+            near |= not self.u_min[i] < fallback[i] < self.u_max[i]
+        self.advance(x, fallback, self.state)
+        self.advance(x, proposed, self.next_state)
+        for i in range(len(self.modes)):
+            rest = self.mode_rest[i]
+            away = dot(self.modes[i], self.state) - rest
+            if not self.mode_min[i] <= rest + away / CALM_SHARE <= self.mode_max[i]:
+                near |= not abs(dot(self.modes[i], self.next_state) - rest) <= abs(away)
+                near |= not self.mode_min[i] <= rest + away / SAFE_SHARE <= self.mode_max[i]
+        return near
 
     @kernel
     def share_that_holds(self, x: Vector, u: Vector, proposed: Vector, belief: float) -> float:

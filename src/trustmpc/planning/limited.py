@@ -95,8 +95,9 @@ class LimitedPlanner(Planner):
         self.met = self.fit(now, u[:0])
         if not correction.solved:
             return Status.SOLVER_FALLBACK.value
+        status = Status.OK.value if self.met else Status.LIMIT_UNMET.value
         if self.scale == 0.0:
-            return Status.OK.value
+            return status
 
         for i in range(len(u)):
             u[i] += correction.move[i] * self.scale * self.reach[i]
@@ -105,8 +106,8 @@ class LimitedPlanner(Planner):
         for i in range(len(u), width):
             for row in range(i, len(side), width):
                 if side[row] != 0.0:
-                    return Status.STATE_LIMIT.value
-        return Status.OK.value
+                    return status | Status.STATE_LIMIT.value
+        return status
 
     @kernel
     def foresee(self, now: Moment, x: Vector, trusted: Matrix) -> None:

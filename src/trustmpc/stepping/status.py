@@ -23,6 +23,8 @@ class Status(IntFlag):
     """An input is at its limit."""
     STATE_LIMIT = auto()
     """A state limit shaped the plan."""
+    LIMIT_UNMET = auto()
+    """No plan keeps the state limits and their margins, so the least violation was planned."""
     SOLVER_FALLBACK = auto()
     """The QP solver failed, so the plan without limits was clipped."""
 
