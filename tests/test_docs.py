@@ -18,7 +18,9 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script = ModuleType("example")
@@ -41,6 +43,8 @@ def test_the_readme_lists_every_page():
 def test_the_reference_names_everything_public():
     reference = (ROOT / "docs/api.md").read_text("utf-8")
     names = set(tm.__all__)
-    for module in filter(lambda value: isinstance(value, ModuleType), map(tm.__getattr__, tm.__all__)):
+    for module in filter(
+        lambda value: isinstance(value, ModuleType), map(tm.__getattr__, tm.__all__)
+    ):
         names |= set(module.__all__)
     assert sorted(name for name in names if not re.search(rf"[`.]{name}\b", reference)) == []

@@ -52,7 +52,7 @@ def test_it_beats_every_rival_on_outages_and_wind(data):
 @pytest.mark.parametrize("weight", [0, 1])
 def test_it_beats_mpc_and_self_tuning_under_binding_limits(data, request, area, weight):
     if (area, weight) == ("bpat", 0):
-        reason = "one saturated spell of ten days favours the forecast's bias: 0.4% above MPC"
+        reason = "one saturated spell of ten days favours the forecast's bias: 0.3% above MPC"
         request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     case = scoreboard.load_cases(area, find=data)[weight]
     system = scoreboard.with_binding_limits(case)
@@ -173,6 +173,13 @@ def test_without_a_forecast_it_predicts_from_the_past():
     blind, periodic = run(SCALAR, actual, None), run(SCALAR, actual, None, period=24)
     assert excess(periodic, 480) < 0.02 * excess(blind, 480)
     assert not periodic.trust.any() and periodic.steps_with(tm.Status.FORECAST_MISSING).all()
+
+
+def test_a_periodic_push_is_predicted_at_every_lead():
+    actual = np.tile(white(12), 101)
+    warm = run(SCALAR, actual[:1200], None, horizon=12, period=12)
+    warm.controller.step(warm.states[-1])
+    assert_allclose(warm.controller.corrected_forecast[:, 0], actual[1200:], atol=0.1)
 
 
 def test_a_useless_forecast_adds_nothing():

@@ -32,6 +32,13 @@ def series(system):
     return random_series(2, system)
 
 
+def test_settings_do_not_follow_the_callers_list():
+    bound = [1.0, 2.0]
+    controller = tm.MPC(PLANTS["free"], error_bound=bound)
+    bound[0] = 9.0
+    assert controller.settings["error_bound"] == [1.0, 2.0]
+
+
 def test_every_public_controller_is_under_contract():
     public = [getattr(tm, name) for name in tm.__all__]
     classes = {c for c in public if isinstance(c, type) and issubclass(c, tm.Controller)}

@@ -84,8 +84,11 @@ class TestEveryController:
         assert passed.ratio == pytest.approx(built_in.ratio)
 
 
-# A black box decides for itself what to make of a reference.
-@pytest.mark.parametrize("name", sorted(BUILDERS.keys() - {"Policy", "Guard of a policy", "Mix"}))
+# These do not plan, so each decides for itself what to make of a reference.
+UNPLANNED = {"Policy", "Guard of a policy", "Mix", "FixedGain"} | {n for n in BUILDERS if "PI" in n}
+
+
+@pytest.mark.parametrize("name", sorted(BUILDERS.keys() - UNPLANNED))
 def test_a_reference_is_fully_trusted_and_never_taken_for_a_push(name):
     calm = np.tile(SYSTEM.nominal, (30, 1))
     run, mpc = (

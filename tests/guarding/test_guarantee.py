@@ -161,6 +161,16 @@ def test_what_lies_outside_the_proof_is_called_monitored(event):
     assert guard.guarantee == "monitored"
 
 
+def test_an_override_is_not_charged_to_the_advice():
+    system = tm.LinearSystem(1, 1, 1, 1)
+    guard, x, applied = tm.Guard(tm.LQR(system)), np.ones(1), None
+    for t in range(30):
+        u = guard.step(x, applied=applied)
+        applied = 0 * u if t < 20 else u
+        x = x + applied + 1
+        assert guard.credit >= 0 and guard.worst_ratio <= 1 + ROUNDING
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -32,7 +32,8 @@ class Controller:
     """
 
     def __init__(self, system: LinearSystem, law: Law, **settings: Any) -> None:
-        self.system, self.settings, self.loop = system, settings, Loop(system, law)
+        self.system, self.loop = system, Loop(system, law)
+        self.settings = {name: _detached(value) for name, value in settings.items()}
         self._attach()
 
     def _attach(self) -> None:
@@ -169,6 +170,12 @@ class Controller:
         twin = type(self).__new__(type(self))
         twin.__setstate__(self.__getstate__() | {"loop": copy.deepcopy(self.loop, memo)})
         return twin
+
+
+def _detached(setting: Any) -> Any:
+    """Copy a setting that holds numbers, since its owner may change it later."""
+    holds_numbers = isinstance(setting, list | tuple) or hasattr(setting, "__array__")
+    return copy.deepcopy(setting) if holds_numbers else setting
 
 
 def as_forecast(forecast: ArrayLike, channels: int) -> Matrix:

@@ -79,6 +79,7 @@ class Guarded(Law):
         status = self.advice.propose(now, x, forecast, proposed)
         self.find_fallback(now, x, forecast)
         copy(self.ours.u, u)
+        self.ours.measured = False
         usable = all_finite(proposed)
         clip(proposed, self.u_min, self.u_max)
         self.account.fee, self.account.frozen = 0.0, self.lookout.near_edge(x, u, proposed)
@@ -149,13 +150,15 @@ class Guarded(Law):
     @kernel
     def observe(self, last: Transition) -> None:
         ours, theirs = self.ours, self.theirs
+        # An override is not the advice's doing. It counts as a push that hits the shadow too.
         for i in range(len(last.u)):
             if last.u[i] != ours.u[i]:
                 self.proved = False
         copy(last.w, theirs.w)
+        copy(last.steady_u, ours.steady_u)
         copy(last.steady_u, theirs.steady_u)
-        theirs.measured = last.measured
-        if not self.account.settle(last, theirs):
+        ours.measured = theirs.measured = last.measured
+        if not self.account.settle(ours, theirs):
             self.proved = False
         self.lookout.observe(last)
         self.advice.observe(last)

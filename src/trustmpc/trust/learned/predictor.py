@@ -7,12 +7,13 @@ import numpy as np
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
 from trustmpc.compiled import Kept, Part, flat, kernel
 from trustmpc.compiled.algebra import combine, copy, dot, fill
-from trustmpc.system.checks import read_only
 from trustmpc.trust.learned.mixture import Mixture
 from trustmpc.trust.learned.ridge import Ridge
 
-# Weights are learned at leads that grow by about this factor, and interpolated between them.
-KNOT_SPACING = 2.3
+# Leads share their weights in bands, each reaching about this many times as far as the last.
+BAND_GROWTH = 1.9
+# Multiples of this, modulo 1, visit a band's leads evenly and in step with no period.
+GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
 # Weights have no unit and are mostly below 1. This is one over their prior variance.
 STIFFNESS = 4.0
 # A sample whose error passes this many standard deviations is down-weighted (Huber).
@@ -24,10 +25,11 @@ EARLY_SAMPLES, REFIT_EVERY = 100, 16
 
 
 class Predictor(Part):
-    """For each channel and each of a few leads, a lane: competing models and their mixture.
+    """For each channel and each band of leads, a lane: competing models and their mixture.
 
     A lane's models are ridge regressions on more and more of the paths, each of some paths taken
-    as it stands, and zero. It stores what it predicted until the actual arrives, lead + 1 steps on.
+    as it stands, and zero. At each step it queues its prediction for one lead of its band, and
+    learns from that when the band's last lead has passed.
 
     Parameters
     ----------
@@ -44,11 +46,8 @@ class Predictor(Part):
     ridge: Ridge
     mixture: Mixture
     first: int
-    knots: Integers
-    knot_below: Integers
-    """For each lead, the knot at or before it."""
-    towards_next: Vector
-    """For each lead, the share that the next knot has in its weights."""
+    edges: Integers
+    """Band b holds the leads from edges[b] up to, but not including, edges[b + 1]."""
     models: Kept[Cube]
     samples: Kept[Integers]
     noise: Kept[Vector]
@@ -57,8 +56,11 @@ class Predictor(Part):
     queued_predictions: Kept[Cube]
     """Each model's prediction, then the mixture's, which is NaN if nothing is to be learned."""
     clock: Kept[int]
-    weights: Matrix
-    """The mixed weights at each knot, for the channel predicted last."""
+    actuals: Kept[Matrix]
+    """The last `horizon` of each channel, in a ring. NaN where one was not measured."""
+    weights: Vector
+    first_weights: Vector
+    """The weight of the first path at each lead, for the channel predicted last."""
 
     def __init__(
         self,
@@ -69,13 +71,11 @@ class Predictor(Part):
         as_they_stand: list[int],
         first_weight: float,
     ) -> None:
-        count = 1 + math.ceil(math.log(horizon, KNOT_SPACING))
-        knots = np.unique(np.geomspace(1, horizon, count).round()).astype(np.int64) - 1
-        place = np.interp(np.log1p(np.arange(horizon)), np.log1p(knots), np.arange(len(knots)))
-        self.knots, self.knot_below = knots, place.astype(np.int64)
-        self.towards_next = read_only(place % 1.0)
+        count = 1 + math.ceil(math.log(horizon, BAND_GROWTH))
+        ends = np.unique(np.geomspace(1, horizon, count).round()).astype(np.int64)
+        self.edges, self.queue_starts = np.append(0, ends), np.cumsum(ends) - ends
 
-        lanes, width = channels * len(knots), len(columns)
+        lanes, width = channels * len(ends), len(columns)
         prior = first_weight * np.eye(width)[0]
         fixed = np.eye(width)[[column - columns.start for column in as_they_stand]]
         models = np.vstack([*[prior] * len(sizes), fixed, np.zeros(width)])
@@ -83,59 +83,53 @@ class Predictor(Part):
         self.ridge, self.mixture = Ridge(lanes, sizes, prior), Mixture(lanes, len(models))
         self.samples, self.noise = np.zeros(lanes, np.int64), np.zeros(lanes)
 
-        self.queue_starts, length = np.cumsum(knots + 1) - knots - 1, np.sum(knots + 1)
-        self.queued_paths = np.zeros((channels, length, width))
-        self.queued_predictions = np.full((channels, length, len(models) + 1), np.nan)
-        self.clock, self.weights = 0, np.zeros((len(knots), width))
+        self.queued_paths = np.zeros((channels, ends.sum(), width))
+        self.queued_predictions = np.full((channels, ends.sum(), len(models) + 1), np.nan)
+        self.clock, self.actuals = 0, np.full((channels, horizon), np.nan)
+        self.weights, self.first_weights = np.zeros(width), np.zeros(horizon)
 
     @kernel
     def predict(self, channel: int, paths: Matrix, teachable: Vector, out: Vector) -> None:
         """Combine paths (horizon, columns) into out. Only teachable leads are learned from."""
-        knots, weights, first = self.knots, self.weights, self.first
-        lane = channel * len(knots)
-        for knot in range(len(knots)):
-            # A lead that has had no sample yet borrows from a shorter one.
-            if self.samples[channel * len(knots) + knot]:
-                lane = channel * len(knots) + knot
+        bands, weights, first = len(self.queue_starts), self.weights, self.first
+        lane = channel * bands
+        for band in range(bands):
+            # A band that has had no sample yet borrows from a nearer one.
+            if self.samples[channel * bands + band]:
+                lane = channel * bands + band
             models, shares = self.models[lane], self.mixture.shares[lane]
-            lead = knots[knot]
-            slot = self.queue_starts[knot] + self.clock % (lead + 1)
-            z, predictions = (
-                self.queued_paths[channel, slot],
-                self.queued_predictions[channel, slot],
-            )
-            copy(paths[lead, first : first + len(z)], z)
-            fill(weights[knot], 0.0)
+            end, taught = self.edges[band + 1], self.taught_lead(band, self.clock)
+            slot = self.queue_starts[band] + self.clock % end
+            z = self.queued_paths[channel, slot]
+            predictions = self.queued_predictions[channel, slot]
+            copy(paths[taught, first : first + len(z)], z)
+            fill(weights, 0.0)
             for model in range(len(models)):
                 predictions[model] = dot(z, models[model])
                 if self.samples[lane]:
-                    combine(weights[knot], shares[model], models[model], weights[knot])
-            predictions[len(models)] = dot(shares, predictions) if teachable[lead] else np.nan
+                    combine(weights, shares[model], models[model], weights)
+            predictions[len(models)] = dot(shares, predictions) if teachable[taught] else np.nan
 
-        for lead in range(len(out)):
-            knot, share, z = self.knot_below[lead], self.towards_next[lead], paths[lead, first:]
-            out[lead] = dot(weights[knot], z)
-            if share:
-                out[lead] += share * (dot(weights[knot + 1], z) - out[lead])
+            for lead in range(self.edges[band], end):
+                out[lead], self.first_weights[lead] = dot(weights, paths[lead, first:]), weights[0]
 
     @kernel
-    def first_weight(self, importance: Vector, used: Vector) -> float:
-        """Return the first path's weight, averaged over leads, for the channel predicted last."""
-        total = 0.0
-        for lead in range(len(importance)):
-            knot, share = self.knot_below[lead], self.towards_next[lead]
-            weight = self.weights[knot, 0]
-            if share:
-                weight += share * (self.weights[knot + 1, 0] - weight)
-            total += importance[lead] * used[lead] * weight
-        return total
+    def taught_lead(self, band: int, clock: int) -> int:
+        """Return the lead that a band queues at a step."""
+        turn = clock * GOLDEN
+        start, end = self.edges[band], self.edges[band + 1]
+        return start + int((turn - math.floor(turn)) * (end - start))
 
     @kernel
-    def learn(self, channel: int, actual: float, resolution: float) -> None:
-        """Score what each lane predicted for this actual. An error below `resolution` is usual."""
-        for knot in range(len(self.knots)):
-            lane, overlap = channel * len(self.knots) + knot, self.knots[knot] + 1
-            slot = self.queue_starts[knot] + (self.clock + 1) % overlap
+    def learn(self, channel: int, newest: float, resolution: float) -> None:
+        """Take an actual, or NaN, and score what is due. An error below `resolution` is usual."""
+        bands, actuals = len(self.queue_starts), self.actuals[channel]
+        actuals[self.clock % len(actuals)] = newest
+        for band in range(bands):
+            lane, end = channel * bands + band, self.edges[band + 1]
+            issued = self.clock + 1 - end
+            slot = self.queue_starts[band] + issued % end
+            actual = actuals[(issued + self.taught_lead(band, issued)) % len(actuals)]
             predictions = self.queued_predictions[channel, slot]
             error = (actual - predictions[len(predictions) - 1]) ** 2
             if not error < np.inf:
@@ -146,11 +140,11 @@ class Predictor(Part):
             gain = max(NOISE_GAIN, 1.0 / samples)
             self.noise[lane] += gain * (weight**2 * error - self.noise[lane])
 
-            self.mixture.update(lane, predictions, actual, samples, overlap)
+            self.mixture.update(lane, predictions, actual, samples, end)
             self.ridge.add(lane, self.queued_paths[channel, slot], actual, weight)
             # Lanes take turns, so that every step costs about the same.
             if samples < EARLY_SAMPLES or (samples + 3 * channel) % REFIT_EVERY == 0:
-                penalty = STIFFNESS * self.noise[lane] * math.sqrt(overlap)
+                penalty = STIFFNESS * self.noise[lane] * math.sqrt(end)
                 self.ridge.fit(lane, penalty, self.models[lane])
 
     @kernel

@@ -89,10 +89,11 @@ class LearnedTrust(TrustRule):
             self.advised.predict(c, paths, self.screen.teachable[c], joint)
 
             usable = self.screen.usable[c]
+            weights, trust = self.advised.first_weights, 0.0
             for lead in range(len(paths)):
                 channels.corrected[lead, c] = joint[lead] if usable[lead] else own[lead]
-            self.from_past[c] = own[0]
-            channels.trust[c] = self.advised.first_weight(self.importance[c], usable)
+                trust += self.importance[c, lead] * usable[lead] * weights[lead]
+            self.from_past[c], channels.trust[c] = own[0], trust
         channels.scatter()
         self.status = Status.FORECAST_REJECTED.value if rejected else Status.OK.value
 
@@ -122,6 +123,8 @@ class LearnedTrust(TrustRule):
             self.channels.learn(actual)
         else:
             for c in range(len(actual)):
+                self.unadvised.learn(c, np.nan, 0.0)
+                self.advised.learn(c, np.nan, 0.0)
                 self.actuals.assume(c, self.step, self.from_past[c])
                 self.errors.forget_last(c, self.step)
         self.unadvised.clock += 1
