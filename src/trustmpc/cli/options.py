@@ -1,0 +1,133 @@
+"""Groups of options that commands share. A command takes a group as one dataclass argument."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from trustmpc.errors import TrustMPCError
+
+if TYPE_CHECKING:
+    from trustmpc.evaluation.study import LineUp
+    from trustmpc.io import Series
+
+
+def option(metavar: str, text: str, *flags: str) -> Any:
+    """Declare an option that takes a value."""
+    return Option(*flags, metavar=metavar, help=text)
+
+
+Columns = list[str] | None
+PlantFile = Annotated[
+    Path | None,
+    option("PLANT.toml", "Your plant; see `trustmpc plant`. Default: a store for each channel."),
+]
+ReportFile = Annotated[Path | None, option("OUT.html", "Also write a report, as one HTML file.")]
+AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The keywords of `read_series`."""
+
+    actual: Annotated[Columns, option("COLUMN", "What happened. Repeat for each channel.")] = None
+    forecast: Annotated[Columns, option("COLUMN", "Its forecast, in the same order, or none.")] = (
+        None
+    )
+    time: Annotated[Columns, option("COLUMN", "The time. Repeat for a date and a time.")] = None
+    channel: Annotated[Columns, option("COLUMN", "The channel's label, in a long table.")] = None
+    forecast_source: Annotated[
+        Path | None, option("FILE", "The forecasts, if in a second file.", "--forecast-file")
+    ] = None
+    forecast_time: Annotated[Columns, option("COLUMN", "The time in the second file.")] = None
+    issue_time: Annotated[str | None, option("COLUMN", "When each forecast was published.")] = None
+    stamps: Annotated[
+        Literal["start", "end"] | None,
+        Option(help="Which end of its step an actual's stamp marks."),
+    ] = None
+    shift: Annotated[
+        str | None, option("LENGTH", "Move the forecast's stamps, as by 1h, -30min or 2 steps.")
+    ] = None
+    timezone: Annotated[str | None, option("ZONE", "The local clock, such as Europe/Berlin.")] = (
+        None
+    )
+    missing: Annotated[
+        Columns, option("VALUE", "A number or a word that means missing. May be repeated.")
+    ] = None
+    valid_range: Annotated[
+        tuple[float, float] | None,
+        option("LOW HIGH", "Values outside it are missing. An end may be -inf or inf."),
+    ] = None
+    max_gap: Annotated[
+        str | None, option("LENGTH", "The longest gap in the actuals to bridge. Default: 7D.")
+    ] = None
+    day_first: Annotated[
+        bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")
+    ] = None
+    decimal: Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")] = None
+    sheet: Annotated[str | None, option("NAME", "The workbook's sheet of actuals.")] = None
+    forecast_sheet: Annotated[str | None, option("NAME", "Its sheet of forecasts.")] = None
+    encoding: Annotated[str | None, option("NAME", "Such as cp1252. Default: UTF-8.")] = None
+
+    def read(self, path: Path, horizon: int = 24) -> "Series":
+        from trustmpc.io import read_series
+
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        return read_series(path, horizon=horizon, **given)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The settings of the controllers."""
+
+    horizon: Annotated[int, option("STEPS", "How far ahead the forecast is known and used.")] = 24
+    period: Annotated[
+        int | None,
+        option("STEPS", "After how long the data repeat; 0 for never. Default: from the stamps."),
+    ] = None
+    slack: Annotated[
+        float | None, option("SHARE", "How much more than LQR the guard allows. Default: 0.1.")
+    ] = None
+    allowance: Annotated[float, option("COST", "A cost that may be risked from the start.")] = 0.0
+    no_guard: Annotated[bool, Option("--no-guard", help="Run Adaptive without its guard.")] = False
+
+    def __post_init__(self) -> None:
+        if self.no_guard and (self.slack is not None or self.allowance):
+            raise TrustMPCError("--no-guard leaves no guard for --slack or --allowance; drop one")
+
+    def line_up(self, usual_period: int | None) -> "LineUp":
+        """Return the controllers to run on data that repeat after `usual_period` steps."""
+        from trustmpc.evaluation.study import LineUp
+
+        period = usual_period if self.period is None else self.period or None
+        slack = None if self.no_guard else LineUp.slack if self.slack is None else self.slack
+        return LineUp(self.horizon, period, slack, self.allowance)
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the fields of a command's dataclass arguments, and gather them again on a call."""
+    parameters: list[inspect.Parameter] = []
+    groups: dict[str, Any] = {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        if is_dataclass(group := parameter.annotation) and isinstance(group, type):
+            groups[name] = group
+            parameters += inspect.signature(group).parameters.values()
+        else:
+            parameters.append(parameter)
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        gathered = {
+            name: group(**{field: arguments.pop(field) for field in group.__dataclass_fields__})
+            for name, group in groups.items()
+        }
+        command(**arguments, **gathered)
+
+    flat = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    vars(run)["__signature__"] = inspect.Signature(flat)
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return run

@@ -1,0 +1,50 @@
+"""`trustmpc plant`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from trustmpc.cli.options import Reading, option
+from trustmpc.cli.paths import check_output
+from trustmpc.cli.progress import show_progress
+from trustmpc.cli.terminal import paragraph
+from trustmpc.errors import TrustMPCError
+
+
+def plant(
+    path: Annotated[Path, Argument(metavar="PLANT.toml", help="The file to write.")] = Path(
+        "plant.toml"
+    ),
+    *,
+    data: Annotated[
+        Path | None, option("FILE", "Take the channels, dt and nominal from this data.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace the file if it exists.")] = False,
+    reading: Reading,
+) -> None:
+    """Write a commented plant file to start from.
+
+    It holds the default plant, a store for each channel. The options for reading apply to --data.
+    """
+    if path.suffix.lower() != ".toml":
+        raise TrustMPCError(f"{path} is the file to write, so end it in .toml; data goes in --data")
+    check_output(path, [data, reading.forecast_source], replaces=None)
+    if path.exists() and not force:
+        raise TrustMPCError(f"{path} exists; give another name, or --force to replace it")
+    if data is None and reading != Reading():
+        raise TrustMPCError("the options for reading need a file to read; give --data")
+    with show_progress() as tell:
+        from trustmpc.cli.plant_choice import choose_plant
+        from trustmpc.io.plant_file import plant_template
+        from trustmpc.system import plants
+
+        tell("Making the plant", None)
+        series = None if data is None else reading.read(data)
+        system = plants.storage(0.0) if series is None else choose_plant(series, None)[0]
+    with path.open("w" if force else "x", encoding="utf-8") as file:
+        file.write(plant_template(system))
+    for note in series.notes if series else ():
+        paragraph(note, first="- ")
+    todo = "Edit it" if series else "Edit it, and set nominal to your data's usual value"
+    paragraph(f"Wrote {path}. {todo}. Then pass it to `trustmpc backtest` as --system.")

@@ -1,0 +1,90 @@
+"""The plant for a user's data, with sentences that say what was chosen. Import it where used."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from trustmpc.errors import PlantError
+from trustmpc.io import Series, names
+from trustmpc.io.wording import counted, duration, listing
+from trustmpc.system import LinearSystem, plants
+
+_DAY, _WEEK = pd.Timedelta(days=1), pd.Timedelta(days=7)
+
+
+def choose_plant(
+    series: Series, given: LinearSystem | None, horizon: int = 24, stamps: str | None = None
+) -> tuple[LinearSystem, list[str]]:
+    """Return the given plant, checked against the data and set to its clock, or the default.
+
+    `stamps` is the option that the series was read with.
+    """
+    if given is None:
+        return _default(series)
+    _check_match(given, series)
+    sizes = f"{counted(given.n, 'state')} and {counted(given.m, 'input')}"
+    notes = [f"Your plant has {sizes}, and starts at its set-point."]
+    if given.k > 1:
+        notes.append(f"Its channels are, in order, {listing(series.channels)}.")
+    if given.dt is not None and series.step is None:
+        notes.append(f"The data has no dates, so its step is taken as the plant's {given.dt:g} s.")
+    if len(given.x_min) == 1:
+        return given, notes
+    timed, note = _on_the_clock(given, series, horizon, stamps)
+    return timed, [*notes, note]
+
+
+def _default(series: Series) -> tuple[LinearSystem, list[str]]:
+    nominal = plants.storage_nominal(series.actual, dt=series.step or "1h")
+    span = "week" if series.step else "168 steps"
+    shown = ", ".join(f"{value:.6g}" for value in nominal[:4]) + ", ..." * (len(nominal) > 4)
+    note = (
+        "Used the default plant, one ideal store for each channel (A = B = R = 1, Q = 0.1, E = -1), "
+        f"with the mean of the first {span} as nominal: {shown}. Give your own with --system."
+    )
+    return plants.storage(nominal, dt=series.step), [note]
+
+
+def _check_match(plant: LinearSystem, series: Series) -> None:
+    if plant.k != len(series.channels):
+        raise PlantError(
+            f"the plant has {counted(plant.k, 'channel')} but the data has {len(series.channels)} "
+            f"({listing(series.channels)}); choose with --actual, or give E a column for each"
+        )
+    if (
+        plant.dt
+        and series.step
+        and not math.isclose(plant.dt, series.step.total_seconds(), rel_tol=1e-6, abs_tol=1e-6)
+    ):
+        raise PlantError(
+            f"the plant's dt is {duration(pd.Timedelta(seconds=plant.dt))} but the data's step is "
+            f"{duration(series.step)}; build the plant for that step, or resample the data"
+        )
+
+
+def _on_the_clock(
+    plant: LinearSystem, series: Series, horizon: int, stamps: str | None
+) -> tuple[LinearSystem, str]:
+    """Turn a schedule of limits so that its row 0 falls at midnight, or on Monday for a week's."""
+    rows, step = len(plant.x_min), series.step
+    says = f"Row 0 of its {rows:,}-row schedule of limits applies at"
+    if series.times is None or step is None or (_WEEK % (rows * step) and rows * step % _DAY):
+        return plant, f"{says} the first step, as the schedule or the data has no tie to the clock."
+    ending = stamps == "end" if stamps else names.says(" ".join(series.columns.time), names.END)
+    # x[t] is the state when step t starts, and plans look past the last step.
+    first, count = series.times[0] - ending * step, len(series.times) + horizon + 1
+    clock = pd.date_range(first, periods=count, freq=step).tz_localize(None)
+    origin, when = clock[0].normalize(), "midnight"
+    if rows * step == _WEEK:
+        origin, when = origin - origin.weekday() * _DAY, "the start of Monday"
+    elif _DAY % (rows * step):
+        when = "midnight of the first day"
+    phases = np.asarray((clock - origin) // step) % rows
+    # Across a clock change the rows stop repeating, and each step needs its own.
+    if np.array_equal(phases[rows:], phases[:-rows]):
+        phases = (phases[0] + np.arange(rows)) % rows
+    zone = f"in {series.times.tz}" if series.times.tz else "on the file's clock"
+    hint = "; --timezone sets another clock" if str(series.times.tz) == "UTC" else ""
+    timed = plant.replace(x_min=plant.x_min[phases], x_max=plant.x_max[phases])
+    return timed, f"{says} {when} {zone}{hint}."

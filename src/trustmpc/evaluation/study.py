@@ -1,0 +1,294 @@
+"""Run the usual controllers on one history, and work out the figures by which to judge them."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trustmpc.arrays import Vector
+from trustmpc.controllers import LQR, MPC, Adaptive, SelfTuning
+from trustmpc.controllers.custom import AnyController
+from trustmpc.errors import TrustMPCError
+from trustmpc.evaluation.backtest import replay
+from trustmpc.evaluation.history import History
+from trustmpc.evaluation.run import Run
+from trustmpc.stepping import Status
+from trustmpc.system import LinearSystem
+from trustmpc.theory import TrustCurve, prediction_error, trust_curve
+from trustmpc.theory.assumptions import require_plant
+
+NO_FORECAST, NO_GUARD = "adaptive-no-forecast", "adaptive-no-guard"
+
+Progress = Callable[[str, float], object]
+"""Is told what is being done, and the share of the work that is finished."""
+
+
+@dataclass(frozen=True)
+class Score:
+    """One controller's result. A figure that is unknown or has no meaning is NaN."""
+
+    cost: float
+    ratio: float
+    """cost / the hindsight optimum."""
+    saving: float
+    """The share of the baseline's cost that was saved. Negative if it cost more."""
+    share_of_possible: float
+    """The saving as a share of the optimum's saving."""
+    violations: int
+
+
+@dataclass(frozen=True)
+class ForecastWorth:
+    """What the forecast itself adds: `Adaptive` with it against `Adaptive` with none."""
+
+    cost_without: float
+    saving: float
+    """The share of `cost_without` that the forecast saved."""
+    share_of_possible: float
+    """The share of the way from `cost_without` to the optimum."""
+
+
+@dataclass(frozen=True)
+class GuardRecord:
+    """What a guard promised, what it did, and what that cost."""
+
+    guarantee: str
+    """Either "guaranteed" or "monitored"."""
+    slack: float
+    allowance: float
+    includes_terminal_cost: bool
+    worst_ratio: float
+    """The largest ratio, over all steps, of the cost so far to the baseline's."""
+    active_steps: int
+    last_active_step: int | None
+    credit: float
+    cost: float
+    """The cost with the guard less the cost without it."""
+
+
+class Study:
+    """Runs on the same actuals, judged against a baseline and the hindsight optimum.
+
+    Parameters
+    ----------
+    runs
+        By name. The first that is not the baseline is the `lead`, which a report is about.
+    baseline
+        The name of the run to compare with. The default is a run of `LQR`, if there is one.
+    """
+
+    def __init__(self, runs: Mapping[str, Run], baseline: str | None = None) -> None:
+        listed = list(runs.values()) if isinstance(runs, Mapping) else []
+        if not listed or not all(isinstance(run, Run) for run in listed):
+            raise TrustMPCError('runs must map names to runs, as in {"LQR": backtest(...)}')
+        if not all(np.array_equal(run.history.actual, listed[0].history.actual) for run in listed):
+            raise TrustMPCError("the runs have different actuals; compare runs on the same data")
+        self.runs = {str(name): run for name, run in runs.items()}
+        if baseline is None:
+            regulators = (n for n, run in self.runs.items() if isinstance(run.controller, LQR))
+            baseline = next(regulators, None)
+        elif baseline not in self.runs:
+            raise TrustMPCError(f"baseline is {baseline!r}; pass one of {list(self.runs)}")
+        self.baseline = baseline
+        self.lead = min(self.runs, key=lambda name: name == baseline)
+        self.run = self.runs[self.lead]
+        self.history = self.run.history
+        self.horizon: int = getattr(self.run.controller, "horizon", 24)
+
+    @property
+    def optimal_cost(self) -> float:
+        """The least cost with hindsight. NaN where it is unknown."""
+        return self.run.optimal_cost
+
+    @cached_property
+    def negligible_cost(self) -> float:
+        """The cost up to which a difference is rounding error."""
+        return self.history.negligible_cost if self.run.has_optimum else 0.0
+
+    @cached_property
+    def has_forecast(self) -> bool:
+        return _has_forecast(self.history)
+
+    @cached_property
+    def scores(self) -> dict[str, Score]:
+        """Each run's figures, by name."""
+        usual = math.nan if self.baseline is None else self.runs[self.baseline].cost
+        return {
+            name: Score(run.cost, run.ratio, *self._savings(usual, run.cost), run.violations)
+            for name, run in self.runs.items()
+        }
+
+    @cached_property
+    def forecast_worth(self) -> ForecastWorth | None:
+        """None unless the lead was also run without its forecast."""
+        if NO_FORECAST not in self.runs:
+            return None
+        without = self.runs[NO_FORECAST].cost
+        return ForecastWorth(without, *self._savings(without, self.run.cost))
+
+    @cached_property
+    def guard(self) -> GuardRecord | None:
+        """None if the lead has no guard."""
+        controller, system = self.run.controller, self.history.system
+        if not getattr(controller, "guarantee", None):
+            return None
+        active = np.flatnonzero(self.run.steps_with(Status.GUARD_ACTIVE))
+        terminal = np.allclose(system.Qf, system.P, rtol=1e-9, atol=0.0)
+        worst = controller.worst_ratio
+        if self.baseline is not None:
+            worst = np.fmax.reduce(self.ratio_so_far[: None if terminal else -1])
+        return GuardRecord(
+            guarantee=controller.guarantee,
+            slack=float(controller.settings["slack"]),
+            allowance=float(controller.settings["allowance"]),
+            includes_terminal_cost=terminal,
+            worst_ratio=float(worst),
+            active_steps=len(active),
+            last_active_step=int(active[-1]) if len(active) else None,
+            credit=controller.credit,
+            cost=self.run.cost - self.runs[NO_GUARD].cost if NO_GUARD in self.runs else math.nan,
+        )
+
+    @cached_property
+    def ratio_so_far(self) -> Vector:
+        """The lead's cost so far over the baseline's, shape (T+1,). NaN while it has cost nothing."""
+        ours = np.cumsum(self.run.stage_costs)
+        theirs = np.cumsum(self.runs[self.baseline or self.lead].stage_costs)
+        with np.errstate(all="ignore"):
+            return np.where(ours > self.negligible_cost, ours / theirs, np.nan)
+
+    @cached_property
+    def epsilon(self) -> tuple[float, float]:
+        """The prediction error of the forecast, and of having none, which gives it a scale."""
+        system, actual, forecast = self.history.system, self.history.actual, self.history.forecast
+        with np.errstate(all="ignore"):
+            error = prediction_error(system, actual, forecast, horizon=self.horizon)
+            return error, prediction_error(system, actual, None)
+
+    @cached_property
+    def curve(self) -> TrustCurve | None:
+        """The cost of each fixed trust. None without a forecast, or on a nonlinear plant."""
+        if not (self.has_forecast and self.run.has_optimum):
+            return None
+        return trust_curve(self.history, self.horizon)
+
+    def _savings(self, before: float, after: float) -> tuple[float, float]:
+        """Return a fall in cost as a share of the cost before, and of the largest possible fall."""
+        possible = before - self.optimal_cost
+        # An optimum under limits is found only to the solver's tolerance.
+        least = max(self.negligible_cost, 1e-6 * before)
+        return (
+            (before - after) / before if before > self.negligible_cost else math.nan,
+            (before - after) / possible if possible > least else math.nan,
+        )
+
+    def __repr__(self) -> str:
+        costs = ", ".join(f"{name}: {run.cost:.6g}" for name, run in self.runs.items())
+        return f"Study({costs})"
+
+
+@dataclass(frozen=True)
+class LineUp:
+    """The usual controllers, for any plant. The fields are the arguments of `Adaptive`."""
+
+    horizon: int = 24
+    period: int | None = None
+    slack: float | None = 0.1
+    allowance: float = 0.0
+    baseline: AnyController | None = None
+
+    def controllers(self, system: LinearSystem) -> dict[str, AnyController]:
+        """Build them, with the lead first."""
+        # A baseline is still worth comparing with when there is no guard to hand it to.
+        guarded = None if self.slack is None else self.baseline
+        adaptive = Adaptive(
+            system,
+            self.horizon,
+            self.period,
+            self.slack,
+            allowance=self.allowance,
+            baseline=guarded,
+        )
+        return {
+            "adaptive": adaptive,
+            "self-tuning": SelfTuning(system, self.horizon),
+            "mpc": MPC(system, self.horizon),
+            "lqr": LQR(system, self.horizon),
+            **({} if self.baseline is None else {"baseline": self.baseline}),
+        }
+
+    def study(self, history: History, progress: Progress | None = None) -> Study:
+        """Run them, and then `Adaptive` again without its forecast and without its guard."""
+        tell = progress or (lambda doing, share: None)
+        tell("Building the controllers", 0.0)
+        jobs = {name: (c, history) for name, c in self.controllers(history.system).items()}
+        if _has_forecast(history):
+            jobs[NO_FORECAST] = jobs["adaptive"][0], replace(history, forecast=None)
+        if self.slack is not None:
+            jobs[NO_GUARD] = Adaptive(history.system, self.horizon, self.period, None), history
+
+        runs, done, total = {}, 0, (len(jobs) + 1) * len(history.actual)
+
+        def advance(steps: int) -> None:
+            nonlocal done
+            done += steps
+            tell(f"Running {name}", done / total)
+
+        for name, (controller, seen) in jobs.items():
+            # All are judged on one history, so that its optimum is solved once.
+            runs[name] = replace(replay(controller, seen, advance), history=history)
+        tell("Finding the hindsight optimum", done / total)
+        _ = history.optimum
+        tell("Finding the hindsight optimum", 1.0)
+        return Study(runs, "lqr" if self.baseline is None else "baseline")
+
+
+def study(
+    system: LinearSystem,
+    actual: ArrayLike,
+    forecast: ArrayLike | None = None,
+    x0: ArrayLike | None = None,
+    *,
+    reference: ArrayLike | None = None,
+    horizon: int = 24,
+    period: int | None = None,
+    slack: float | None = 0.1,
+    allowance: float = 0.0,
+    baseline: AnyController | None = None,
+    progress: Progress | None = None,
+) -> Study:
+    """Backtest `Adaptive`, `SelfTuning`, `MPC` and `LQR`, as `trustmpc backtest` does.
+
+    The runs are named "adaptive", "self-tuning", "mpc", "lqr", "adaptive-no-forecast" and
+    "adaptive-no-guard".
+
+    Parameters
+    ----------
+    actual, forecast, x0, reference
+        As for `backtest`.
+    horizon, period, slack, allowance
+        As for `Adaptive`.
+    baseline
+        The controller that you run today, in place of LQR. Its run is named "baseline".
+    progress
+        Called with what is being done, and the share of the work that is finished.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> system, actual = LinearSystem(A=1, B=1, Q=1, R=1), rng.normal(size=2000)
+    >>> round(study(system, actual, forecast=actual).forecast_worth.saving, 1)
+    0.7
+    >>> abs(study(system, actual, forecast=rng.normal(size=2000)).forecast_worth.saving) < 0.01
+    True
+    """
+    require_plant(system)
+    history = History.of(system, actual, forecast, x0, reference)
+    return LineUp(horizon, period, slack, allowance, baseline).study(history, progress)
+
+
+def _has_forecast(history: History) -> bool:
+    return history.forecast is not None and bool(np.isfinite(history.forecast).any())

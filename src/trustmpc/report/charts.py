@@ -1,0 +1,205 @@
+"""The charts of a study."""
+
+import math
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.evaluation.study import NO_FORECAST, NO_GUARD, Study
+from trustmpc.report.drawing import AMBER, GREY, INK, PALETTE, RED, TEAL, Chart, Line, Panel
+from trustmpc.report.formats import number, percent, steps, title
+from trustmpc.stepping import Status
+
+MOST_PANELS = 6
+MOST_RUNS = 12
+CLOSE_UP = 168
+
+
+class Charts:
+    """Builds each chart that has something to show. `channels` and `times` label them."""
+
+    def __init__(self, study: Study, channels: Sequence[str], times: Any) -> None:
+        self.study, self.channels, self.times = study, channels, times
+        self.run, self.history, self.system = study.run, study.history, study.history.system
+        self.lead = title(study.lead)
+        palette = cycle(PALETTE)
+        self.colours = {n: GREY if n == study.baseline else next(palette) for n in study.runs}
+        pushes = np.abs(self.history.actual - self.system.nominal).mean(axis=0)
+        self.pushed = bool(pushes.any()) or study.has_forecast
+        self.shown, self.selection = _largest(
+            pushes * np.abs(self.system.E).sum(axis=0), "channels"
+        )
+
+    def all(self) -> dict[str, Chart]:
+        """Return the charts by name, in the order of the page."""
+        charts = {
+            "forecast": self.forecast(),
+            "close-up": self.close_up(),
+            "trust": self.trust(),
+            "cost": self.cost(),
+            "fixed-trust": self.fixed_trust(),
+            "guard": self.guard(),
+            "states": self.states(),
+            "inputs": self.inputs(),
+        }
+        return {name: chart for name, chart in charts.items() if chart}
+
+    def forecast(self) -> Chart | None:
+        if not self.pushed:
+            return None
+        short = len(self.history.actual) <= 2 * CLOSE_UP
+        panels = [self._channel(c, 0, corrected=short) for c in self.shown]
+        heading = "Forecast against actual" if self.study.has_forecast else "The actuals"
+        caption = "The whole run, drawn so that no spike is lost."
+        return self._over_time(heading, caption + self.selection, panels)
+
+    def close_up(self) -> Chart | None:
+        start = len(self.history.actual) - CLOSE_UP
+        if not self.pushed or start <= CLOSE_UP:
+            return None
+        caption = f"The last {steps(CLOSE_UP)}, with what {self.lead} expected just before each."
+        panels = [self._channel(c, start, corrected=True) for c in self.shown]
+        return self._over_time("The corrected forecast", caption + self.selection, panels)
+
+    def trust(self) -> Chart | None:
+        if not self.study.has_forecast:
+            return None
+        learners = {
+            name: run
+            for name, run in self._compared().items()
+            if name == self.study.lead or (name != NO_FORECAST and np.ptp(run.trust) > 0)
+        }
+        panels = [
+            Panel(self.channels[c], [self._line(n, run.trust[:, c]) for n, run in learners.items()])
+            for c in self.shown
+        ]
+        caption = (
+            "The weight on the forecast: 0 ignores it and 1 takes it as given. A learner that also "
+            "predicts from past actuals needs less of it, and may go above 1 to mend its scale."
+        )
+        return self._over_time("Trust over time", caption + self.selection, panels)
+
+    def cost(self) -> Chart:
+        study = self.study
+        optimum = self.history.optimum if math.isfinite(study.optimal_cost) else None
+        least = 0.0 if optimum is None else optimum.stage_costs
+        with np.errstate(all="ignore"):
+            lines = {
+                name: self._line(name, np.cumsum(run.stage_costs - least))
+                for name, run in self._compared().items()
+            }
+        ends = (lines[name].y.max() for name in (study.lead, study.baseline or study.lead))
+        top = 1.6 * max((end for end in ends if math.isfinite(end)), default=math.inf)
+        heading = "Cost so far" if optimum is None else "Cost so far, above the optimum"
+        caption = "Lower is better. A flat stretch loses nothing."
+        if cut := [line.label for line in lines.values() if 0 < top < line.y.max()]:
+            caption += f" Off the top of the chart: {', '.join(reversed(cut))}."
+        return self._over_time(heading, caption, [Panel("", list(lines.values()), top or None)])
+
+    def fixed_trust(self) -> Chart | None:
+        curve = self.study.curve
+        if curve is None:
+            return None
+        ends, (epsilon, scale) = np.array([0.0, 1.0]), self.study.epsilon
+        lines = [Line("Fixed trust", curve.costs, AMBER, width=1.6, x=curve.trusts)]
+        if math.isfinite(optimum := self.study.optimal_cost):
+            lines.append(Line("Optimum", np.full(2, optimum), INK, "dashed", 0.8, ends))
+        best = np.array([curve.best_trust]), np.array([curve.best_cost])
+        lines += [
+            Line("Best fixed trust", best[1], AMBER, "dots", 2, best[0]),
+            Line(self.lead, np.full(2, self.run.cost), TEAL, width=1.6, x=ends),
+        ]
+        caption = (
+            f"With hindsight the best single trust is {curve.best_trust:.2f}, and costs "
+            f"{number(curve.best_cost)}. The forecast's prediction error ε is {number(epsilon)}"
+        )
+        if scale > 0:
+            caption += f", or {percent(epsilon / scale)} of the error of having no forecast"
+        panel = Panel("", lines, 4 * max(curve.costs[0], self.run.cost) or None)
+        return Chart("Cost against fixed trust", f"{caption}.", [panel], "trust")
+
+    def guard(self) -> Chart | None:
+        guard = self.study.guard
+        if guard is None:
+            return None
+        credit, active = self.run.credit, self.run.steps_with(Status.GUARD_ACTIVE)
+        lines = [self._line(self.study.lead, credit)]
+        if active.any():
+            lines.append(Line("Guard stepped in", np.where(active, credit, np.nan), RED, "dots"))
+        panels = [Panel("Credit", lines)]
+        if self.study.baseline is not None:
+            so_far = self.study.ratio_so_far[: None if guard.includes_terminal_cost else -1]
+            lines = [self._line(self.study.lead, so_far)]
+            if not guard.allowance:
+                bound = np.full(len(so_far), 1 + guard.slack)
+                lines.insert(0, Line("1 + slack", bound, INK, "dashed", 0.8))
+            panels.append(Panel(f"Cost so far / {title(self.study.baseline)}", lines))
+        caption = (
+            "Credit is the cost that the guard may still risk on advice. It is earned by keeping "
+            f"under the bound, and {number(guard.credit)} was left at the end."
+        )
+        return self._over_time("The guard", caption, panels)
+
+    def states(self) -> Chart:
+        system = self.system
+        return self._signals("states", "x", system.x_min, system.x_max, np.diag(system.P))
+
+    def inputs(self) -> Chart:
+        system = self.system
+        return self._signals(
+            "inputs", "u", system.u_min[None], system.u_max[None], np.diag(system.M)
+        )
+
+    def _signals(self, kind: str, letter: str, low: Matrix, high: Matrix, weight: Vector) -> Chart:
+        """Draw the lead's states or inputs over the baseline's, with their limits."""
+        names = dict.fromkeys(n for n in (self.study.baseline, self.study.lead) if n is not None)
+        values = getattr(self.run, kind)
+        with np.errstate(all="ignore"):
+            shown, selection = _largest(weight * values.var(axis=0), kind)
+        panels = []
+        for i in shown:
+            lines = [self._line(n, getattr(self.study.runs[n], kind)[:, i], 0.7) for n in names]
+            for limit in (low[:, i], high[:, i]):
+                if np.isfinite(limit).any():
+                    repeated = limit[np.arange(len(values)) % len(limit)]
+                    # Over a long run a schedule is a solid band, which must not hide the states.
+                    place = 0 if limit.min() < limit.max() else len(lines)
+                    lines.insert(place, Line("Limit", repeated, RED, "dashed", 0.6))
+            panels.append(Panel(f"{letter}[{i}]", lines))
+        caption = "What the plant did." if kind == "states" else "What the actuators were told."
+        return self._over_time(kind.capitalize(), caption + selection, panels)
+
+    def _channel(self, c: int, start: int, *, corrected: bool) -> Panel:
+        x = np.arange(start, len(self.history.actual), dtype=float)
+        width = 1.1 if corrected else 0.6
+        lines = [Line("Actual", self.history.actual[start:, c], INK, width=width, x=x)]
+        if np.isfinite(forecast := self.history.next_forecast[start:, c]).any():
+            lines.insert(0, Line("Forecast", forecast, AMBER, width=1.6 * width, x=x))
+        if corrected:
+            expected = self.run.corrected_forecast[start:, c]
+            lines.append(Line(f"Expected by {self.lead}", expected, TEAL, width=width, x=x))
+        return Panel(self.channels[c], lines)
+
+    def _compared(self) -> dict[str, Any]:
+        """Return the runs to draw, with the lead last so that it lies on top."""
+        study = self.study
+        names = dict.fromkeys([study.lead, *list(study.runs)[:MOST_RUNS], study.baseline])
+        return {n: study.runs[n] for n in reversed(names) if n is not None and n != NO_GUARD}
+
+    def _line(self, name: str, y: Vector, width: float = 1.3) -> Line:
+        if name == NO_FORECAST:
+            return Line(title(name), y, TEAL, "dashed", 1.0)
+        return Line(title(name), y, self.colours[name], width=width)
+
+    def _over_time(self, heading: str, caption: str, panels: list[Panel]) -> Chart:
+        return Chart(heading, caption, panels, times=self.times)
+
+
+def _largest(sizes: Vector, noun: str) -> tuple[list[int], str]:
+    """Choose the panels to show, and say so if some are left out."""
+    shown = sorted(np.argsort(-sizes, kind="stable")[:MOST_PANELS].tolist())
+    note = f" Of {len(sizes):,} {noun}, the {MOST_PANELS} that matter most are shown."
+    return shown, note if len(sizes) > MOST_PANELS else ""

@@ -1,0 +1,173 @@
+"""Charts as plain data, and how Matplotlib draws them. Neither pyplot nor rcParams is touched."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from trustmpc.arrays import Integers, Vector
+from trustmpc.report.formats import number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+INK, MUTED, RULE = "#22292f", "#66707a", "#e4e6e8"
+TEAL, AMBER, PLUM, GREY, RED = "#0b7a75", "#dd9234", "#8465b0", "#98a1aa", "#c2483d"
+PALETTE = (TEAL, PLUM, AMBER, "#3f7fc4", RED, "#7f9a3a", "#c46a9e", "#8a6a4f")
+
+# About one for each pixel across a chart.
+BUCKETS = 700
+# Matplotlib's own arithmetic overflows on an axis that reaches the largest floats.
+LARGEST = 1e150
+_WIDTH = 7.2
+
+
+@dataclass(frozen=True)
+class Line:
+    """Values against `x`, by default their steps. `style` is "solid", "dashed" or "dots"."""
+
+    label: str
+    y: Vector
+    colour: str
+    style: str = "solid"
+    width: float = 1.0
+    x: Vector | None = None
+
+
+@dataclass(frozen=True)
+class Panel:
+    """One pair of axes. Later lines lie on top, and `top` cuts off any that run away."""
+
+    title: str
+    lines: list[Line]
+    top: float | None = None
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Panels over one horizontal axis. With `times`, that axis shows its steps as dates."""
+
+    title: str
+    caption: str
+    panels: list[Panel]
+    x_label: str = "step"
+    times: Any = field(default=None, repr=False)
+
+    @property
+    def keys(self) -> list[Line]:
+        """One line for each entry of the legend."""
+        lines = {line.label: line for panel in self.panels for line in reversed(panel.lines)}
+        return [line for line in lines.values() if line.label]
+
+    def figure(self, *, bare: bool = False) -> "Figure":
+        """Draw the chart. A bare one leaves its title and its legend to the page around it."""
+        from matplotlib.figure import Figure
+        from matplotlib.lines import Line2D
+
+        count = len(self.panels)
+        height = 0.65 + count * (1.95 if count == 1 else 1.55) + (0 if bare else 0.6)
+        figure = Figure((_WIDTH, height), layout="none" if bare else "constrained")
+        if bare:
+            # These margins hold the larger type that the page sets on a phone.
+            foot = 0.33 if self.times is not None else 0.55
+            figure.subplots_adjust(0.105, foot / height, 0.965, 1 - 0.3 / height, hspace=0.3)
+        column = figure.subplots(count, squeeze=False)[:, 0]
+        for axes, panel in zip(column, self.panels, strict=True):
+            _draw(axes, panel)
+        self._label_x(list(column))
+        if not bare:
+            figure.suptitle(self.title, x=0.01, ha="left", color=INK, parse_math=False)
+            legend = figure.legend(
+                [Line2D([], [], **_pen(line)) for line in self.keys],
+                [line.label for line in self.keys],
+                loc="outside lower center",
+                ncols=5 if len(self.keys) == 5 else 4,
+                frameon=False,
+                fontsize=8.5,
+            )
+            for text in legend.get_texts():
+                text.set_parse_math(False)
+        return figure
+
+    def _label_x(self, column: list["Axes"]) -> None:
+        low = min(axes.dataLim.x0 for axes in column)
+        high = max(axes.dataLim.x1 for axes in column)
+        low, high = (low, high) if low < high else (0.0, 1.0)
+        for axes in column:
+            axes.set_xlim(low, high)
+        for axes in column[:-1]:
+            axes.set_xticks([])
+        if self.times is None:
+            column[-1].set_xlabel(self.x_label, color=MUTED, fontsize=8.5, parse_math=False)
+        else:
+            column[-1].set_xticks(*_date_ticks(self.times, low, high))
+
+
+def decimate(y: Vector, buckets: int = BUCKETS) -> Integers:
+    """Return the steps to draw: the ends, and each bucket's least and greatest, so spikes stay.
+
+    >>> decimate(np.array([0, 1, 9, 2, 3, -7, 4, 5, 4.0]), buckets=1)
+    array([0, 2, 5, 8])
+    """
+    if len(y) <= 2 * buckets:
+        return np.arange(len(y))
+    size = -(-len(y) // buckets)
+    rows = np.pad(y, (0, -len(y) % size), mode="edge").reshape(-1, size)
+    starts, finite = size * np.arange(len(rows)), np.isfinite(rows)
+    lows = starts + np.where(finite, rows, np.inf).argmin(axis=1)
+    highs = starts + np.where(finite, rows, -np.inf).argmax(axis=1)
+    return np.unique(np.minimum(np.r_[0, lows, highs, len(y) - 1], len(y) - 1))
+
+
+def style_axes(axes: "Axes", title: str = "") -> None:
+    """Give any axes the look of the report's."""
+    from matplotlib.ticker import MaxNLocator
+
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.spines["bottom"].set_color(GREY)
+    axes.set_axisbelow(True)
+    axes.grid(axis="y", color=RULE, linewidth=0.6)
+    axes.tick_params(color=GREY, labelcolor=MUTED, labelsize=8.5, left=False)
+    for axis, most in ((axes.xaxis, 5), (axes.yaxis, 4)):
+        axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_formatter(lambda value, _: number(value, 6))
+    short = " ".join((title if len(title) <= 48 else f"{title[:23]}…{title[-24:]}").split())
+    # Stating y spares Matplotlib the search for a free place, which is slow.
+    axes.set_title(short, loc="left", y=1.0, fontsize=9, color=INK, parse_math=False)
+
+
+def _draw(axes: "Axes", panel: Panel) -> None:
+    style_axes(axes, panel.title)
+    for line in panel.lines:
+        shown = decimate(line.y)
+        y = np.where(np.isfinite(line.y[shown]), np.clip(line.y[shown], -LARGEST, LARGEST), np.nan)
+        axes.plot(shown if line.x is None else line.x[shown], y, label=line.label, **_pen(line))
+    low, high = axes.dataLim.intervaly
+    if panel.top is not None and low < panel.top < high:
+        low = max(low, -panel.top)
+        axes.set_ylim(low - 0.04 * (panel.top - low), panel.top)
+    elif 0 <= high - low < 1e-3 * abs(high):
+        # Rounding error would otherwise fill the panel.
+        axes.set_ylim(low - 1e-3 * abs(high), high + 1e-3 * abs(high))
+
+
+def _pen(line: Line) -> dict[str, Any]:
+    if line.style == "dots":
+        return {"color": line.colour, "linestyle": "", "marker": "o", "markersize": 3 * line.width}
+    return {"color": line.colour, "linestyle": line.style, "linewidth": line.width}
+
+
+def _date_ticks(times: Any, low: float, high: float) -> tuple[list[float], list[str]]:
+    """Return round dates between two steps: their places in steps, and their labels."""
+    from matplotlib import dates
+
+    start, step, zone = times[0], times[1] - times[0], times.tz or "UTC"
+    ends = dates.date2num([start + low * step, start + high * step])
+    locator = dates.AutoDateLocator(zone, minticks=3, maxticks=7)
+    days = locator.tick_values(*dates.num2date(ends, zone))
+    days = days[(ends[0] <= days) & (days <= ends[1])]
+    formats = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"]
+    firsts = ["", "%b %Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
+    labels = dates.ConciseDateFormatter(locator, zone, formats, zero_formats=firsts)
+    return list(np.interp(days, ends, [low, high])), labels.format_ticks(list(days))

@@ -1,0 +1,159 @@
+"""The summary of a sweep over many sites."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import cycle
+
+import numpy as np
+import pandas as pd
+
+from trustmpc.report.drawing import PALETTE, Chart, Line, Panel
+from trustmpc.report.formats import UNKNOWN, number, percent, ratio, title
+from trustmpc.report.page import render
+from trustmpc.report.tables import Table
+from trustmpc.report.words import UNSEEN, Finding
+
+# The page lists no more sites or failures than this. The results file has them all.
+MOST_LISTED = 500
+
+
+class Fleet:
+    """Sums up the rows of a sweep, with one scenario for each site.
+
+    Sites differ in size, so each is judged by its own saving and all count alike.
+
+    Parameters
+    ----------
+    runs
+        The result of `sweep`. Its first controller, with its first settings, leads.
+    settings
+        The columns that tell one choice of a controller's settings from another.
+    baseline
+        The controller that savings are against.
+
+    Attributes
+    ----------
+    runs
+        The same rows with a `saving` column: the share of the baseline's cost at that site.
+    """
+
+    def __init__(self, runs: pd.DataFrame, settings: Sequence[str], baseline: str) -> None:
+        self.baseline, self.sites = title(baseline), runs["scenario"].nunique()
+        usual = runs[runs["controller"] == baseline].groupby("scenario")["cost"].first()
+        usual = runs["scenario"].map(usual.where(usual > 0))
+        self.runs = runs.copy()
+        self.runs.insert(list(runs).index("ratio") + 1, "saving", 1 - runs["cost"] / usual)
+
+        label = runs["controller"].map(title)
+        for name in settings:
+            if runs[name].nunique() > 1:
+                label += runs[name].map(lambda v, n=name: "" if pd.isna(v) else f", {n} {v:g}")
+        self.lead = label.iloc[0]
+        labelled = self.runs.assign(label=label, is_baseline=runs["controller"] == baseline)
+        self._done = labelled[runs["error"].isna()]
+        self._failed = labelled[runs["error"].notna()]
+        self._led = self._done[self._done["label"] == self.lead].sort_values(
+            "saving", kind="stable"
+        )
+
+    @property
+    def headline(self) -> str:
+        """The answer in one sentence."""
+        savings = self._led["saving"].dropna()
+        if savings.empty:
+            return f"{self.lead} could not be compared with {self.baseline} at any site."
+        where = "the one site" if len(savings) == 1 else f"the median of {len(savings):,} sites"
+        return f"At {where}, {self.lead} {self._against_baseline(savings.median())}."
+
+    @cached_property
+    def failures(self) -> list[str]:
+        """A sentence for each site and cause."""
+        sentences = []
+        for (site, error), rows in self._failed.groupby(["scenario", "error"], sort=False):
+            whole_site = len(rows) * self.sites == len(self.runs)
+            which = "" if whole_site else f" ({'; '.join(rows['label'])})"
+            sentences.append(f"{site}{which}: {error}")
+        return sentences
+
+    def controller_table(self) -> Table:
+        """Return a row for each controller and choice of settings."""
+        done = self._done
+        least = done.groupby("scenario")["cost"].transform("min")
+        groups = done.assign(cheapest=done["cost"] <= least).groupby("label", sort=False)
+        columns = {
+            "Controller": list(groups.size().index),
+            "Median saving": list(map(percent, groups["saving"].median())),
+            "Worst saving": list(map(percent, groups["saving"].min())),
+            "Median cost / optimum": list(map(ratio, groups["ratio"].median())),
+            "Cheapest at": [
+                f"{wins:,} of {count:,}"
+                for wins, count in zip(groups["cheapest"].sum(), groups.size(), strict=True)
+            ],
+        }
+        if done["violations"].any():
+            columns["Steps outside limits"] = [f"{v:,}" for v in groups["violations"].sum()]
+        return Table.of(columns)
+
+    def site_table(self) -> Table:
+        """Return the lead's result at each site, the worst first."""
+        led, done = self._led.head(MOST_LISTED), self._done
+        cheapest = done.sort_values("cost", kind="stable").groupby("scenario")["label"].first()
+        return Table.of(
+            {
+                "Site": list(led["scenario"]),
+                "Steps": [f"{steps:,}" for steps in led["steps"]],
+                "Saving": list(map(percent, led["saving"])),
+                "Cost / optimum": list(map(ratio, led["ratio"])),
+                "Mean trust": [number(trust, 2) for trust in led["mean_trust"]],
+                "Cheapest": [cheapest.get(site, UNKNOWN) for site in led["scenario"]],
+            }
+        )
+
+    def findings(self) -> list[Finding]:
+        """Return what there is to say of the best and the worst site, and of failures."""
+        found, led = [], self._led.dropna(subset="saving")
+        for topic, place in (("Worst site", 0), ("Best site", -1)) if len(led) > 1 else ():
+            site = led.iloc[place]
+            text = f"{self.lead} {self._against_baseline(site['saving'])} there."
+            found.append(Finding(topic, site["scenario"], text))
+        if failed := self._failed["scenario"].nunique():
+            text = "Runs that failed are in none of the figures. Their causes are listed below."
+            found.append(Finding("Failures", f"{failed:,} of {self.sites:,} sites", text))
+        return found
+
+    def chart(self) -> Chart | None:
+        """Plot each controller's savings in rising order."""
+        rivals = self._done[~self._done["is_baseline"]].dropna(subset="saving")
+        if rivals["scenario"].nunique() < 2:
+            return None
+        groups, lines = list(rivals.groupby("label", sort=False))[: len(PALETTE)], []
+        for (label, rows), colour in zip(groups, cycle(PALETTE)):
+            # A runaway loss would flatten all the rest.
+            savings = 100 * np.sort(rows["saving"].to_numpy()).clip(min=-1)
+            x = np.linspace(0, 100, len(savings))
+            lines.append(Line(str(label), savings, colour, width=1.6, x=x))
+        caption = "Each controller's sites, from its worst to its best. Losses are cut off at 100%."
+        panel = Panel(f"Saving against {self.baseline}, %", lines[::-1])
+        return Chart("Savings across the fleet", caption, [panel], "share of sites, %")
+
+    def html(self, notes: Sequence[str] = ()) -> str:
+        """Return the page, with `notes` on the plant. It needs no other file and no network."""
+        listed = self._led.head(MOST_LISTED).dropna(subset="notes")
+        return render(
+            "fleet.html",
+            title="Sweep",
+            fleet=self,
+            most=MOST_LISTED,
+            compared=len(self._led),
+            readings=list(zip(listed["scenario"], listed["notes"], strict=True)),
+            notes=notes,
+        )
+
+    def _against_baseline(self, saving: float) -> str:
+        if abs(saving) < UNSEEN:
+            return f"costs the same as {self.baseline}"
+        if np.isinf(saving):
+            return "diverged"
+        return (
+            f"costs {percent(abs(saving))} {'less' if saving > 0 else 'more'} than {self.baseline}"
+        )
