@@ -89,8 +89,8 @@ def test_one_contrary_number_fails_just_its_claim(judge, row, column, value, fai
 
 
 def test_the_evidence_gives_the_numbers():
-    assert paths.judge_mpc(TABLES[paths.judge_mpc])[1].evidence.endswith("MPC: 20.0; LQR: 9.00.")
-    assert "Gaussian: 1.00" in noise.judge(TABLES[noise.judge])[0].evidence
+    assert paths.judge_mpc(TABLES[paths.judge_mpc])[1].evidence.endswith("MPC: 20; LQR: 9.")
+    assert "Gaussian: 1;" in noise.judge(TABLES[noise.judge])[0].evidence
 
 
 def test_no_start_to_judge_bears_nothing_out():

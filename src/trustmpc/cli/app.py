@@ -10,8 +10,10 @@ from trustmpc.cli.demo import demo
 from trustmpc.cli.failures import plain_failures
 from trustmpc.cli.options import with_option_groups
 from trustmpc.cli.plant import plant
+from trustmpc.cli.sweep import sweep
+from trustmpc.cli.reproduce import reproduce
 
-COMMANDS = [demo, backtest, plant]
+COMMANDS = [demo, backtest, sweep, plant, reproduce]
 
 app = typer.Typer(
     add_completion=False,
@@ -43,7 +45,7 @@ def overview(
 
 def main() -> None:
     """Run the command line."""
-    # The libraries make a great many lasting objects, which the collector would scan again and again.
+    # The libraries make very many lasting objects, which the collector would keep scanning.
     gc.set_threshold(200_000)
     try:
         app(prog_name="trustmpc")

@@ -4,6 +4,7 @@ from trustmpc.lecture.balancing import cartpole
 from trustmpc.lecture.black_boxes import black_box, unstable_mix
 from trustmpc.lecture.finding import Finding, Verdict
 from trustmpc.lecture.noise import noisy_charging, noisy_tracking
+from trustmpc.lecture.page import html, tally
 from trustmpc.lecture.paths import tracked_paths, trust_convergence, untrusted_mpc
 from trustmpc.lecture.sources import drone
 from trustmpc.lecture.worst_cases import trade_off
@@ -28,8 +29,10 @@ __all__ = [
     "black_box",
     "cartpole",
     "drone",
+    "html",
     "noisy_charging",
     "noisy_tracking",
+    "tally",
     "tracked_paths",
     "trade_off",
     "trust_convergence",

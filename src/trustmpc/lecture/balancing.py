@@ -41,8 +41,8 @@ def cartpole(*, steps: int = 200, seeds: int = 5) -> Finding:
     table = pd.DataFrame(rows, pd.Index(NOISES, name="noise in the forecast, N"))
 
     drawing.curves(costs, table, "mean cost")
-    costs.set_yscale("log")
-    drawing.log_from_zero(costs, NOISES[1])
+    drawing.log_y(costs)
+    drawing.log_from_zero(costs, "x", NOISES[1])
     travel = pd.DataFrame({name: run.states[:, 0] for name, run in runs.items()})
     drawing.curves(positions, travel.rename_axis("step"), "position, m")
     drawing.legend(figure)
@@ -69,5 +69,5 @@ def judge(table: pd.DataFrame) -> list[Verdict]:
             f"It stays up at {upright.sum()} of {len(table)} levels of noise, at a cost of up to "
             f"{number(table[SELF_TUNING].max())}, against LQR's {number(table['LQR'].max())}.",
         ),
-        no_need_to_choose(table, "There too, it does well without knowing the error in advance."),
+        no_need_to_choose(table, "Here too it does well without knowing the error in advance."),
     ]

@@ -46,9 +46,10 @@ def unstable_mix(*, steps: int = 60) -> Finding:
     table = pd.DataFrame(
         {"largest state": sizes.max(), "last state": sizes.iloc[-1], "cost": costs}
     )
+    table = table.rename_axis("controller")
     figure, (axes,) = drawing.panels("")
     drawing.curves(axes, sizes.rename_axis("step"), "size of the state")
-    axes.set_yscale("symlog", linthresh=SETTLED, linscale=0.5)
+    drawing.log_from_zero(axes, "y", SETTLED)
     drawing.legend(figure)
     return Finding(
         "Black boxes: mixing against switching",
@@ -58,7 +59,8 @@ def unstable_mix(*, steps: int = 60) -> Finding:
         figure,
         table,
         judge_mix(table),
-        "Adaptive takes forecasts, not policies. Its guard, put around the policy, is Guard. "
+        "Adaptive takes forecasts, not policies, and with no pushes it plays as LQR does. Guard "
+        "is its guard put around the policy, and bounds the cost, not how fast the state decays. "
         f"Costs — {named(table['cost'])}.",
     )
 
@@ -96,7 +98,7 @@ def black_box(*, steps: int = 600, angles: int = 8) -> Finding:
     figure, panels = drawing.panels(*titles, rows=2)
     for axes, part in zip(panels, tables.values(), strict=True):
         drawing.curves(axes, _beside_lqr(part), "cost / LQR's")
-        drawing.plain_log(axes)
+        drawing.log_y(axes)
     drawing.legend(figure)
     guarded = _beside_lqr(table)[["Guard", ADAPTIVE]].replace(np.inf, np.nan)
     return Finding(
@@ -123,7 +125,7 @@ def judge_policies(table: pd.DataFrame) -> list[Verdict]:
     return [
         Verdict(
             "With a good black box, switching keeps the cost bounded.",
-            f"From every start, Switching costs at most {NEAR:.0%} more.",
+            f"From every start, Switching costs at most {NEAR:.0%} more than LQR.",
             bool(good["Switching"].max() <= 1 + NEAR),
             f"Its cost is from {number(good['Switching'].min())} to "
             f"{number(good['Switching'].max())} times LQR's, over {len(good)} starts. The "

@@ -53,10 +53,10 @@ def no_need_to_choose(costs: pd.DataFrame, claim: str) -> Verdict:
     safest = str(loss[FIXED].idxmin())
     return Verdict(
         claim,
-        "Divide each cost by that of the best fixed trust for the same noise. Self-tuning's "
-        "largest quotient is below that of every fixed trust.",
+        "Divide each cost by the least among the fixed trusts drawn, at the same noise. "
+        "Self-tuning's largest quotient is below that of each of them.",
         bool(loss[SELF_TUNING] < loss[safest]),
-        f"Self-tuning: {number(loss[SELF_TUNING])}. The safest fixed trust, {safest}: "
+        f"Self-tuning: {number(loss[SELF_TUNING])}. The safest fixed trust ({safest}): "
         f"{number(loss[safest])}.",
     )
 

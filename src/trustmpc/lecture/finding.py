@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+
+from trustmpc.report import formats
 
 # What "about" and "near" mean in every criterion: 10% of a cost, or 0.1 of trust.
 NEAR = 0.1
@@ -44,16 +45,8 @@ class Finding:
 
 
 def number(value: float) -> str:
-    """Write a value to three figures, or whole from 100 to a million.
-
-    Examples
-    --------
-    >>> [number(value) for value in (0.012345, 1.0, 12345.6, 2e9, float("inf"))]
-    ['0.0123', '1.00', '12,346', '2.00e+09', '∞']
-    """
-    if value == np.inf:
-        return "∞"
-    return f"{value:,.0f}" if 99.95 <= abs(value) < 1e6 else f"{value:#.3g}"
+    """Write a value to three figures."""
+    return formats.number(value, 3).replace("inf", "∞")
 
 
 def numbers(values: Iterable[float]) -> str:

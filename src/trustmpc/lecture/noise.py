@@ -53,8 +53,9 @@ def _sweep(
     for axes, (_, part) in zip(panels, table.groupby(level=0, sort=False), strict=True):
         curves = part.set_index("ε")[FIXED + LEARNERS]
         drawing.curves(axes, curves, "cost / optimum" if axes is panels[0] else "")
-        axes.set(xlabel="prediction error ε", yscale="log")
-        drawing.log_from_zero(axes, curves.index[1])
+        axes.set_xlabel("prediction error ε")
+        drawing.log_from_zero(axes, "x", curves.index[1])
+    drawing.log_y(panels[0])
     drawing.legend(figure)
     return Finding(
         f"Ratio against error: {name}",
@@ -77,7 +78,7 @@ def judge(table: pd.DataFrame) -> list[Verdict]:
             "Between the two largest errors, MPC's ratio less 1 grows as ε to a power within "
             f"{NEAR} of 1.",
             bool(((full - 1).abs() <= NEAR).all()),
-            f"Powers — {named(full)}.",
+            f"It goes as the error to the power — {named(full)}.",
         ),
         no_need_to_choose(table, "Self-tuning does well without knowing the error in advance."),
         Verdict(
@@ -85,8 +86,8 @@ def judge(table: pd.DataFrame) -> list[Verdict]:
             f"The same power is at most {NEAR} for self-tuning. (The theorem adds a term for the "
             "forecast's variation, with no constant, so a miss here does not refute it.)",
             bool((tuned <= NEAR).all()),
-            f"Powers — {named(tuned)}. Its ratio reaches {number(table[SELF_TUNING].max())}, "
-            f"against LQR's {number(table['LQR'].max())}.",
+            f"It goes as the error to the power — {named(tuned)}. It reaches "
+            f"{number(table[SELF_TUNING].max())}, against LQR's {number(table['LQR'].max())}.",
         ),
     ]
 

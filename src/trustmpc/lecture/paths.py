@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.transforms import Bbox
 
 from trustmpc import scenarios, theory
 from trustmpc.controllers.settings import whole_number
@@ -31,12 +32,11 @@ def untrusted_mpc(*, steps: int = 240) -> Finding:
     cases = _cases(FORECASTS, steps)
     table = ratios(cases.values()).set_axis(pd.Index(list(cases), name="cost / optimum"))
     figure, (*maps, growth) = drawing.panels(*cases, "Cost so far, perfect forecast")
-    for axes, runs in zip(maps, cases.values(), strict=True):
-        _draw_paths(axes, runs, ["MPC", ADAPTIVE])
+    _draw_paths(maps, cases, "MPC", ADAPTIVE)
     perfect = cases["Perfect forecast"]
     spent = pd.DataFrame({name: run.stage_costs.cumsum() for name, run in perfect.items()})
     drawing.curves(growth, spent.drop(columns=SELF_TUNING).iloc[1:].rename_axis("step"), "cost")
-    growth.set_yscale("log")
+    drawing.log_y(growth)
     drawing.legend(figure)
     good, bad = table.iloc[0], table.iloc[1]
     kept = (good["LQR"] - good) / (good["LQR"] - 1)
@@ -81,10 +81,11 @@ def tracked_paths(*, steps: int = 240) -> Finding:
         pd.Index(list(cases), name="distance"),
     )
     figure, panels = drawing.panels(*cases, *["" for _ in cases], rows=2, sharey="row")
-    for above, below, runs in zip(panels[:3], panels[3:], cases.values(), strict=True):
-        _draw_paths(above, runs, ["MPC", SELF_TUNING, ADAPTIVE])
-        drawing.curves(below, _distances(runs).iloc[1:], "distance from the target")
-        below.set_yscale("log")
+    _draw_paths(panels[:3], cases, "MPC", SELF_TUNING, ADAPTIVE)
+    for below, runs in zip(panels[3:], cases.values(), strict=True):
+        label = "distance from the target" if below is panels[3] else ""
+        drawing.curves(below, _distances(runs).iloc[1:], label, linewidth=0.9)
+    drawing.log_y(panels[3])
     drawing.legend(figure)
     return Finding(
         "The tracked path",
@@ -108,7 +109,8 @@ def judge_paths(table: pd.DataFrame) -> list[Verdict]:
             "and MPC.",
             f"Its distance is at most {NEAR:.0%} above the smaller of theirs.",
             bool((table[SELF_TUNING] <= (1 + NEAR) * better).all()),
-            f"From low to high error: {numbers(table[SELF_TUNING])}, against {numbers(better)}.",
+            f"Distances from low to high error: {numbers(table[SELF_TUNING])}, against "
+            f"{numbers(better)}.",
         )
     ]
 
@@ -140,7 +142,7 @@ def trust_convergence(*, steps: int = 240) -> Finding:
         judge_trust(table),
         f"Over the second half, Adaptive's median trust is {numbers(table[ADAPTIVE])}. It also "
         "predicts from past pushes, so it needs the forecast less than a fixed trust does. Its "
-        "guard does not change what it learns.",
+        "trust drops in the last few steps because the forecast ends with the run.",
     )
 
 
@@ -180,10 +182,15 @@ def _distances(runs: Mapping[str, Run]) -> pd.DataFrame:
     return pd.DataFrame(distances).rename_axis("step")
 
 
-def _draw_paths(axes: Axes, runs: Mapping[str, Run], names: list[str]) -> None:
-    path = scenarios.tracking_path(len(runs["LQR"].inputs))
-    drawing.target(axes, path[:, 0], path[:, 1], "Path")
-    for name in names:
-        x, y = (path + runs[name].states[:, :2]).T
-        drawing.line(axes, x, y, name)
-    axes.set_aspect("equal")
+def _draw_paths(panels: list[Axes], cases: Mapping[str, Mapping[str, Run]], *names: str) -> None:
+    """Draw a map of each case, all to one scale."""
+    for axes, runs in zip(panels, cases.values(), strict=True):
+        path = scenarios.tracking_path(len(runs["LQR"].inputs))
+        drawing.target(axes, path[:, 0], path[:, 1], "Path")
+        for name in names:
+            x, y = (path + runs[name].states[:, :2]).T
+            drawing.line(axes, x, y, name, linewidth=0.9)
+    reach = Bbox.union([axes.dataLim for axes in panels]).padded(0.2)
+    for axes in panels:
+        axes.set(xlim=reach.intervalx, ylim=reach.intervaly, aspect="equal", anchor="N")
+        axes.set_axis_off()

@@ -1,0 +1,44 @@
+"""The findings as one self-contained HTML page."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+
+import pandas as pd
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from trustmpc.lecture.finding import Finding, number
+from trustmpc.report.page import embed
+from trustmpc.report.tables import Table
+
+
+def html(findings: Sequence[Finding]) -> str:
+    """Return a page with each finding's figure, verdicts and numbers.
+
+    Examples
+    --------
+    >>> from trustmpc import lecture
+    >>> "1 of 1 claims" in html([lecture.unstable_mix()])
+    True
+    """
+    loader = ChoiceLoader([PackageLoader("trustmpc.lecture"), PackageLoader("trustmpc.report")])
+    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    return templates.get_template("lecture.html").render(
+        title="The lecture, reproduced",
+        version=version("trustmpc"),
+        findings=findings,
+        tally=tally(findings),
+        embed=embed,
+        cells=_cells,
+    )
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    """Say how many claims hold."""
+    held = [verdict.holds for finding in findings for verdict in finding.verdicts]
+    return f"Our numbers bear out {sum(held)} of {len(held)} claims"
+
+
+def _cells(table: pd.DataFrame) -> Table:
+    flat = table.reset_index()
+    rows = [[c if isinstance(c, str) else number(c) for c in row] for row in flat.to_numpy()]
+    return Table(list(flat.columns), rows)
