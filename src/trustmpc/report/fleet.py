@@ -117,7 +117,7 @@ class Fleet:
             text = f"{self.lead} {self._against_baseline(site['saving'])} there."
             found.append(Finding(topic, site["scenario"], text))
         if failed := self._failed["scenario"].nunique():
-            text = "Runs that failed are in none of the figures. Their causes are listed below."
+            text = "Runs that failed are in none of the figures. The results file has each cause."
             found.append(Finding("Failures", f"{failed:,} of {self.sites:,} sites", text))
         return found
 
@@ -136,8 +136,8 @@ class Fleet:
         panel = Panel(f"Saving against {self.baseline}, %", lines[::-1])
         return Chart("Savings across the fleet", caption, [panel], "share of sites, %")
 
-    def html(self, notes: Sequence[str] = ()) -> str:
-        """Return the page, with `notes` on the plant. It needs no other file and no network."""
+    def html(self) -> str:
+        """Return the page, which needs no other file and no network."""
         listed = self._led.head(MOST_LISTED).dropna(subset="notes")
         return render(
             "fleet.html",
@@ -146,7 +146,6 @@ class Fleet:
             most=MOST_LISTED,
             compared=len(self._led),
             readings=list(zip(listed["scenario"], listed["notes"], strict=True)),
-            notes=notes,
         )
 
     def _against_baseline(self, saving: float) -> str:

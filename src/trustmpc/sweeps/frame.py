@@ -21,25 +21,30 @@ def tidy(ledger: Ledger) -> pd.DataFrame:
     family = np.repeat(np.arange(len(grid.families)), [len(f.seeds) for f in grid.families])[case]
     taken = {*OWN_COLUMNS, *ledger.measures}
 
-    columns: dict[str, Any] = {"scenario": _column(f.name for f in grid.families)[family]}
+    columns: dict[str, Any] = {"scenario": _text(f.name for f in grid.families)[family]}
     for name in grid.options:
         label = f"scenario_{name}" if name in taken or name in grid.settings else name
         columns[label] = _column(f.options.get(name) for f in grid.families)[family]
     if grid.seeds is not None:
         columns["seed"] = _column(seed for f in grid.families for seed in f.seeds)[case]
-    columns["controller"] = _column(v.name for v in grid.variants)[variant]
+    columns["controller"] = _text(v.name for v in grid.variants)[variant]
     for name in grid.settings:
         label = f"controller_{name}" if name in taken else name
         columns[label] = _column(v.settings.get(name) for v in grid.variants)[variant]
     columns |= zip([*FIGURES, *ledger.measures], ledger.figures.T, strict=True)
-    columns["error"] = pd.array(list(map(ledger.errors.get, range(grid.runs))), dtype="string")
+    columns["error"] = _text(map(ledger.errors.get, range(grid.runs)))
     if any(isinstance(f.source, Site) for f in grid.families):
-        notes = list(map(ledger.notes.get, range(grid.cases)))
-        columns["notes"] = pd.array(notes, dtype="string")[case]
+        columns["notes"] = _text(map(ledger.notes.get, range(grid.cases)))[case]
 
     frame = pd.DataFrame(columns).astype({"steps": "Int64", "violations": "Int64"})
     frame.attrs["reused"] = ledger.reused
     return frame
+
+
+def _text(values: Iterable[str | None]) -> Any:
+    # A file's name may hold bytes that are not text, which pandas refuses.
+    valid = [text and text.encode(errors="backslashreplace").decode() for text in values]
+    return pd.array(valid, dtype="string")
 
 
 def _column(values: Iterable[Any]) -> Any:

@@ -1,5 +1,6 @@
 """The places that batches are sent to: local processes, an executor or a Dask cluster."""
 
+import signal
 import sys
 import time
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
@@ -65,7 +66,15 @@ class ProcessLane(Lane):
 
     def __init__(self) -> None:
         # Unlike multiprocessing, loky does not run the caller's script again in the worker.
-        super().__init__(loky.ProcessPoolExecutor(1, timeout=_IDLE_SECONDS, env=_ONE_THREAD), 1)
+        executor = loky.ProcessPoolExecutor(
+            max_workers=1,
+            timeout=_IDLE_SECONDS,
+            env=_ONE_THREAD,
+            # Ctrl-C reaches every process of a terminal, and the caller alone should answer it.
+            initializer=signal.signal,
+            initargs=(signal.SIGINT, signal.SIG_IGN),
+        )
+        super().__init__(executor, 1)
 
     def close(self) -> None:
         self.executor.shutdown(kill_workers=True)  # type: ignore[call-arg]

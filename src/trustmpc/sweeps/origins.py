@@ -1,14 +1,12 @@
 """Tell users' code, which may change and may be on one machine only, from installed code."""
 
 import hashlib
-import site
 import sys
 import sysconfig
 from functools import cache
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
-_INSTALLED = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
 
 SOURCE = hashlib.sha256(
     "".join(
@@ -39,4 +37,5 @@ def file_of(module: str) -> str:
 
 @cache
 def _is_installed(path: str) -> bool:
-    return any(Path(path).is_relative_to(folder) for folder in _INSTALLED)
+    in_packages = {"site-packages", "dist-packages"} & set(Path(path).parts)
+    return bool(in_packages) or Path(path).is_relative_to(sysconfig.get_path("stdlib"))
