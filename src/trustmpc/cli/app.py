@@ -10,8 +10,8 @@ from trustmpc.cli.demo import demo
 from trustmpc.cli.failures import plain_failures
 from trustmpc.cli.options import with_option_groups
 from trustmpc.cli.plant import plant
-from trustmpc.cli.sweep import sweep
 from trustmpc.cli.reproduce import reproduce
+from trustmpc.cli.sweep import sweep
 
 COMMANDS = [demo, backtest, sweep, plant, reproduce]
 
