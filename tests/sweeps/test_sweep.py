@@ -110,6 +110,16 @@ def test_files_are_scenarios_and_a_bad_one_stops_nothing(tmp_path):
     assert runs["cost"][2] == pytest.approx(direct(tm.MPC(scenario.system), scenario).cost)
 
 
+def test_a_plant_for_another_time_step_is_refused(tmp_path):
+    hours = pd.date_range("2024-01-01", periods=3, freq="h")
+    pd.DataFrame({"time": hours, "actual": 1, "forecast": 2}).to_csv(
+        tmp_path / "a.csv", index=False
+    )
+    sites = [tm.Site(tmp_path / "a.csv", tm.plants.storage(0, dt=dt)) for dt in ("1h", "15min")]
+    errors = tm.sweep(tm.MPC, sites)["error"]
+    assert pd.isna(errors[0]) and "dt is 900 s" in errors[1]
+
+
 def test_forecasts_by_issue_time_are_read_as_far_as_controllers_look(tmp_path):
     hours = pd.date_range("2024-01-01", periods=60, freq="h")
     rows = [(hours[0] - pd.Timedelta("1h"), t, i % 7, i % 5) for i, t in enumerate(hours)]

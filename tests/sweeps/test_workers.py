@@ -15,8 +15,10 @@ import numba
 import pandas as pd
 import pytest
 from threadpoolctl import threadpool_info
+from typer.testing import CliRunner
 
 import trustmpc as tm
+from trustmpc.cli.app import app
 from trustmpc.evaluation.simulator import Simulator
 from trustmpc.scenarios import white_noise
 from trustmpc.sweeps import bench, dispatch, lanes
@@ -60,7 +62,7 @@ def killing_once(marker):
     return scenario
 
 
-def test_a_killed_worker_loses_nothing(alone, tmp_path):
+def test_a_killed_worker_loses_nothing(alone, tmp_path, quick_workers):
     scenario = killing_once(tmp_path / "killed")
     assert sweep(scenario, workers=2, journal=tmp_path / "log").equals(alone)
     assert (tmp_path / "killed").exists()
@@ -160,6 +162,12 @@ def test_a_dask_cluster_needs_none_of_the_callers_files_and_survives_a_kill(tmp_
         rule = importlib.import_module("own_rules").rule
         grid = [rule, tm.Adaptive], [killing_once(tmp_path / "killed"), "site.csv"]
         runs = tm.sweep(*grid, seeds=20, executor=client)
+        command = ["sweep", "site.csv", "--scheduler", cluster.scheduler_address]
+        with distributed.get_task_stream(client) as stream:
+            assert CliRunner().invoke(app, command).exit_code == 0
+        assert stream.data and pd.read_csv("sweep.csv")["cost"][0] == pytest.approx(
+            runs["cost"][41]
+        )
     assert (tmp_path / "killed").exists() and runs["error"].isna().all()
     assert runs.equals(tm.sweep(*grid, seeds=20, workers=1))
 

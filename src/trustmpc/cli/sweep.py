@@ -104,6 +104,8 @@ def sweep(
 
         # A second `trustmpc sweep *.csv` also names what the first one wrote.
         files = [f for f in _files(data) if not (is_results_file(f) or f.suffix == ".journal")]
+        if forecasts := reading.forecast_source:
+            files = [file for file in files if file.resolve() != forecasts.resolve()]
         if not files:
             raise TrustMPCError("found no data files; name some, or a folder that holds them")
         _check_outputs(out, report, journal, [*files, system, reading.forecast_source])
@@ -136,6 +138,8 @@ def sweep(
             tell("Drawing the report", None)
             report.write_text(fleet.html(), encoding="utf-8")
 
+    if system is None:
+        paragraph("Each site has the default plant, an ideal store. Give your own with --system.")
     _print_summary(fleet)
     if reused := runs.attrs["reused"]:
         say(f"Took {reused:,} of {len(runs):,} runs from {journal}")

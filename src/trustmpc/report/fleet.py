@@ -44,10 +44,11 @@ class Fleet:
         self.runs = runs.copy()
         self.runs.insert(list(runs).index("ratio") + 1, "saving", 1 - runs["cost"] / usual)
 
-        label = runs["controller"].map(title)
+        chosen = pd.Series("", runs.index)
         for name in settings:
             if runs[name].nunique() > 1:
-                label += runs[name].map(lambda v, n=name: "" if pd.isna(v) else f", {n} {v:g}")
+                chosen += runs[name].map(lambda v, n=name: "" if pd.isna(v) else f", {n} {v:g}")
+        label = runs["controller"].map(title) + chosen.map(lambda text: text and f" ({text[2:]})")
         self.lead = label.iloc[0]
         labelled = self.runs.assign(label=label, is_baseline=runs["controller"] == baseline)
         self._done = labelled[runs["error"].isna()]
@@ -71,8 +72,8 @@ class Fleet:
         sentences = []
         for (site, error), rows in self._failed.groupby(["scenario", "error"], sort=False):
             whole_site = len(rows) * self.sites == len(self.runs)
-            which = "" if whole_site else f" ({'; '.join(rows['label'])})"
-            sentences.append(f"{site}{which}: {error}")
+            where = str(site) if whole_site else f"{site}, with {' and '.join(rows['label'])}"
+            sentences.append(str(error) if str(error).startswith(where) else f"{where}: {error}")
         return sentences
 
     def controller_table(self) -> Table:
@@ -114,8 +115,8 @@ class Fleet:
         found, led = [], self._led.dropna(subset="saving")
         for topic, place in (("Worst site", 0), ("Best site", -1)) if len(led) > 1 else ():
             site = led.iloc[place]
-            text = f"{self.lead} {self._against_baseline(site['saving'])} there."
-            found.append(Finding(topic, site["scenario"], text))
+            text = f"At {site['scenario']}, {self.lead} {self._against_baseline(site['saving'])}."
+            found.append(Finding(topic, f"{percent(site['saving'])} saved", text))
         if failed := self._failed["scenario"].nunique():
             text = "Runs that failed are in none of the figures. The results file has each cause."
             found.append(Finding("Failures", f"{failed:,} of {self.sites:,} sites", text))

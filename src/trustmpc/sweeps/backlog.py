@@ -4,9 +4,12 @@ from collections import deque
 from collections.abc import Iterator
 
 from trustmpc.sweeps.jobs import Job
+from trustmpc.sweeps.site import LoadedSite
 
 # A case with no more runs than this is better kept whole than read and solved by two workers.
 WHOLE_CASE = 64
+# A batch is closed once it holds this many bytes of files, whatever the pace so far.
+BATCH_BYTES = 8_000_000
 
 
 class Backlog:
@@ -25,8 +28,8 @@ class Backlog:
 
     def take(self, size: int, *, whole_cases: bool) -> list[Job]:
         """Return jobs with about `size` runs in all, or none if nothing is waiting."""
-        taken = []
-        while size > 0:
+        taken, room = [], BATCH_BYTES
+        while size > 0 and room > 0:
             job = self._returned.popleft() if self._returned else next(self._jobs, None)
             if job is None:
                 break
@@ -35,6 +38,8 @@ class Backlog:
                 job = job._replace(tasks=job.tasks[:size])
             taken.append(job)
             size -= len(job.tasks)
+            if isinstance(job.scenario, LoadedSite):
+                room -= sum(len(content) for _, content in job.scenario.files.values())
         return taken
 
     def give_back(self, jobs: list[Job], finished: int = 0) -> None:

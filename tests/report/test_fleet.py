@@ -1,0 +1,27 @@
+import numpy as np
+import pandas as pd
+
+from trustmpc.report.fleet import Fleet
+
+
+def fleet_of(costs):
+    """Build a fleet from each site's costs under MPC and LQR. NaN is a run that failed."""
+    rows = [(s, c, cost) for s in costs for c, cost in zip(["mpc", "lqr"], costs[s], strict=True)]
+    runs = pd.DataFrame(rows, columns=["scenario", "controller", "cost"])
+    errors = runs["cost"].map(lambda cost: "broke" if np.isnan(cost) else None)
+    figures = {"ratio": runs["cost"], "steps": 9, "violations": 0, "mean_trust": 1.0}
+    return Fleet(runs.assign(**figures, error=errors, notes="Read."), [], "lqr")
+
+
+def test_sites_count_alike_and_failures_count_nowhere():
+    fleet = fleet_of({"a": (1, 10), "b": (3e6, 2e6), "<i>": (6, 10), "d": (np.nan, 5)})
+    assert fleet.headline == "At the median of 3 sites, MPC costs 40.0% less than LQR."
+    assert fleet.controller_table().rows[0] == ["MPC", "40.0%", "-50.0%", "6.000", "2 of 3"]
+    assert [row[0] for row in fleet.site_table().rows] == ["b", "<i>", "a"]
+    assert fleet.failures == ["d, with MPC: broke"]
+    assert "<i>" not in fleet.html()
+
+
+def test_a_free_baseline_gives_no_saving_and_a_runaway_is_named():
+    assert "could not be compared" in fleet_of({"a": (0, 0)}).html()
+    assert "At a, MPC diverged." in fleet_of({"a": (np.inf, 1), "b": (1, 2)}).html()
