@@ -1,6 +1,7 @@
 """The list of commands, and the entry point."""
 
 import gc
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -13,7 +14,7 @@ from trustmpc.cli.plant import plant
 from trustmpc.cli.reproduce import reproduce
 from trustmpc.cli.sweep import sweep
 
-COMMANDS = [demo, backtest, sweep, plant, reproduce]
+COMMANDS: list[Callable[..., None]] = [demo, backtest, sweep, plant, reproduce]
 
 app = typer.Typer(
     add_completion=False,

@@ -99,10 +99,13 @@ class Tuning:
         if self.no_guard and (self.slack is not None or self.allowance):
             raise TrustMPCError("--no-guard leaves no guard for --slack or --allowance; drop one")
 
-    def line_up(self, usual_period: int | None) -> "LineUp":
+    def line_up(self, usual_period: int | None, channels: int = 1) -> "LineUp":
         """Return the controllers to run on data that repeat after `usual_period` steps."""
+        from trustmpc.controllers.adaptive import MAX_PHASES
         from trustmpc.evaluation.study import LineUp
 
+        if usual_period and usual_period * channels > MAX_PHASES:
+            usual_period = None  # A day of very short steps is too long a pattern to keep.
         period = usual_period if self.period is None else self.period or None
         slack = None if self.no_guard else LineUp.slack if self.slack is None else self.slack
         return LineUp(self.horizon, period, slack, self.allowance)

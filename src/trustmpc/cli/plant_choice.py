@@ -40,7 +40,7 @@ def _default(series: Series) -> tuple[LinearSystem, list[str]]:
     span = "week" if series.step else "168 steps"
     shown = ", ".join(f"{value:.6g}" for value in nominal[:4]) + ", ..." * (len(nominal) > 4)
     note = (
-        "Used the default plant, one ideal store for each channel (A = B = R = 1, Q = 0.1, E = -1), "
+        "Used the default plant, an ideal store for each channel (A = B = R = 1, Q = 0.1, E = -1), "
         f"with the mean of the first {span} as nominal: {shown}. Give your own with --system."
     )
     return plants.storage(nominal, dt=series.step), [note]
@@ -73,11 +73,11 @@ def _on_the_clock(
         return plant, f"{says} the first step, as the schedule or the data has no tie to the clock."
     ending = stamps == "end" if stamps else names.says(" ".join(series.columns.time), names.END)
     # x[t] is the state when step t starts, and plans look past the last step.
-    first, count = series.times[0] - ending * step, len(series.times) + horizon + 1
+    first, count = series.times[0] - int(ending) * step, len(series.times) + horizon + 1
     clock = pd.date_range(first, periods=count, freq=step).tz_localize(None)
     origin, when = clock[0].normalize(), "midnight"
     if rows * step == _WEEK:
-        origin, when = origin - origin.weekday() * _DAY, "the start of Monday"
+        origin, when = origin - origin.day_of_week * _DAY, "the start of Monday"
     elif _DAY % (rows * step):
         when = "midnight of the first day"
     phases = np.asarray((clock - origin) // step) % rows

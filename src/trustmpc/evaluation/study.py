@@ -112,6 +112,12 @@ class Study:
     def has_forecast(self) -> bool:
         return _has_forecast(self.history)
 
+    @property
+    def settled_steps(self) -> int:
+        """How many steps have a whole horizon ahead. After them trust fades with the data."""
+        steps = len(self.history.actual)
+        return steps - self.horizon + 1 if steps > 2 * self.horizon else steps
+
     @cached_property
     def scores(self) -> dict[str, Score]:
         """Each run's figures, by name."""
@@ -154,7 +160,7 @@ class Study:
 
     @cached_property
     def ratio_so_far(self) -> Vector:
-        """The lead's cost so far over the baseline's, shape (T+1,). NaN while it has cost nothing."""
+        """The lead's cost so far over the baseline's, shape (T+1,). NaN while it is still zero."""
         ours = np.cumsum(self.run.stage_costs)
         theirs = np.cumsum(self.runs[self.baseline or self.lead].stage_costs)
         with np.errstate(all="ignore"):

@@ -10,7 +10,7 @@ import numpy as np
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.evaluation.study import NO_FORECAST, NO_GUARD, Study
 from trustmpc.report.drawing import AMBER, GREY, INK, PALETTE, RED, TEAL, Chart, Line, Panel
-from trustmpc.report.formats import number, percent, steps, title
+from trustmpc.report.formats import number, steps, title
 from trustmpc.stepping import Status
 
 MOST_PANELS = 6
@@ -68,17 +68,17 @@ class Charts:
         if not self.study.has_forecast:
             return None
         learners = {
-            name: run
+            name: run.trust[: self.study.settled_steps]
             for name, run in self._compared().items()
             if name == self.study.lead or (name != NO_FORECAST and np.ptp(run.trust) > 0)
         }
         panels = [
-            Panel(self.channels[c], [self._line(n, run.trust[:, c]) for n, run in learners.items()])
+            Panel(self.channels[c], [self._line(n, trust[:, c]) for n, trust in learners.items()])
             for c in self.shown
         ]
         caption = (
             "The weight on the forecast: 0 ignores it and 1 takes it as given. A learner that also "
-            "predicts from past actuals needs less of it, and may go above 1 to mend its scale."
+            "predicts from past actuals may give even a good forecast little weight."
         )
         return self._over_time("Trust over time", caption + self.selection, panels)
 
@@ -105,19 +105,19 @@ class Charts:
             return None
         ends, (epsilon, scale) = np.array([0.0, 1.0]), self.study.epsilon
         lines = [Line("Fixed trust", curve.costs, AMBER, width=1.6, x=curve.trusts)]
-        if math.isfinite(optimum := self.study.optimal_cost):
-            lines.append(Line("Optimum", np.full(2, optimum), INK, "dashed", 0.8, ends))
         best = np.array([curve.best_trust]), np.array([curve.best_cost])
         lines += [
             Line("Best fixed trust", best[1], AMBER, "dots", 2, best[0]),
             Line(self.lead, np.full(2, self.run.cost), TEAL, width=1.6, x=ends),
         ]
+        if math.isfinite(optimum := self.study.optimal_cost):
+            lines.append(Line("Optimum", np.full(2, optimum), INK, "dashed", 0.8, ends))
         caption = (
             f"With hindsight the best single trust is {curve.best_trust:.2f}, and costs "
             f"{number(curve.best_cost)}. The forecast's prediction error ε is {number(epsilon)}"
         )
         if scale > 0:
-            caption += f", or {percent(epsilon / scale)} of the error of having no forecast"
+            caption += f", or {number(epsilon / scale, 3)} times the error of having no forecast"
         panel = Panel("", lines, 4 * max(curve.costs[0], self.run.cost) or None)
         return Chart("Cost against fixed trust", f"{caption}.", [panel], "trust")
 

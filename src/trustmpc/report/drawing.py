@@ -67,7 +67,8 @@ class Chart:
 
         count = len(self.panels)
         height = 0.65 + count * (1.95 if count == 1 else 1.55) + (0 if bare else 0.6)
-        figure = Figure((_WIDTH, height), layout="none" if bare else "constrained")
+        figure = Figure((_WIDTH, height))
+        figure.set_layout_engine("none" if bare else "constrained")
         if bare:
             # These margins hold the larger type that the page sets on a phone.
             foot = 0.33 if self.times is not None else 0.55
@@ -82,7 +83,7 @@ class Chart:
                 [Line2D([], [], **_pen(line)) for line in self.keys],
                 [line.label for line in self.keys],
                 loc="outside lower center",
-                ncols=5 if len(self.keys) == 5 else 4,
+                ncols=len(self.keys) if len(self.keys) <= 6 else 4,
                 frameon=False,
                 fontsize=8.5,
             )
@@ -101,7 +102,9 @@ class Chart:
         if self.times is None:
             column[-1].set_xlabel(self.x_label, color=MUTED, fontsize=8.5, parse_math=False)
         else:
-            column[-1].set_xticks(*_date_ticks(self.times, low, high))
+            # States run one step longer than the data, which must not give them other ticks.
+            last = min(high, len(self.times) - 1)
+            column[-1].set_xticks(*_date_ticks(self.times, low, last))
 
 
 def decimate(y: Vector, buckets: int = BUCKETS) -> Integers:
@@ -130,9 +133,9 @@ def style_axes(axes: "Axes", title: str = "") -> None:
     axes.grid(axis="y", color=RULE, linewidth=0.6)
     axes.tick_params(color=GREY, labelcolor=MUTED, labelsize=8.5, left=False)
     for axis, most in ((axes.xaxis, 5), (axes.yaxis, 4)):
-        axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10], min_n_ticks=3))
         axis.set_major_formatter(lambda value, _: number(value, 6))
-    short = " ".join((title if len(title) <= 48 else f"{title[:23]}…{title[-24:]}").split())
+    short = " ".join((title if len(title) <= 54 else f"{title[:26]}…{title[-27:]}").split())
     # Stating y spares Matplotlib the search for a free place, which is slow.
     axes.set_title(short, loc="left", y=1.0, fontsize=9, color=INK, parse_math=False)
 
@@ -154,7 +157,8 @@ def _draw(axes: "Axes", panel: Panel) -> None:
 
 def _pen(line: Line) -> dict[str, Any]:
     if line.style == "dots":
-        return {"color": line.colour, "linestyle": "", "marker": "o", "markersize": 3 * line.width}
+        dot = {"marker": "o", "markersize": 3 * line.width, "clip_on": False}
+        return {"color": line.colour, "linestyle": "", **dot}
     return {"color": line.colour, "linestyle": line.style, "linewidth": line.width}
 
 
@@ -167,7 +171,8 @@ def _date_ticks(times: Any, low: float, high: float) -> tuple[list[float], list[
     locator = dates.AutoDateLocator(zone, minticks=3, maxticks=7)
     days = locator.tick_values(*dates.num2date(ends, zone))
     days = days[(ends[0] <= days) & (days <= ends[1])]
+    days = days[:: 1 + len(days) // 7]  # More than six labels collide on a phone.
     formats = ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"]
-    firsts = ["", "%b %Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
+    firsts = ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"]
     labels = dates.ConciseDateFormatter(locator, zone, formats, zero_formats=firsts)
     return list(np.interp(days, ends, [low, high])), labels.format_ticks(list(days))

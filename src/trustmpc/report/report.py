@@ -42,7 +42,7 @@ class Report:
     >>> system, actual = tm.LinearSystem(A=1, B=1, Q=1, R=1), [1.0, -1.0] * 50
     >>> mpc, lqr = (tm.backtest(kind(system), actual, actual) for kind in (tm.MPC, tm.LQR))
     >>> Report({"MPC": mpc, "LQR": lqr}).headline
-    'MPC costs 72.3% less than LQR, which is 100.0% of the possible saving.'
+    'MPC costs 72.2% less than LQR, which is 100.0% of the possible saving.'
     """
 
     def __init__(

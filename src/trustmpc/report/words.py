@@ -12,6 +12,10 @@ from trustmpc.stepping import Status
 
 # Two learners that differ by less than this share of the cost may differ by chance.
 CHANCE = 0.01
+# A smaller saving still counts if it is this much of all that was left to save.
+CLEAR_SHARE = 0.15
+# A guard that takes more than this share of the cost is worth loosening.
+DEAR_GUARD = 0.05
 # Below this a saving is written as 0.0%.
 UNSEEN = 0.0005
 
@@ -61,7 +65,8 @@ def assumptions(study: Study) -> Iterator[str]:
     system, forecast = study.history.system, study.history.forecast
     yield (
         "Cost is the plant's quadratic cost on its states and inputs, summed over the steps, plus "
-        "a cost on the last state. It is not money."
+        "a cost on the last state. It is not money. The letters k, M, G and T stand for "
+        "thousands, millions, billions and trillions."
     )
     if study.run.has_optimum:
         yield (
@@ -125,7 +130,7 @@ def _forecast(study: Study) -> Finding | None:
     text = (
         f"{lead} costs {number(study.run.cost)} with it and {number(worth.cost_without)} without."
     )
-    if worth.saving >= CHANCE:
+    if worth.saving >= (UNSEEN if worth.share_of_possible >= CLEAR_SHARE else CHANCE):
         verdict = f"Saves a further {percent(worth.saving)}"
         if worth.share_of_possible <= 1 + UNSEEN:
             text += f" It closes {percent(worth.share_of_possible)} of the gap to the optimum."
@@ -170,6 +175,8 @@ def _guard(study: Study) -> Finding | None:
         if study.run.cost > study.negligible_cost:
             share = abs(guard.cost) / study.run.cost
             text += f" ({percent(share) if share >= UNSEEN else 'under 0.1%'} of the cost)"
+            if guard.cost > DEAR_GUARD * study.run.cost:
+                text += ". An allowance lets it follow advice sooner"
     return Finding("Guard", verdict, f"{text}.")
 
 
@@ -180,10 +187,12 @@ def _limits(study: Study) -> Finding | None:
     sentences = []
     if system.has_input_limits:
         bound = int(run.steps_with(Status.INPUT_LIMIT).sum())
-        sentences.append(f"{lead} held an input at its limit in {steps(bound)}.")
+        held = f"held an input at its limit in {steps(bound)}"
+        sentences.append(f"{lead} {held if bound else 'never reached an input limit'}.")
     if system.has_state_limits and study.baseline not in (None, study.lead):
         broken = study.scores[study.baseline or ""].violations
-        sentences.append(f"State limits were broken in {steps(broken)} under {_baseline(study)}.")
+        how = f"broken in {steps(broken)}" if broken else "always kept"
+        sentences.append(f"Under {_baseline(study)} the state limits were {how}.")
     if any(score.violations and score.ratio < 1 for score in study.scores.values()):
         sentences.append("A run that breaks them can cost less than the optimum.")
     if failed := int(run.steps_with(Status.SOLVER_FALLBACK).sum()):

@@ -1,0 +1,168 @@
+import inspect
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import trustmpc as tm
+from trustmpc.cli import progress
+from trustmpc.cli.app import app
+from trustmpc.cli.options import Reading
+
+ACTUAL = np.round(100 + 10 * np.sin(np.arange(200) / 4), 3)
+FORECAST = np.round(ACTUAL + np.random.default_rng(0).normal(size=200), 3)
+PLANT = "A = 1\nB = 1\nQ = 1\nR = 1\nE = -1\nnominal = 100\n"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("TRUSTMPC_DEBUG", raising=False)
+    times = pd.date_range("2024-01-01", periods=200, freq="30min")
+    pd.DataFrame({"time": times, "actual": ACTUAL, "forecast": FORECAST}).to_csv(
+        "d.csv", index=False
+    )
+
+
+def run(line, *more):
+    return CliRunner().invoke(app, [*line.split(), *more])
+
+
+def as_json(line, *more):
+    result = run(line, *more, "--json")
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout, parse_constant=pytest.fail)
+
+
+def test_the_default_backtest_is_the_librarys_on_the_storage_plant():
+    answer = as_json("backtest d.csv --report r.html")
+    system = tm.plants.storage(ACTUAL.mean())
+    controllers = {
+        "lqr": tm.LQR(system),
+        "mpc": tm.MPC(system),
+        "self-tuning": tm.SelfTuning(system),
+        "adaptive": tm.Adaptive(system, period=48),
+    }
+    for name, controller in controllers.items():
+        expected, found = tm.backtest(controller, ACTUAL, FORECAST), answer["controllers"][name]
+        assert (found["cost"], found["ratio"]) == pytest.approx((expected.cost, expected.ratio))
+    assert (answer["steps"], answer["optimal_cost"]) == (200, pytest.approx(expected.optimal_cost))
+    for said in (" ".join(answer["notes"]), Path("r.html").read_text(encoding="utf-8")):
+        assert "default plant" in said and "Took time from" in said
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings"),
+    [
+        ("--horizon 3 --period 25 --slack 0.5 --allowance 9", (3, 25, 0.5, 9)),
+        ("--no-guard --period 0", (24, None, None, 0)),
+    ],
+)
+def test_settings_and_the_plant_file_reach_the_controller(flags, settings):
+    Path("p.toml").write_text(PLANT)
+    adaptive = tm.Adaptive(tm.read_plant("p.toml"), *settings[:3], allowance=settings[3])
+    found = as_json(f"backtest d.csv --system p.toml {flags}")["controllers"]["adaptive"]["cost"]
+    assert found == pytest.approx(tm.backtest(adaptive, ACTUAL, FORECAST).cost)
+
+
+def test_every_option_of_the_reader_is_offered():
+    keywords = set(inspect.signature(tm.read_series).parameters) - {"source", "horizon"}
+    assert set(vars(Reading())) == keywords
+    answer = as_json("backtest d.csv --valid-range -inf 109.9 --missing 100 --forecast none")
+    assert answer["counts"]["marked_missing"] == ((ACTUAL > 109.9) | (ACTUAL == 100)).sum()
+    assert answer["forecast"] is None and answer["controllers"]["adaptive"]["saving"] > 0.3
+
+
+def test_the_demo():
+    controllers = as_json("demo")["controllers"]
+    assert controllers["adaptive"]["cost"] < 0.6 * controllers["self-tuning"]["cost"]
+    assert "less than LQR" in run("demo").stdout
+
+
+def test_forecasts_by_issue_time_in_a_second_file(shared):
+    files = shared("data/elexon_wind_actual.csv"), shared("data/elexon_wind_vintages.csv")
+    answer = as_json("backtest", str(files[0]), "--forecast-file", str(files[1]))
+    assert (answer["steps"], answer["settings"]["period"]) == (1488, 48)
+    assert answer["columns"]["issue_time"] == ["issue_time_utc"]
+
+
+def test_names_reach_the_terminal_as_text():
+    name = "[/bold] :smile: \x1b[2J"
+    pd.DataFrame({name: ACTUAL}).to_csv("odd.csv", index=False)
+    result = run("backtest odd.csv --actual", name)
+    assert "\n [/bold] :smile:  [2J " in result.stdout and "\x1b" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("backtest absent.csv", "absent.csv"),
+        ("backtest d.csv --actual lod", "lod"),
+        ("backtest d.csv --slack -1", "slack is -1"),
+        ("backtest d.csv --no-guard --slack 1", "--no-guard"),
+        ("backtest d.csv --system hourly.toml", "dt is 1 hour but the data's step is 30 minutes"),
+        ("backtest d.csv --system wide.toml", "2 channels but the data has 1"),
+        ("backtest d.csv --report d.csv", "one of the inputs"),
+        ("backtest d.csv --report link.html", "one of the inputs"),
+        ("backtest d.csv --report wide.toml", "is not a .html file"),
+        ("backtest absent.csv --report no/r.html", "there is no folder"),
+        ("demo --report .", "is a folder"),
+        ("plant wide.toml", "--force"),
+        ("plant d.csv --force", "--data"),
+    ],
+)
+def test_a_fault_is_one_message_and_changes_no_file(line, cause):
+    Path("hourly.toml").write_text(PLANT + "dt = '1h'")
+    Path("wide.toml").write_text(PLANT.replace("E = -1", "E = [[1, 1]]"))
+    Path("link.html").hardlink_to("d.csv")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = run(line)
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert result.stderr.splitlines()[-1].startswith("Error: ") and cause in result.stderr
+    assert "unexpected" not in result.stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_ctrl_c_is_one_message_even_if_a_library_disguises_it(monkeypatch):
+    def interrupted(*_):
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt as error:
+            raise ImportError from error
+
+    monkeypatch.setattr(Reading, "read", interrupted)
+    result = run("backtest d.csv")
+    assert (result.exit_code, result.output) == (130, "Interrupted.\n")
+
+
+def test_the_written_plant_is_the_default_one():
+    assert run("plant").exit_code == run("plant --data d.csv --force").exit_code == 0
+    assert tm.read_plant("plant.toml").dt == 1800
+    own, default = as_json("backtest d.csv --system plant.toml"), as_json("backtest d.csv")
+    assert own["controllers"] == default["controllers"]
+
+
+def test_a_log_hears_of_compiling_and_of_long_work(monkeypatch, capsys):
+    from numba import njit
+
+    monkeypatch.setattr(progress, "FIRST_LINE", 0.05)
+    with progress.show_progress() as tell:
+        tell("Working", 0.5)
+        njit(lambda: 1)()
+        time.sleep(0.2)
+    out, err = capsys.readouterr()
+    assert not out and sorted(err.splitlines()) == [progress.COMPILING, "Working (50%) ..."]
+
+
+def test_start_up_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "trustmpc", "--version"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert result.stdout.startswith("trustmpc 0.")
+    assert not {"numpy", "rich", "jinja2"} & set(result.stderr.split())
