@@ -5,9 +5,10 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
-from typing import Any, NoReturn
+from typing import Any
 
 import typer
 
@@ -22,40 +23,51 @@ def plain_failures(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**arguments: Any) -> None:
-        interrupted = threading.Event()
-
-        def interrupt(*_: object) -> NoReturn:
-            # Imports and compiled code may pass this on as another exception, so it is noted here.
-            interrupted.set()
-            raise KeyboardInterrupt
-
-        handler, hook = signal.signal(signal.SIGINT, interrupt), sys.unraisablehook
-        sys.unraisablehook = _interrupt_again
         try:
-            command(**arguments)
+            with _reliable_ctrl_c():
+                command(**arguments)
         except (typer.Exit, BrokenPipeError):
             raise
         except (Exception, KeyboardInterrupt) as error:
             if os.environ.get("TRUSTMPC_DEBUG"):
                 raise
-            if interrupted.is_set() or isinstance(error, KeyboardInterrupt):
-                say("Interrupted.")
-                raise typer.Exit(INTERRUPTED) from None
-            say(f"Error: {_describe(error)}")
-            raise typer.Exit(1) from None
-        finally:
-            signal.signal(signal.SIGINT, handler)
-            sys.unraisablehook = hook
+            stopped = isinstance(error, KeyboardInterrupt)
+            say("Interrupted." if stopped else f"Error: {_describe(error)}")
+            raise typer.Exit(INTERRUPTED if stopped else 1) from None
 
     return run
 
 
-def _interrupt_again(unraisable: Any) -> None:
-    """Repeat a Ctrl-C that was lost because it landed in a callback, as of the compiler."""
-    if unraisable.exc_type is KeyboardInterrupt:
-        threading.Timer(0.01, _thread.interrupt_main).start()
-    else:
-        sys.__unraisablehook__(unraisable)
+@contextmanager
+def _reliable_ctrl_c() -> Iterator[None]:
+    """End in KeyboardInterrupt after a Ctrl-C, which imports disguise and the compiler can lose."""
+    running, pressed, repeats = True, False, []
+
+    def interrupt(*_: object) -> None:
+        nonlocal pressed
+        pressed = True
+        if running:
+            raise KeyboardInterrupt
+
+    def repeat_if_lost(unraisable: Any) -> None:
+        if unraisable.exc_type is KeyboardInterrupt:
+            repeats.append(threading.Timer(0.01, _thread.interrupt_main))
+            repeats[-1].start()
+        else:
+            hook(unraisable)
+
+    handler, hook = signal.signal(signal.SIGINT, interrupt), sys.unraisablehook
+    sys.unraisablehook = repeat_if_lost
+    try:
+        yield
+    finally:
+        running = False
+        for repeat in repeats:
+            repeat.join()
+        signal.signal(signal.SIGINT, handler)
+        sys.unraisablehook = hook
+        if pressed:
+            raise KeyboardInterrupt
 
 
 def _describe(error: BaseException) -> str:
