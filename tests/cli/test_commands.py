@@ -1,3 +1,4 @@
+import ctypes
 import inspect
 import json
 import signal
@@ -130,16 +131,26 @@ def test_a_fault_is_one_message_and_changes_no_file(line, cause):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-def test_ctrl_c_is_one_message_even_if_a_library_disguises_it(monkeypatch):
-    def interrupted(*_):
-        try:
-            signal.raise_signal(signal.SIGINT)
-        except KeyboardInterrupt as error:
-            raise ImportError from error
+def disguised_interrupt(*_):
+    try:
+        signal.raise_signal(signal.SIGINT)
+    except KeyboardInterrupt as error:
+        raise ImportError from error
 
-    monkeypatch.setattr(Reading, "read", interrupted)
+
+def lost_interrupt(*_):
+    ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+    for _ in range(500):
+        time.sleep(0.01)
+    Path("went on").touch()
+
+
+@pytest.mark.parametrize("interrupt", [disguised_interrupt, lost_interrupt])
+def test_ctrl_c_is_one_message_wherever_it_lands(monkeypatch, interrupt):
+    monkeypatch.setattr(Reading, "read", interrupt)
     result = run("backtest d.csv")
     assert (result.exit_code, result.output) == (130, "Interrupted.\n")
+    assert not Path("went on").exists()
 
 
 def test_the_written_plant_is_the_default_one():
@@ -159,6 +170,15 @@ def test_a_log_hears_of_compiling_and_of_long_work(monkeypatch, capsys):
         time.sleep(0.2)
     out, err = capsys.readouterr()
     assert not out and sorted(err.splitlines()) == [progress.COMPILING, "Working (50%) ..."]
+
+
+def test_a_terminal_gets_a_bar(monkeypatch, capsys):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    with progress.show_progress() as tell:
+        tell("Reading [/bold]", 0.5)
+    out, err = capsys.readouterr()
+    assert not out and "Reading [/bold]" in err and "50%" in err
 
 
 def test_start_up_imports_nothing_heavy():
