@@ -87,4 +87,5 @@ def _on_the_clock(
     zone = f"in {series.times.tz}" if series.times.tz else "on the file's clock"
     hint = "; --timezone sets another clock" if str(series.times.tz) == "UTC" else ""
     timed = plant.replace(x_min=plant.x_min[phases], x_max=plant.x_max[phases])
-    return timed, f"{says} {when} {zone}{hint}."
+    marks = f"Stamps mark the {'end' if ending else 'start'} of their step (--stamps)."
+    return timed, f"{says} {when} {zone}{hint}. {marks}"
