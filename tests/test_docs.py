@@ -43,7 +43,7 @@ def test_the_readme_lists_every_page():
 def test_the_reference_names_everything_public():
     reference = (ROOT / "docs/api.md").read_text("utf-8")
     names = set(tm.__all__)
-    for module in filter(
+XX
         lambda value: isinstance(value, ModuleType), map(tm.__getattr__, tm.__all__)
     ):
         names |= set(module.__all__)

@@ -10,7 +10,7 @@ def rows_applied(times, rows, column="time", **reading):
     """Return the row of a schedule that limits each state, and the note that says so."""
     series = tm.read_series(pd.DataFrame({column: times, "actual": 1.0}), **reading)
     given = tm.LinearSystem(A=1, B=1, Q=1, R=1, x_max=np.arange(rows))
-    plant, notes = choose_plant(series, given, stamps=reading.get("stamps"))
+    plant, notes = choose_plant(series, given)
     return plant.x_max[np.arange(len(times)) % len(plant.x_max), 0], notes[-1]
 
 

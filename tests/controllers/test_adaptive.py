@@ -116,6 +116,32 @@ def test_odd_advice_does_not_poison_it(odd, where, E):
     assert flagged[where].any()
 
 
+@pytest.mark.parametrize(
+    ("scale", "bias", "start"), [(1, 100, 1500), (10, 0, 0), (1000, 0, 0), (1, 273.15, 0)]
+)
+def test_a_forecast_in_other_units_is_converted(scale, bias, start):
+    actual = white(4000)
+    forecast = np.where(np.arange(4000) < start, actual, scale * actual + bias)
+    result = run(SCALAR, actual, forecast)
+    assert result.ratio < 1.2
+    assert result.trust[-1, 0] * scale == pytest.approx(1, abs=0.05)
+
+
+def test_rare_events_keep_their_saving_under_the_guard():
+    actual = 10.0 * (np.random.default_rng(0).random(20_000) < 0.02)
+    lqr, free, guarded = (
+        tm.backtest(controller, actual, actual).cost
+        for controller in (tm.LQR(SCALAR), tm.Adaptive(SCALAR, slack=None), tm.Adaptive(SCALAR))
+    )
+    assert guarded - free < 0.05 * (lqr - free)
+
+
+def test_large_channels_that_cancel_are_not_rejected():
+    common = 100 * white(2000, seed=1)
+    actual = np.column_stack([common + white(2000), common])
+    assert run(SCALAR.replace(E=[[1.0, -1.0]]), actual, actual).ratio < 1.2
+
+
 def test_a_wild_measurement_is_soon_forgotten():
     actual = lfilter([1], [1, -0.9], white(1500))[:, None]
     sound, glitched = (tm.Adaptive(SCALAR, slack=None) for _ in range(2))
@@ -144,7 +170,7 @@ def test_trust_shows_the_worth_of_each_channel():
     actual = white(1500, 4)
     forecast = actual * [1, 2, 0, 1] + white(1500, 4, seed=1) * [0, 0, 1, 1] + [0, 3, 0, 0]
     result = run(tm.LinearSystem(np.eye(4), np.eye(4), 1, 1), actual, forecast)
-    assert_allclose(result.trust[1400], [1, 0.5, 0, 0.5], atol=0.06)
+    assert_allclose(result.trust[-1], [1, 0.5, 0, 0.5], atol=0.06)
     assert_allclose(result.corrected_forecast[1000:, :2], actual[1000:, :2], atol=0.1)
 
 
@@ -163,7 +189,7 @@ def test_it_tells_channels_apart_that_push_one_state():
     actual = white(3000, 3)
     forecast = actual * [1, 0, 0.5] + 3 * white(3000, 3, seed=1) * [0, 1, 0] + [4, 0, 0]
     result = run(system, actual, forecast)
-    assert_allclose(result.trust[2900], [1, 0, 2], atol=0.2)
+    assert_allclose(result.trust[-1], [1, 0, 2], atol=0.2)
     ideal = tm.backtest(tm.MPC(system), actual, actual * [1, 0, 1])
     assert result.cost < 1.05 * ideal.cost
 

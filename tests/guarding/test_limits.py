@@ -69,6 +69,14 @@ def test_it_never_loses_an_unstable_plant_that_the_advice_holds(push, noise):
     assert alone < 1 and guarded < 1 and lqr > 1e3
 
 
+@pytest.mark.parametrize(("trust", "push"), [(0.3, 5.0), (0.8, 8.0), (0.8, 10.0)])
+def test_it_holds_the_plant_with_advice_that_half_believes_the_warning(trust, push):
+    actual = push * (np.arange(150) == 40)
+    advice = tm.Confident(UNSTABLE, trust)
+    for controller in (advice, tm.Guard(advice)):
+        assert abs(tm.backtest(controller, actual, actual).states[-1, 0]) < 1
+
+
 def test_adaptive_holds_an_unstable_plant_through_a_push_that_it_has_never_seen():
     actual = 0.1 * np.random.default_rng(0).normal(size=400)
     actual[300] = 7.0
@@ -80,7 +88,7 @@ def test_adaptive_holds_an_unstable_plant_through_a_push_that_it_has_never_seen(
 def test_false_forecasts_do_not_make_it_lose_an_unstable_plant(kind):
     rng = np.random.default_rng(1)
     actual, forecast = 0.1 * rng.normal(size=300), np.zeros(300)
-    forecast[40] = {"one false push": 7.0, "absurd push": 1e4, "garbage": 0.0}[kind]
+    forecast[40] = {"one false push": 9.0, "absurd push": 1e4, "garbage": 0.0}[kind]
     forecast += 5 * rng.normal(size=300) * (kind == "garbage")
     assert abs(tm.backtest(tm.Guard(tm.MPC(UNSTABLE)), actual, forecast).states[-1, 0]) < 1
 
@@ -90,6 +98,15 @@ def test_the_holdable_region_of_a_scalar_plant_is_exact():
     sign = region.modes[0, 0]
     assert sorted([region.low[0] * sign, region.high[0] * sign]) == pytest.approx([-10, 5], 1e-5)
     assert region.forecast_gains[0] * sign == pytest.approx([1, 1 / 1.2, 1 / 1.44])
+
+
+@pytest.mark.parametrize(("scale", "bias"), [(1, 20), (1000, 0)])
+def test_state_limits_are_no_way_round_the_guard_for_a_bad_forecast(scale, bias):
+    system = tm.LinearSystem(1, 1, 0.1, 1, x_min=-8, x_max=8)
+    actual, _ = random_series(0, system, steps=1500)
+    forecast = np.where(np.arange(1500)[:, None] < 700, actual, scale * actual + bias)
+    run = tm.backtest(tm.Guard(tm.MPC(system)), actual, forecast)
+    assert run.cost < 2 * tm.backtest(tm.LQR(system), actual).cost and run.violations < 15
 
 
 def test_state_limits_win_over_the_guard():

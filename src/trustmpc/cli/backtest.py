@@ -37,7 +37,7 @@ def backtest(
         tell("Reading the data", None)
         given = None if system is None else read_plant(system)
         series = reading.read(data, tuning.horizon)
-        plant, plant_notes = choose_plant(series, given, tuning.horizon, reading.stamps)
+        plant, plant_notes = choose_plant(series, given, tuning.horizon)
         line_up = tuning.line_up(series.period, plant.k)
         result = Report(
             line_up.study(History.of(plant, series.actual, series.forecast), tell),

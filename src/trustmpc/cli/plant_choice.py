@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from trustmpc.errors import PlantError
-from trustmpc.io import Series, names
+from trustmpc.io import Series
 from trustmpc.io.wording import counted, duration, listing
 from trustmpc.system import LinearSystem, plants
 
@@ -14,12 +14,9 @@ _DAY, _WEEK = pd.Timedelta(days=1), pd.Timedelta(days=7)
 
 
 def choose_plant(
-    series: Series, given: LinearSystem | None, horizon: int = 24, stamps: str | None = None
+    series: Series, given: LinearSystem | None, horizon: int = 24
 ) -> tuple[LinearSystem, list[str]]:
-    """Return the given plant, checked against the data and set to its clock, or the default.
-
-    `stamps` is the option that the series was read with.
-    """
+    """Return the given plant, checked against the data and set to its clock, or the default."""
     if given is None:
         return _default(series)
     _check_match(given, series)
@@ -31,7 +28,7 @@ def choose_plant(
         notes.append(f"The data has no dates, so its step is taken as the plant's {given.dt:g} s.")
     if len(given.x_min) == 1:
         return given, notes
-    timed, note = _on_the_clock(given, series, horizon, stamps)
+    timed, note = _on_the_clock(given, series, horizon)
     return timed, [*notes, note]
 
 
@@ -63,17 +60,14 @@ def _check_match(plant: LinearSystem, series: Series) -> None:
         )
 
 
-def _on_the_clock(
-    plant: LinearSystem, series: Series, horizon: int, stamps: str | None
-) -> tuple[LinearSystem, str]:
+def _on_the_clock(plant: LinearSystem, series: Series, horizon: int) -> tuple[LinearSystem, str]:
     """Turn a schedule of limits so that its row 0 falls at midnight, or on Monday for a week's."""
     rows, step = len(plant.x_min), series.step
     says = f"Row 0 of its {rows:,}-row schedule of limits applies at"
     if series.times is None or step is None or (_WEEK % (rows * step) and rows * step % _DAY):
         return plant, f"{says} the first step, as the schedule or the data has no tie to the clock."
-    ending = stamps == "end" if stamps else names.says(" ".join(series.columns.time), names.END)
     # x[t] is the state when step t starts, and plans look past the last step.
-    first, count = series.times[0] - int(ending) * step, len(series.times) + horizon + 1
+    first, count = series.times[0] - int(series.ending) * step, len(series.times) + horizon + 1
     clock = pd.date_range(first, periods=count, freq=step).tz_localize(None)
     origin, when = clock[0].normalize(), "midnight"
     if rows * step == _WEEK:
@@ -87,5 +81,5 @@ def _on_the_clock(
     zone = f"in {series.times.tz}" if series.times.tz else "on the file's clock"
     hint = "; --timezone sets another clock" if str(series.times.tz) == "UTC" else ""
     timed = plant.replace(x_min=plant.x_min[phases], x_max=plant.x_max[phases])
-    marks = f"Stamps mark the {'end' if ending else 'start'} of their step (--stamps)."
+    marks = f"Stamps mark the {'end' if series.ending else 'start'} of their step (--stamps)."
     return timed, f"{says} {when} {zone}{hint}. {marks}"

@@ -114,7 +114,7 @@ def sweep(
 
         horizon = max(tunings.settings["horizon"])
         given = None if system is None else read_plant(system)
-        plant = partial(choose_plant, given=given, horizon=horizon, stamps=reading.stamps)
+        plant = partial(choose_plant, given=given, horizon=horizon)
         keywords = {name: value for name, value in vars(reading).items() if value is not None}
         sites = {
             name: sweeps.Site(file, plant, horizon=horizon, **keywords)

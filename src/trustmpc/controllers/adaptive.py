@@ -40,7 +40,7 @@ class Adaptive(Controller):
     >>> actual = np.random.default_rng(0).normal(size=5000)
     >>> forecast = 2 * actual + 1
     >>> round(tm.backtest(tm.MPC(system), actual, forecast).ratio)
-    8
+    9
     >>> round(tm.backtest(tm.Adaptive(system), actual, forecast).ratio, 1)
     1.0
     """

@@ -144,8 +144,8 @@ class Forecasting(Law):
             return None
         record = self.model.record
         if self.regressor is not None or type(self.unmixer) not in (LinearICA, GaussTD):
-            fits = self.model, self.model_of(record)
-            if not np.array_equal(*(fit.mix(fit.forecast(record)) for fit in fits)):
+            now, again = (m.mix(m.forecast(record)) for m in (self.model, self.model_of(record)))
+            if not np.array_equal(now, again):
                 raise TrustMPCError(
                     "this pipeline cannot be saved: `load` fits its unmixer and regressor again, "
                     "and they do not give the same fit twice; give them a fixed random_state"

@@ -13,6 +13,9 @@ from trustmpc.system import LinearSystem
 # Unspent credit is capped at this many of the baseline's mean steps, or months of savings could
 # be burnt on one bad forecast. A much lower cap holds back good advice.
 CREDIT_CAP = 200.0
+# Where pushes are rare a mean step is far less than one of them needs, so the cap is at least this
+# many of the baseline's dearest step, which shrinks by PEAK_DECAY at each step.
+PEAK_CAP, PEAK_DECAY = 10.0, 0.9995
 # Leaving the fallback by v costs a fee of this many v'M v. Where the model overrates the input, v
 # itself shows up as a push that troubles the baseline, and noise would otherwise earn its own keep.
 FEE = 0.25
@@ -45,6 +48,7 @@ class Account(Part):
     cost: Kept[float]
     baseline_cost: Kept[float]
     steps: Kept[int]
+    peak: Kept[float]
     worst_ratio: Kept[float]
     next_gap: Vector
     gap_change: Vector
@@ -55,7 +59,7 @@ class Account(Part):
         self.A, self.B, self.Q, self.R, self.V = system.A, system.B, system.Q, system.R, V
         self.slack, self.kappa, self.allowance = slack, 1.0 + 1.0 / slack, allowance
         self.M, self.fee, self.steady_input = system.M, 0.0, system.steady_input
-        self.frozen = False
+        self.frozen, self.peak = False, 0.0
         self.credit, self.reserve, self.gap = allowance, 0.0, np.zeros(system.n)
         self.cost, self.baseline_cost, self.steps, self.worst_ratio = 0.0, 0.0, 0, 0.0
         self.next_gap, self.gap_change = np.zeros(system.n), np.zeros(system.n)
@@ -94,12 +98,14 @@ class Account(Part):
         if not is_finite(cost + baseline_cost + credit):
             self.close_gap(False)
             return False
+        self.peak = max(PEAK_DECAY * self.peak, baseline_cost - self.baseline_cost)
         self.cost, self.baseline_cost, self.steps = cost, baseline_cost, self.steps + 1
         if cost > 0.0:
             self.worst_ratio = max(self.worst_ratio, cost / baseline_cost)
         if self.frozen:
             credit = min(credit, max(self.credit, 0.0))
-        self.credit = min(credit, self.allowance + CREDIT_CAP * baseline_cost / self.steps)
+        cap = max(CREDIT_CAP * baseline_cost / self.steps, PEAK_CAP * self.peak)
+        self.credit = min(credit, self.allowance + cap)
         self.reserve = self.kappa * bilinear(self.next_gap, self.V, self.next_gap)
         copy(self.next_gap, self.gap)
         return True

@@ -82,7 +82,8 @@ class Guarded(Law):
         self.ours.measured = False
         usable = all_finite(proposed)
         clip(proposed, self.u_min, self.u_max)
-        self.account.fee, self.account.frozen = 0.0, self.lookout.near_edge(x, u, proposed)
+        self.account.fee = 0.0
+        self.account.frozen = self.lookout.near_edge(x, forecast, u, proposed)
         if not usable:
             return status | Status.ADVICE_FAILED.value
 

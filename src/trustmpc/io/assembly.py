@@ -99,7 +99,7 @@ def assemble(
         *count_notes(counts),
         *islice(outages, _MOST_OUTAGE_NOTES),
     )
-    return Series(actual, forecast, times, length, channels, period, columns, counts, notes)
+    return Series(actual, forecast, times, length, ending, channels, period, columns, counts, notes)
 
 
 def _channel_names(slots: list[tuple[str, str]]) -> tuple[str, ...]:

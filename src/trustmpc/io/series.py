@@ -59,6 +59,8 @@ class Series:
         The stamp of each step; None if the file has no dates.
     step : Timedelta or None
         The distance between stamps; None if the file has no dates.
+    ending : bool
+        Whether a stamp marks the end of its step, and not the start.
     channels : tuple of str
         The k names.
     period : int or None
@@ -75,6 +77,7 @@ class Series:
     forecast: Array = field(repr=False)
     times: pd.DatetimeIndex | None = field(repr=False)
     step: pd.Timedelta | None
+    ending: bool
     channels: tuple[str, ...]
     period: int | None
     columns: Columns

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.evaluation.study import NO_FORECAST, NO_GUARD, Study
 from trustmpc.report.drawing import AMBER, GREY, INK, PALETTE, RED, TEAL, Chart, Line, Panel
 from trustmpc.report.formats import number, steps, title
+from trustmpc.report.study import NO_FORECAST, NO_GUARD, Study
 from trustmpc.stepping import Status
 
 MOST_PANELS = 6
@@ -68,7 +68,7 @@ class Charts:
         if not self.study.has_forecast:
             return None
         learners = {
-            name: run.trust[: self.study.settled_steps]
+            name: run.trust
             for name, run in self._compared().items()
             if name == self.study.lead or (name != NO_FORECAST and np.ptp(run.trust) > 0)
         }

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from trustmpc.evaluation.study import Study
 from trustmpc.report.formats import UNKNOWN, number, percent, ratio, title
+from trustmpc.report.study import Study
 from trustmpc.stepping import Status
 
 
@@ -64,7 +64,7 @@ def channel_figures(study: Study) -> dict[str, list[float]]:
     advised = np.isfinite(forecast)
     # Both errors are over the same steps, or over all of them where a channel has no forecast.
     counted = advised | ~advised.any(axis=0)
-    trust = np.where(advised.any(axis=0), run.trust[: study.settled_steps], np.nan)
+    trust = np.where(advised.any(axis=0), run.trust, np.nan)
 
     def error(predicted: np.ndarray) -> list[float]:
         squares = np.sum((predicted - actual) ** 2, axis=0, where=counted)

@@ -7,7 +7,7 @@ from scipy.linalg import qr
 
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.compiled import Kept, Part, kernel
-from trustmpc.compiled.algebra import bilinear, dot
+from trustmpc.compiled.algebra import bilinear, copy, dot, multiply
 from trustmpc.stepping import Forecast
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
@@ -19,6 +19,8 @@ from trustmpc.trust.learned.screen import PEAK_DECAY
 DEPENDENT = 1e-6
 # A blended entry counts as missing if it would push this many times harder than all have so far.
 IMPLAUSIBLE = 30.0
+# Entries up to this many times larger still are sound if their sum is plausible.
+CANCELLING = 100.0
 
 
 class Channels(Part):
@@ -48,8 +50,8 @@ class Channels(Part):
         """Give the user's channels their shares of `corrected` and `trust`."""
 
     @kernel
-    def learn(self, actual: Vector) -> None:
-        """Learn how to gather."""
+    def learn(self, actual: Vector, unclipped: Vector) -> None:
+        """Learn how to gather, from the actuals without their spikes and with them."""
 
 
 class BlendedChannels(Channels):
@@ -77,8 +79,9 @@ class BlendedChannels(Channels):
     peak: Kept[float]
     recent_forecast: Kept[Vector]
     recent_actual: Kept[Vector]
+    present: Kept[Matrix]
     values: Matrix
-    present: Vector
+    blend: Vector
     departure: Vector
     residual: Vector
 
@@ -101,38 +104,49 @@ class BlendedChannels(Channels):
         self.weights, self.gram, self.moment = np.ones(k), np.zeros((k, k)), np.zeros(k)
         self.samples = self.peak = 0.0
         self.recent_forecast, self.recent_actual = np.zeros(k), np.zeros(r)
-        self.values, self.present = np.zeros((horizon, k)), np.zeros(k)
+        self.values, self.present = np.zeros((horizon, k)), np.zeros((horizon, k))
+        self.blend = np.zeros(r)
         self.departure, self.residual = np.zeros(k), np.zeros(r)
 
     @kernel
     def gather(self) -> bool:
         rejected = False
         for lead in range(len(self.path)):
-            values = self.values[lead]
+            values, present = self.values[lead], self.present[lead]
+            rejected |= self.mark_present(lead)
             for c in range(len(values)):
-                self.present[c] = self.is_present(lead, c)
-                rejected |= self.present[c] < self.forecast.known[lead, c]
-                value = self.forecast.path[lead, c] if self.present[c] else self.recent_forecast[c]
+                value = self.forecast.path[lead, c] if present[c] else self.recent_forecast[c]
                 values[c] = self.weights[c] * value
             for i in range(len(self.C)):
                 self.path[lead, i] = dot(self.C[i], values)
-                present = 0.0
+                share = 0.0
                 for c in range(len(values)):
-                    present += self.present[c] * self.membership[c, i]
-                self.known[lead, i] = present > 0.0
+                    share += present[c] * self.membership[c, i]
+                self.known[lead, i] = share > 0.0
         return rejected and self.samples > 0.0
 
     @kernel
-    def is_present(self, lead: int, c: int) -> bool:
-        push = math.sqrt(self.overlap[c, c]) * abs(self.forecast.path[lead, c])
-        return self.forecast.known[lead, c] > 0.0 and push <= IMPLAUSIBLE * self.peak
+    def mark_present(self, lead: int) -> bool:
+        """Mark the entries of one lead that are known and plausible. Tell whether any is not."""
+        row, known = self.forecast.path[lead], self.forecast.known[lead]
+        limit, largest = IMPLAUSIBLE * self.peak, 0.0
+        for c in range(len(row)):
+            push = math.sqrt(self.overlap[c, c]) * abs(row[c])
+            self.present[lead, c], largest = known[c] * (push <= limit), max(largest, push)
+        if limit < largest <= CANCELLING * limit:
+            # Large entries that cancel, as a load and the plant that follows it do, are sound.
+            multiply(self.C, row, self.blend)
+            if bilinear(self.blend, self.metric, self.blend) <= limit**2:
+                copy(known, self.present[lead])
+                return False
+        return largest > limit
 
     @kernel
     def scatter(self) -> None:
         blended_trust = self.departure
         for c in range(len(self.weights)):
             blended_trust[c] = dot(self.membership[c], self.trust)
-            self.user_trust[c] = self.weights[c] * blended_trust[c] * self.is_present(0, c)
+            self.user_trust[c] = self.weights[c] * blended_trust[c] * self.present[0, c]
         for lead in range(len(self.path)):
             trusted = self.user_trusted[lead]
             for c in range(len(trusted)):
@@ -143,7 +157,7 @@ class BlendedChannels(Channels):
                 trusted[c] += dot(self.spread[c], self.residual)
 
     @kernel
-    def learn(self, actual: Vector) -> None:
+    def learn(self, actual: Vector, unclipped: Vector) -> None:
         departure, weights, gram = self.departure, self.weights, self.gram
         self.samples = FORGETTING * self.samples + 1.0
         gain = max(FAST, 1.0 / self.samples)
@@ -152,12 +166,12 @@ class BlendedChannels(Channels):
             self.recent_actual[i] = actual[i] - self.residual[i]
         for c in range(len(weights)):
             departure[c] = 0.0
-            if self.is_present(0, c):
+            if self.present[0, c]:
                 value = self.forecast.path[0, c]
                 departure[c] = (1.0 - gain) * (value - self.recent_forecast[c])
                 self.recent_forecast[c] = value - departure[c]
         self.peak = max(
-            PEAK_DECAY * self.peak, math.sqrt(abs(bilinear(actual, self.metric, actual)))
+            PEAK_DECAY * self.peak, math.sqrt(abs(bilinear(unclipped, self.metric, unclipped)))
         )
 
         # One Gauss-Seidel sweep a step follows the fit in quadratic time.

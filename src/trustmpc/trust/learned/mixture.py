@@ -11,6 +11,9 @@ LEAST_SHARE = 1e-3
 RECENT = 0.05
 # No squared error counts as more than this many usual ones, so that a glitch is soon forgotten.
 WORST = 1e6
+# One sample moves the odds between two models by at most the fourth power of this. Where events
+# are rare, one false alarm would otherwise decide how the next event is met.
+SWING = 2.0
 
 
 class Mixture(Part):
@@ -34,17 +37,19 @@ class Mixture(Part):
     ) -> None:
         """Judge the models. Errors at a long lead overlap, so `overlap` of them count as one."""
         shares, levels = self.shares[lane], self.levels[lane]
-        gain, best = max(RECENT, 1.0 / samples), np.inf
+        gain, best, least = max(RECENT, 1.0 / samples), np.inf, np.inf
         for i in range(len(levels)):
             error = (actual - predictions[i]) ** 2
+            least = min(least, error)
             if levels[i] > 0.0:
                 error = min(error, WORST * levels[i])
             levels[i] += gain * (error - levels[i])
             best = min(best, levels[i])
 
-        precision, total = 1.0 / (8.0 * overlap * best + 1e-300), 0.0
+        scale, total = 8.0 * overlap * best + 1e-300, 0.0
         for i in range(len(shares)):
-            shares[i] /= (1.0 + min(precision * (actual - predictions[i]) ** 2, WORST)) ** 4
+            error = (actual - predictions[i]) ** 2
+            shares[i] /= min(1.0 + (error - least) / (scale + least), SWING) ** 4
             total += shares[i]
         kept = (1.0 - LEAST_SHARE * len(shares)) / total
         for i in range(len(shares)):

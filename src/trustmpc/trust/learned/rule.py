@@ -12,8 +12,9 @@ from trustmpc.system.preview import forecast_gains
 from trustmpc.trust.learned.channels import Channels, channels_for
 from trustmpc.trust.learned.past import Past
 from trustmpc.trust.learned.predictor import Predictor
-from trustmpc.trust.learned.screen import LARGEST, Screen
+from trustmpc.trust.learned.screen import Screen
 from trustmpc.trust.learned.spikes import SpikeFilter
+from trustmpc.trust.learned.units import LARGEST, Units
 from trustmpc.trust.rule import TrustRule
 
 # The columns of the table of paths. Each regression uses a run of them, so their order matters.
@@ -34,6 +35,7 @@ class LearnedTrust(TrustRule):
     """
 
     channels: Channels
+    units: Units
     screen: Screen
     spikes: SpikeFilter
     actuals: Past
@@ -51,11 +53,13 @@ class LearnedTrust(TrustRule):
     joint: Vector
     every_lead: Vector
     actual: Vector
+    cleaned: Vector
 
     def __init__(self, system: LinearSystem, horizon: int, period: int | None) -> None:
         super().__init__(system, horizon, trust=0.0)
         self.channels = channels_for(system, self.forecast, self.trusted, self.trust)
         count = len(self.channels.trust)
+        self.units = Units(count, horizon)
         self.screen, self.spikes = Screen(count, horizon), SpikeFilter(count)
         self.actuals, self.errors = Past(count, period or 0), Past(count, period or 0)
 
@@ -74,14 +78,15 @@ class LearnedTrust(TrustRule):
         self.importance = read_only(size / size.sum(axis=1, keepdims=True))
         self.step, self.from_past, self.actual = 0, np.zeros(count), np.zeros(count)
         self.paths, self.every_lead = np.zeros((horizon, end + 1)), read_only(np.ones(horizon))
-        self.own, self.joint = np.zeros(horizon), np.zeros(horizon)
+        self.own, self.joint, self.cleaned = np.zeros(horizon), np.zeros(horizon), np.zeros(count)
 
     @kernel
     def weigh(self, now: Moment) -> None:
         channels, paths, own, joint = self.channels, self.paths, self.own, self.joint
         self.step, rejected = now.step, channels.gather()
         for c in range(len(channels.trust)):
-            rejected |= self.screen.check(c, channels.path, channels.known)
+            self.units.convert(c, channels.path)
+            rejected |= self.screen.check(c, self.units.path, channels.known)
             self.write_paths(c)
             self.unadvised.predict(c, paths, self.every_lead, own)
             for lead in range(len(paths)):
@@ -89,17 +94,16 @@ class LearnedTrust(TrustRule):
             self.advised.predict(c, paths, self.screen.teachable[c], joint)
 
             usable = self.screen.usable[c]
-            weights, trust = self.advised.first_weights, 0.0
             for lead in range(len(paths)):
                 channels.corrected[lead, c] = joint[lead] if usable[lead] else own[lead]
-                trust += self.importance[c, lead] * usable[lead] * weights[lead]
-            self.from_past[c], channels.trust[c] = own[0], trust
+            trust = self.units.scale[c] * dot(self.importance[c], self.advised.first_weights)
+            self.from_past[c], channels.trust[c] = own[0], trust if dot(usable, usable) else 0.0
         channels.scatter()
         self.status = Status.FORECAST_REJECTED.value if rejected else Status.OK.value
 
     @kernel
     def write_paths(self, c: int) -> None:
-        paths, forecast, usable = self.paths, self.channels.path, self.screen.usable[c]
+        paths, forecast, usable = self.paths, self.units.path, self.screen.usable[c]
         for lead in range(len(paths)):
             value = forecast[lead, c] if usable[lead] else 0.0
             earlier = forecast[lead - 1, c] if lead > 0 and usable[lead - 1] else value
@@ -119,8 +123,8 @@ class LearnedTrust(TrustRule):
         multiply(self.channels.unmix, last.w, actual)
         if last.measured and dot(actual, actual) < LARGEST**2:
             for c in range(len(actual)):
-                actual[c] = self.learn_channel(c, actual[c])
-            self.channels.learn(actual)
+                self.cleaned[c] = self.learn_channel(c, actual[c])
+            self.channels.learn(self.cleaned, actual)
         else:
             for c in range(len(actual)):
                 self.unadvised.learn(c, np.nan, 0.0)
@@ -133,7 +137,7 @@ class LearnedTrust(TrustRule):
     @kernel
     def learn_channel(self, c: int, actual: float) -> float:
         """Learn from one actual, and return it without any spike."""
-        screen, forecast = self.screen, self.channels.path[0, c]
+        screen, forecast = self.screen, self.units.path[0, c]
         resolution = RESOLUTION * screen.peak[c]
         self.unadvised.learn(c, actual, resolution)
         self.advised.learn(c, actual, resolution)
@@ -141,6 +145,9 @@ class LearnedTrust(TrustRule):
         advised = self.channels.known[0, c] > 0.0 and screen.judge(c, forecast, actual)
         from_forecast = forecast + self.errors.last[c] if advised else np.nan
         value = self.spikes.clean(c, actual, self.from_past[c], from_forecast, resolution)
+        if self.channels.known[0, c]:
+            wild = not screen.teachable[c, 0]
+            self.units.learn(c, self.channels.path[0, c], actual, wild, screen.samples[c])
         screen.add(c, value)
         self.actuals.add(c, self.step, value, self.spikes.jump)
         if advised:

@@ -4,7 +4,7 @@ import numpy as np
 
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.compiled import Kept, Part, kernel
-from trustmpc.compiled.algebra import clamp
+from trustmpc.trust.learned.units import LARGEST
 
 # In multiples of the largest actual so far: beyond WILD an entry is wild, and beyond ABSURD it is
 # never believed. Beside rejected entries, only those within TAME are.
@@ -13,10 +13,6 @@ TAME, WILD, ABSURD = 1.5, 5.0, 300.0
 EARLY_ROOM = 100.0
 # The peak shrinks by this factor at each step, so that one glitch does not last for ever.
 PEAK_DECAY = 0.9999
-# The forecast's bias is followed by at most this share of the peak in a step.
-BIAS_SPEED = 0.02
-# Squares of larger numbers would overflow.
-LARGEST = 1e100
 
 
 class Screen(Part):
@@ -27,27 +23,26 @@ class Screen(Part):
     """
 
     peak: Kept[Vector]
-    bias: Kept[Vector]
     samples: Kept[Integers]
     cried_wolf: Kept[Vector]
     usable: Kept[Matrix]
     """1 for each entry that is known and believed, shape (channels, horizon)."""
-    teachable: Matrix
+    teachable: Kept[Matrix]
     """The same, but all 0 for a channel that has a wild entry."""
 
     def __init__(self, channels: int, horizon: int) -> None:
-        self.peak, self.bias, self.cried_wolf = (np.zeros(channels) for _ in range(3))
+        self.peak, self.cried_wolf = np.zeros(channels), np.zeros(channels)
         self.samples = np.zeros(channels, np.int64)
         self.usable, self.teachable = np.zeros((channels, horizon)), np.zeros((channels, horizon))
 
     @kernel
     def check(self, c: int, path: Matrix, known: Matrix) -> bool:
         """Mark the entries of one channel, and tell whether any was rejected."""
-        horizon, bias, limit = len(path), self.bias[c], self.wild_beyond(c)
+        horizon, limit = len(path), self.wild_beyond(c)
         wild, reaches_end = 0, False
         for lead in range(horizon):
             if known[lead, c]:
-                reaches_end = abs(path[lead, c] - bias) > limit
+                reaches_end = abs(path[lead, c]) > limit
                 wild += reaches_end
         if wild:
             brief = wild <= max(1, horizon // 4) and (horizon == 1 or not reaches_end)
@@ -58,7 +53,7 @@ class Screen(Part):
 
         rejected = False
         for lead in range(horizon):
-            believed = abs(path[lead, c] - bias) <= limit
+            believed = abs(path[lead, c]) <= limit
             self.usable[c, lead] = known[lead, c] * believed
             self.teachable[c, lead] = 0.0 if wild else known[lead, c]
             rejected |= self.usable[c, lead] < known[lead, c]
@@ -67,11 +62,9 @@ class Screen(Part):
     @kernel
     def judge(self, c: int, forecast: float, actual: float) -> bool:
         """Compare a forecast with what came, and tell whether it is fit to be remembered."""
-        miss, speed = forecast - self.bias[c] - actual, BIAS_SPEED * self.peak[c]
-        wild = abs(forecast - self.bias[c]) > self.wild_beyond(c)
-        self.bias[c] += clamp(BIAS_SPEED * miss, -speed, speed)
-        if not wild:
+        if abs(forecast) <= self.wild_beyond(c):
             return True
+        miss = forecast - actual
         came_true = abs(miss) < abs(actual)
         if self.samples[c]:
             self.cried_wolf[c] = not came_true

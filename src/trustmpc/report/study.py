@@ -112,12 +112,6 @@ class Study:
     def has_forecast(self) -> bool:
         return _has_forecast(self.history)
 
-    @property
-    def settled_steps(self) -> int:
-        """How many steps have a whole horizon ahead. After them trust fades with the data."""
-        steps = len(self.history.actual)
-        return steps - self.horizon + 1 if steps > 2 * self.horizon else steps
-
     @cached_property
     def scores(self) -> dict[str, Score]:
         """Each run's figures, by name."""

@@ -1,0 +1,11 @@
+"""Run every benchmark, each in a process of its own, with one BLAS thread."""
+
+import os
+import subprocess
+import sys
+
+NAMES = ("scoreboard", "speed", "limits", "interfaces", "sweeps", "policies", "disentangled")
+
+for name in NAMES:
+    one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], env=one_thread, check=True)
