@@ -132,6 +132,11 @@ def test_any_edit_that_a_factory_can_reach_changes_its_fingerprint(old, new):
     assert fingerprint_of(SCRIPT.replace(old, new)) != fingerprint_of(SCRIPT)
 
 
+def test_a_wrapper_is_not_taken_for_the_function_that_it_wraps():
+    wrappers = [functools.wraps(white_noise)(lambda n=n: white_noise(noise=n)) for n in (1, 2)]
+    assert len({*map(fingerprint, [white_noise, *wrappers])}) == 3
+
+
 def test_other_edits_do_not():
     assert fingerprint_of("# Plots\nTITLE = 'Costs'\n" + SCRIPT) == fingerprint_of(SCRIPT)
 

@@ -130,15 +130,19 @@ def test_a_worker_with_another_trustmpc_is_refused(monkeypatch):
         sweep(executor=pool)
 
 
-def test_a_script_needs_no_main_guard(alone, tmp_path):
+def test_a_script_needs_no_main_guard_and_leaves_no_worker_if_it_dies(alone, tmp_path):
     (tmp_path / "script.py").write_text(
-        "import trustmpc as tm\n"
+        "import os, trustmpc as tm\n"
         "TRUST = 0.4\n"
         "build = lambda system: tm.Confident(system, TRUST)\n"
-        "print(tm.sweep(build, tm.scenarios.white_noise, workers=2)['cost'][0])\n"
+        "die = lambda done, total: os._exit(0)\n"
+        "tm.sweep(build, tm.scenarios.white_noise, workers=2, journal='log', progress=die)\n"
     )
-    printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
-    assert float(printed) == alone["cost"][0]
+    # This returns only when no process holds the script's output open.
+    subprocess.run(
+        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, check=True, timeout=300
+    )
+    assert repr(float(alone["cost"][0])) in (tmp_path / "log").read_text()
 
 
 def test_a_dask_cluster_needs_none_of_the_callers_files_and_survives_a_kill(tmp_path, monkeypatch):

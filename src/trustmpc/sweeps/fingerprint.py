@@ -101,9 +101,10 @@ def _parts(value: Any) -> Any:
         return value.items()
     if isinstance(value, ModuleType):
         return _members(value) if is_users(value.__name__) else _release(value.__name__)
-    if isinstance(value, type | FunctionType) and not is_users(value.__module__):
-        # A closure that a library made holds what its caller gave it.
-        held = _closure(value) if "<locals>" in value.__qualname__ else []
+    if isinstance(value, type | FunctionType) and _is_installed(value):
+        # A closure or a lambda that a library made is not identified by its name.
+        unnamed = "<" in value.__qualname__
+        held = [getattr(value, "__code__", None), _closure(value)] if unnamed else []
         return value.__qualname__, _release(value.__module__), held
     if isinstance(value, type):
         return value.__name__, value.__bases__, _members(value)
@@ -134,6 +135,16 @@ def _parts(value: Any) -> Any:
     if isinstance(recipe, str):
         return recipe, getattr(value, "__module__", None)
     return [list(part) if isinstance(part, Iterator) else part for part in recipe]
+
+
+def _is_installed(code: type | FunctionType) -> bool:
+    if is_users(code.__module__):
+        return False
+    if isinstance(code, type):
+        return True
+    # `functools.wraps` and `exec` can give a user's function the name of any module.
+    home: Any = code.__globals__.get("__name__")
+    return not is_users(home) and code.__globals__ is getattr(sys.modules[home], "__dict__", None)
 
 
 def _members(owner: type | ModuleType) -> list[tuple[str, Any]]:

@@ -1,7 +1,9 @@
 """The places that batches are sent to: local processes, an executor or a Dask cluster."""
 
+import os
 import signal
 import sys
+import threading
 import time
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -18,7 +20,7 @@ from trustmpc.sweeps.origins import SOURCE, is_users
 _ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")} | {
     "VECLIB_MAXIMUM_THREADS": "1"
 }
-# An idle worker ends after this many seconds, so none outlives a caller that was killed.
+# An idle worker ends after this many seconds, as on Windows it cannot see its caller die.
 _IDLE_SECONDS = 20
 
 
@@ -65,14 +67,26 @@ class ProcessLane(Lane):
     isolates = True
 
     def __init__(self) -> None:
+        caller = os.getpid()
+
+        # A local function is sent whole, and so runs before the worker's slow imports.
+        def serve_caller() -> None:
+            def end_with_caller() -> None:
+                while os.getppid() == caller:
+                    time.sleep(0.5)
+                os._exit(1)
+
+            # Ctrl-C reaches every process of a terminal, and the caller alone should answer it.
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            if os.name == "posix":
+                threading.Thread(target=end_with_caller, daemon=True).start()
+
         # Unlike multiprocessing, loky does not run the caller's script again in the worker.
         executor = loky.ProcessPoolExecutor(
             max_workers=1,
             timeout=_IDLE_SECONDS,
             env=_ONE_THREAD,
-            # Ctrl-C reaches every process of a terminal, and the caller alone should answer it.
-            initializer=signal.signal,
-            initargs=(signal.SIGINT, signal.SIG_IGN),
+            initializer=serve_caller,
         )
         super().__init__(executor, 1)
 
