@@ -43,8 +43,6 @@ def test_the_readme_lists_every_page():
 def test_the_reference_names_everything_public():
     reference = (ROOT / "docs/api.md").read_text("utf-8")
     names = set(tm.__all__)
-XX
-        lambda value: isinstance(value, ModuleType), map(tm.__getattr__, tm.__all__)
-    ):
-        names |= set(module.__all__)
+    for name in tm.__all__:
+        names |= set(getattr(getattr(tm, name), "__all__", ()))
     assert sorted(name for name in names if not re.search(rf"[`.]{name}\b", reference)) == []

@@ -29,8 +29,8 @@ def backtest(
     """
     check_output(report, [data, system, reading.forecast_source])
     with show_progress() as tell:
-        from trustmpc.cli.plant_choice import choose_plant
         from trustmpc.evaluation.history import History
+        from trustmpc.io.plant_choice import choose_plant
         from trustmpc.io.plant_file import read_plant
         from trustmpc.report import Report
 

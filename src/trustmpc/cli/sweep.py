@@ -97,7 +97,6 @@ def sweep(
     journal = journal or Path(f"{out}.journal")
     with show_progress() as tell:
         from trustmpc import sweeps
-        from trustmpc.cli.plant_choice import choose_plant
         from trustmpc.io.plant_file import read_plant
         from trustmpc.report.fleet import Fleet
         from trustmpc.report.results_file import is_results_file, write_results
@@ -113,8 +112,7 @@ def sweep(
             raise TrustMPCError(f"{out} exists and is not a sweep's results; give another --out")
 
         horizon = max(tunings.settings["horizon"])
-        given = None if system is None else read_plant(system)
-        plant = partial(choose_plant, given=given, horizon=horizon)
+        plant = None if system is None else read_plant(system)
         keywords = {name: value for name, value in vars(reading).items() if value is not None}
         sites = {
             name: sweeps.Site(file, plant, horizon=horizon, **keywords)

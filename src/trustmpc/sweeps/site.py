@@ -1,7 +1,6 @@
 """A file of actuals and forecasts, as a scenario."""
 
 import inspect
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike, fspath
@@ -9,16 +8,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from trustmpc.errors import DataError, PlantError, TrustMPCError
+from trustmpc.errors import DataError, TrustMPCError
 from trustmpc.io.limits import check_size
 from trustmpc.scenarios import Scenario
-from trustmpc.system import LinearSystem, plants
+from trustmpc.system import LinearSystem
 
 if TYPE_CHECKING:
     from trustmpc.io.series import Series
 
-Chosen: TypeAlias = LinearSystem | tuple[LinearSystem, list[str]]
-PlantChoice: TypeAlias = "LinearSystem | Callable[[Series], Chosen] | None"
+PlantChoice: TypeAlias = "LinearSystem | Callable[[Series], LinearSystem] | None"
 
 
 class Site:
@@ -29,8 +27,8 @@ class Site:
     path
         A file that `read_series` can read.
     system
-        The plant, or a function from the file's `Series` to a plant, or to a plant and a list of
-        notes. The default is one ideal store for each channel, resting at its first week's mean.
+        The plant, or a function from the file's `Series` to a plant. The default is one ideal
+        store for each channel, resting at its first week's mean.
     reading
         Options of `read_series`. `horizon` defaults to the longest in the sweep's settings.
 
@@ -89,6 +87,7 @@ class LoadedSite:
     reading: dict[str, Any]
 
     def __call__(self) -> SiteScenario:
+        from trustmpc.io.plant_choice import choose_plant
         from trustmpc.io.reader import read_series
 
         with TemporaryDirectory() as folder:
@@ -98,16 +97,8 @@ class LoadedSite:
                 path.parent.mkdir()
                 path.write_bytes(content)
             series = read_series(**reading)
-        chosen = self.system(series) if callable(self.system) else self.system
-        system, plant_notes = chosen if isinstance(chosen, tuple) else (chosen, [])
-        if system is None:
-            system = plants.storage(plants.storage_nominal(series.actual, dt=series.step or "1h"))
-        step = series.step.total_seconds() if series.step else None
-        if system.dt and step and not math.isclose(system.dt, step, rel_tol=1e-6, abs_tol=1e-6):
-            raise PlantError(
-                f"the plant's dt is {system.dt:g} s but the data's step is {step:g} s; build the "
-                "plant for that step, or resample the data"
-            )
+        given = self.system(series) if callable(self.system) else self.system
+        system, plant_notes = choose_plant(series, given, reading["horizon"])
         name, notes = self.files["source"][0], "\n".join([*series.notes, *plant_notes])
         return SiteScenario(
             name, system, series.actual, series.forecast, period=series.period, notes=notes

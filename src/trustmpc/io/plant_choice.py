@@ -1,4 +1,4 @@
-"""The plant for a user's data, with sentences that say what was chosen. Import it where used."""
+"""The plant for a user's data, with sentences that say what was chosen."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from trustmpc.errors import PlantError
-from trustmpc.io import Series
+from trustmpc.io.series import Series
 from trustmpc.io.wording import counted, duration, listing
 from trustmpc.system import LinearSystem, plants
 
