@@ -64,7 +64,7 @@ def every_controller(system):
         "Guard(MPC)": tm.Guard(mpc),
         "Mix(MPC, LQR)": tm.Mix(mpc),
         "Switching(MPC, LQR)": tm.Switching(mpc),
-        "Projection(MPC, LQR)": tm.Projection(mpc),
+        "Projection(MPC, LQR)": tm.Projection(mpc, trust=0.5),
         "Policy": policy,
         "Guard(Policy)": tm.Guard(policy),
     }

@@ -117,7 +117,7 @@ def test_a_plant_for_another_time_step_is_refused(tmp_path):
     )
     sites = [tm.Site(tmp_path / "a.csv", tm.plants.storage(0, dt=dt)) for dt in ("1h", "15min")]
     errors = tm.sweep(tm.MPC, sites)["error"]
-    assert pd.isna(errors[0]) and "dt is 900 s" in errors[1]
+    assert pd.isna(errors[0]) and "dt is 15 minutes" in errors[1]
 
 
 def test_forecasts_by_issue_time_are_read_as_far_as_controllers_look(tmp_path):
