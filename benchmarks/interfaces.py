@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,24 +14,23 @@ from benchmarks.speed import random_plant, record
 from benchmarks.timing import best_time, table
 
 COMMAND = ["-m", "trustmpc"]
+# A child inherits its parent's peak memory, so a small launcher stands between the two.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run([sys.executable, *sys.argv[1:]], check=True, capture_output=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
 
 
 def process(name, *arguments, repeats=3, **environment):
     """Run Python, and return its least wall time and its peak memory."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        child = subprocess.Popen(
-            [sys.executable, *map(str, arguments)],
-            env=os.environ | environment,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-        times.append(time.perf_counter() - start)
-        if status:
-            raise SystemExit(f"{name} failed")
-    return {"Work": name, "Seconds": min(times), "Peak MB": usage.ru_maxrss / 1024}
+    command = [sys.executable, "-c", LAUNCHER, *map(str, arguments)]
+    outputs = (
+        subprocess.check_output(command, env=os.environ | environment) for _ in range(repeats)
+    )
+    seconds, megabytes = min(tuple(map(float, output.split())) for output in outputs)
+    return {"Work": name, "Seconds": seconds, "Peak MB": megabytes}
 
 
 def write_load(path, rows, channels=1, step="h"):

@@ -140,9 +140,9 @@ def darex_table():
 
 def length_table():
     system, rows = random_plant(4, 2, 4), []
-    controller, theirs = tm.SelfTuning(system), forced_response_time(system)
+    controller = tm.SelfTuning(system)
     for steps in (240, 10_000, 100_000, 1_000_000):
-        series = record(system, steps)
+        series, theirs = record(system, steps), forced_response_time(system, min(steps, 100_000))
         plain = best_time(lambda s=series: tm.backtest(controller, *s)) / steps * MICRO
         scored = best_time(lambda s=series: tm.backtest(controller, *s).ratio) / steps * MICRO
         tracemalloc.start()

@@ -36,21 +36,21 @@ def add_product(scale: float, A: Matrix, x: Vector, out: Vector) -> None:
 
 
 @inner_loop
-def subtract_wide_product(A: Matrix, x: Vector, out: Vector) -> None:
-    """Subtract A x from out. Four rows at a time share each load of x, which pays for a large A."""
-    blocked = len(A) - len(A) % 4
-    for i in range(0, blocked, 4):
-        first = second = third = fourth = 0.0
-        for j in range(A.shape[1]):
-            first += A[i, j] * x[j]
-            second += A[i + 1, j] * x[j]
-            third += A[i + 2, j] * x[j]
-            fourth += A[i + 3, j] * x[j]
-        out[i] -= first
-        out[i + 1] -= second
-        out[i + 2] -= third
-        out[i + 3] -= fourth
-    add_product(-1.0, A[blocked:], x, out[blocked:])
+def affine(A: Matrix, x: Vector, offset: Vector, out: Vector) -> None:
+    """Set out = A x + offset. Four rows go at a time, which pays for all but tiny matrices."""
+    done = 0
+    for _ in range(len(A) // 4):
+        first, second, third, fourth = A[done], A[done + 1], A[done + 2], A[done + 3]
+        a, b, c, d = offset[done], offset[done + 1], offset[done + 2], offset[done + 3]
+        for j in range(len(first)):
+            a += first[j] * x[j]
+            b += second[j] * x[j]
+            c += third[j] * x[j]
+            d += fourth[j] * x[j]
+        out[done], out[done + 1], out[done + 2], out[done + 3] = a, b, c, d
+        done += 4
+    for i in range(done, len(A)):
+        out[i] = offset[i] + dot(A[i], x)
 
 
 @inner_loop

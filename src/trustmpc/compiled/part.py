@@ -129,10 +129,15 @@ class Part:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = self.__new__(type(self))
         twin._table[1:] = self._table[1:]
+        shared, attributes = ("_first_values", *self.shared_by_copies), vars(twin)
         for name, value in vars(self).items():
-            constant = isinstance(value, np.ndarray) and not value.flags.writeable
-            if constant or name in ("_first_values", *self.shared_by_copies):
-                vars(twin)[name] = value
+            is_array = type(value) is np.ndarray
+            if name in shared or (is_array and not value.flags.writeable):
+                attributes[name] = value
+            elif is_array and name in self._fields:
+                # Every backtest makes a copy, so arrays skip the checks that they have passed.
+                array = attributes[name] = memo.setdefault(id(value), value.copy())
+                twin._table[self._slots[name].index] = array.ctypes.data
             elif name not in ("_table", "_address"):
                 setattr(twin, name, copy.deepcopy(value, memo))
         return twin

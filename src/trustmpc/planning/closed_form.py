@@ -4,7 +4,7 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Part, flat, kernel
-from trustmpc.compiled.algebra import subtract_wide_product
+from trustmpc.compiled.algebra import affine
 from trustmpc.stepping import Moment, Regulator, Status
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
@@ -19,20 +19,20 @@ class Planner(Part):
 
     regulator: Regulator
     gains: Matrix
-    """G[j] E side by side, shape (m, leads x k), up to the last lead that matters."""
+    """-G[j] E side by side, shape (m, leads x k), up to the last lead that matters."""
 
     def __init__(self, system: LinearSystem, horizon: int) -> None:
         self.regulator = Regulator(system, horizon)
         gains = forecast_gains(system, horizon)
         matters = np.abs(gains) > NEGLIGIBLE * np.abs(gains).max(axis=0)
         leads = 1 + np.flatnonzero(matters.any(axis=(1, 2))).max(initial=0)
-        self.gains = read_only(np.hstack(list(gains[:leads])))
+        self.gains = read_only(-np.hstack(list(gains[:leads])))
 
     @kernel
     def plan(self, now: Moment, x: Vector, trusted: Matrix, u: Vector) -> int:
         """Write the first input of the best plan into u, and return `Status` flags."""
         self.regulator.propose(now, x, trusted, u)
-        subtract_wide_product(self.gains, flat(trusted), u)
+        affine(self.gains, flat(trusted), u, u)
         return Status.OK.value
 
     @kernel

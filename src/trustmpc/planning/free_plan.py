@@ -4,29 +4,11 @@ import numpy as np
 
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.compiled import Part, kernel
-from trustmpc.compiled.algebra import copy, dot, fill, inner_loop
+from trustmpc.compiled.algebra import affine, copy, dot, fill
 from trustmpc.planning.stages import stage_columns
 from trustmpc.stepping import Moment, Regulator
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
-
-
-@inner_loop
-def _affine(A: Matrix, x: Vector, offset: Vector, out: Vector) -> None:
-    """Set out = A x + offset. Rows go four at a time, which is much faster on small matrices."""
-    done = 0
-    for _ in range(len(A) // 4):
-        first, second, third, fourth = A[done], A[done + 1], A[done + 2], A[done + 3]
-        a, b, c, d = offset[done], offset[done + 1], offset[done + 2], offset[done + 3]
-        for j in range(len(first)):
-            a += first[j] * x[j]
-            b += second[j] * x[j]
-            c += third[j] * x[j]
-            d += fourth[j] * x[j]
-        out[done], out[done + 1], out[done + 2], out[done + 3] = a, b, c, d
-        done += 4
-    for i in range(done, len(A)):
-        out[i] = offset[i] + dot(A[i], x)
 
 
 class FreePlan(Part):
@@ -73,11 +55,11 @@ class FreePlan(Part):
         given, found, offset = self.given, self.found, self.offset
         backward, feedforward, regulator = self.backward, self.feedforward, self.regulator
         size, steady = len(self.held_channels), regulator.set_point_u
-        _affine(self.held_channels, trusted[-1], offset, found)
+        affine(self.held_channels, trusted[-1], offset, found)
         for lead in range(len(trusted) - 1, -1, -1):
             given, found = found, given
             copy(trusted[lead], given[size:])
-            _affine(backward, given, offset, found)
+            affine(backward, given, offset, found)
             for i in range(len(steady)):
                 feedforward[lead, i] = found[size + i] + (0.0 if now.reference_rows else steady[i])
         if now.reference_rows:
@@ -114,7 +96,7 @@ class FreePlan(Part):
                 copy(pushes[lead], given[n + m :])
             else:
                 fill(given[n + m :], 0.0)
-            _affine(forward, given, drift, found)
+            affine(forward, given, drift, found)
             for i in range(len(columns)):
                 stages[lead, i] = found[columns[i]]
             given, found = found, given
