@@ -48,6 +48,21 @@ FORMS = {
     "date and time": lambda f: csv(f.assign(date=f.time.dt.date, time=f.time.dt.time)),
     "date and hour": lambda f: csv(f.assign(time=f.time.dt.date, hour=f.time.dt.hour)),
     "camel case": lambda f: csv(f.set_axis(["startTime", "Load (MW)", "predictedLoad"], axis=1)),
+    "unix, vaguely named": lambda f: csv(
+        f.assign(time=f.time.dt.as_unit("s").astype("int64")).rename(columns={"time": "ts"})
+    ),
+    "bars": lambda f: csv(f, sep="|", decimal=","),
+    "entso-e": lambda f: csv(
+        f.assign(time=f.time.dt.strftime("%d/%m/%Y %H:%M - %d/%m/%Y %H:59"), area="BZN|DE-LU")
+    ),
+    "eia": lambda f: (
+        csv(f, date_format="%m/%d/%Y %I %p").replace("AM", "a.m.").replace("PM", "p.m.")
+    ),
+    "caiso": lambda f: csv(
+        f.rename(columns={"time": "INTERVALSTARTTIME"}).assign(INTERVALENDTIME=f.time.shift(-1))
+    ),
+    "influxdb": lambda f: f"#group,true,true,true,true\n{csv(f.assign(a='x', b='y'))}",
+    "with a revised forecast": lambda f: csv(f.assign(most_recent_forecast=f.actual)),
     "prophet": lambda f: csv(f.set_axis(["ds", "y", "yhat"], axis=1).assign(yhat_lower=0)),
 }
 
@@ -122,6 +137,12 @@ HEAD = "time,actual,forecast\n2024-01-01 00:00,1,1\n2024-01-01 01:00,2,2\n"
         ("date,actual\n01/02/2024,1\n01/03/2024,2\n", "--day-first"),
         ("actual;forecast\n1.234;2.345\n3.456;4.567\n", "--decimal"),
         ("load,forecast_a,forecast_b\n1,2,3\n1,2,3\n", "'forecast_a', 'forecast_b'"),
+        ("outdoor,heater_power,forecast\n1,2,3\n1,2,3\n", "actuals.*'outdoor', 'heater_power'"),
+        ("measured,mostrecentforecast\n1,2\n1,2\n", "leak the future"),
+        ("t,forecast\n1,2\n2,2\n", "--forecast-file"),
+        ("t,kind,value\n1,measured,1\n1,model,2\n2,measured,1\n2,model,2\n", "'kind'; pivot"),
+        ("t,id,is,value\n1,D,load,1\n1,DF,forecast,2\n2,D,load,1\n2,DF,forecast,2\n", "pivot"),
+        ("t,lead,actual,forecast\n1,1,5,6\n1,2,5,7\n2,1,5,6\n", "by a lead"),
         ("", "no row of column names"),
     ],
 )
@@ -168,6 +189,28 @@ def test_a_second_file_can_be_shifted():
     assert_same(
         tm.read_series(ending, forecast_source=early.rename(columns={"time": "start"})), frame
     )
+
+
+@pytest.mark.parametrize(
+    ("time", "lead"), [("time", "horizon"), ("issue_time", "lead_hours"), ("init_time", "step")]
+)
+def test_a_date_and_a_lead_are_not_taken_for_the_target(time, lead):
+    frame = table()
+    issues = pd.DataFrame({time: frame.time, lead: 24, "forecast": frame.forecast})
+    with pytest.raises(DataError, match=f"{lead}.*target_time"):
+        tm.read_series(frame[["time", "actual"]], forecast_source=issues)
+
+
+def test_a_revised_forecast_is_taken_when_named_and_with_a_warning():
+    series = tm.read_series(table().rename(columns={"forecast": "latest"}), forecast="latest")
+    assert_same(series, table())
+    assert any("leaks the future" in note for note in series.notes)
+
+
+def test_holes_in_a_saved_index_and_lost_sensors_are_gaps(read):
+    frame = table()[["actual", "forecast"]]
+    text = frame.drop(range(5, 9)).to_csv().replace("1020.5,", "unavailable,")
+    assert_array_equal(read(text).actual[:, 0], frame.actual)
 
 
 def test_cross_validation_is_used_only_after_its_cutoff():

@@ -96,7 +96,7 @@ def assemble(
         span_note(times, len(actual), bool(columns.time)),
         *(note for records in sources for note in records.table.notes),
         *lining,
-        *count_notes(counts),
+        *count_notes(counts, any(forecasts)),
         *islice(outages, _MOST_OUTAGE_NOTES),
     )
     return Series(actual, forecast, times, length, ending, channels, period, columns, counts, notes)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import pandas as pd
+
 from trustmpc.errors import DataError
 from trustmpc.io import names
 from trustmpc.io.names import says, words
@@ -63,12 +65,30 @@ def find_keys(
         issue = _find_issue(table, times or [])
     if times is None:
         times = _find_time(table, issue, keyword)
+    _refuse_leads(table, times, issue, apart=keyword != "time" and time is None)
     if issue and not times:
         raise undecided(table, "the time that is forecast", keyword, [])
     labels = look_up(table, channel, "channel")
     if labels is None:
         labels = _find_labels(table, [*times, *issue]) if times else []
     return Keys(times, issue, labels)
+
+
+def _refuse_leads(table: Table, times: list[str], issue: list[str], apart: bool) -> None:
+    """One date and a lead tell neither the lead's unit nor which end of it the date is."""
+    leads = [name for name in table.of_kind("number") if says(name, names.LEAD)]
+    if issue and table.kinds[issue[0]] != "number":
+        leads += [name for name in times if words(name) == ("step",)]
+        unclear = not times or times[0] in leads
+    else:  # Beside its actual, a forecast that has one lead for each time needs no placing.
+        unclear = bool(leads and times and not issue) and (
+            apart or table.frame.groupby(times)[leads[0]].nunique().max() > 1
+        )
+    if leads and unclear:
+        raise DataError(
+            f"{table.name} places its forecasts by a lead, {leads[0]!r}; "
+            "give each of them both an 'issue_time' and a 'target_time' instead"
+        )
 
 
 def _counts_time(name: str) -> bool:
@@ -134,6 +154,7 @@ def _find_time(table: Table, issue: list[str], keyword: str) -> list[str]:
     found = found or [
         name for name in numeric if table.frame[name].is_unique or "step" in words(name)
     ]
+    found = found or [name for name in free[:1] if _is_uneven_index(table, name)]
     # A time column that cannot be read must be an error, and not a file without times.
     found = found or [n for n in free if _counts_time(n) and says(n, names.TIME)][:1]
     if len(found := _narrow(found)) > 1:
@@ -142,6 +163,14 @@ def _find_time(table: Table, issue: list[str], keyword: str) -> list[str]:
     if found and table.kinds[found[0]] != "date" and not says(found[0], frozenset({"date"})):
         return found
     return _with_time_of_day(table, found[0], free) if found else []
+
+
+def _is_uneven_index(table: Table, name: str) -> bool:
+    """Whether a column with a vague name holds ordered stamps, which are not just row numbers."""
+    if name.lower() not in ("ts", "dt", "index", "unnamed 1"):
+        return False
+    strides = pd.to_numeric(table.frame[name], errors="coerce").diff().dropna()
+    return bool(((strides >= 0).all() or (strides <= 0).all()) and strides.abs().max() > 1)
 
 
 def _find_labels(table: Table, keys: list[str]) -> list[str]:

@@ -139,6 +139,8 @@ def _find_separator(lines: list[str]) -> str:
     bare = [re.sub(r'"[^"]*"', "", line) for line in lines]
     lines_with = {mark: sum(mark in line.strip() for line in bare) for mark in ";\t|,"}
     most = max(lines_with.values())
+    if lines_with["|"] < most:  # Bars stand inside labels too, as in ENTSO-E's "BZN|DE-LU".
+        del lines_with["|"]
     return next((mark for mark, count in lines_with.items() if count > 0.6 * most), ",")
 
 

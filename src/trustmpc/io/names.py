@@ -16,6 +16,8 @@ ACTUAL = _vocabulary(
     "actual actuals act measured measurement metered observed observation observations obs y true "
     "truth real realised realized outturn"
 )
+# Among labels, the short words are as likely to be places or axes.
+ROLES = (FORECAST | ACTUAL) - _vocabulary("fc hat act y true real")
 USUAL_ACTUAL = _vocabulary("demand load consumption generation production power value target")
 TIME = _vocabulary("time timestamp date datetime ds t step epoch unix")
 CALENDAR = ("year", "month", "day", "hour", "minute")
@@ -27,7 +29,8 @@ ISSUE = _vocabulary(
 )
 TARGET = _vocabulary("target valid delivery")
 START = _vocabulary("start starting begin beginning from")
-END = _vocabulary("end ending ended he to")
+END = _vocabulary("end ending ended stop he to")
+LEAD = _vocabulary("lead horizon fhour fxx")
 UTC = _vocabulary("utc gmt")
 IDENTITY = _vocabulary("id uid series channel zone site station region")
 UNITS = _vocabulary("w kw mw gw wh kwh mwh gwh")
@@ -41,7 +44,7 @@ _BY_PRODUCT = re.compile(
 # Names in one letter case run their words together, as in "dayaheadforecast".
 _EMBEDDED = re.compile(
     r"(forecast(?:ed|s\b)?|predict(?:ed|ions?)|actual(?:s\b)?|measured|observed|confidence"
-    r"|capacity|publish(?:ed)?|issued?|target|timestamp|time\b)"
+    r"|capacity|publish(?:ed)?|issued?|target|interval|timestamp|time\b)"
 )
 
 
@@ -80,6 +83,11 @@ def is_actual(name: str) -> bool:
 def is_by_product(name: str) -> bool:
     """Whether the name is that of an interval, an error or the like."""
     return bool(_BY_PRODUCT.search(" ".join(words(name))))
+
+
+def is_revised(name: str) -> bool:
+    """Whether the name is that of a forecast that is revised until its time comes."""
+    return bool(re.search(r"recent|latest|intra ?day|nowcast", " ".join(words(name))))
 
 
 def is_telling(name: str) -> bool:

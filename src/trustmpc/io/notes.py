@@ -33,6 +33,9 @@ def column_notes(columns: Columns, sources: list[Records]) -> Iterator[str]:
     pairs = dict(zip(columns.actual, columns.forecast, strict=True))
     if alone := [actual for actual, forecast in pairs.items() if not forecast]:
         yield f"There is no forecast for {listing(alone, 4)}."
+    revised = [name for name in columns.forecast if name and names.is_revised(name)]
+    if revised and not columns.issue_time:
+        yield f"If {listing(revised, 4)} was revised until its time came, it leaks the future."
     for actual, forecast in pairs.items():
         units = [names.UNITS.intersection(names.words(name or "")) for name in (actual, forecast)]
         if all(units) and units[0] != units[1]:
@@ -49,7 +52,7 @@ def span_note(times: pd.DatetimeIndex | None, steps: int, numbered: bool) -> str
     return f"There is no time column, so the rows are taken in order as {steps:,} steps."
 
 
-def count_notes(counts: Counts) -> Iterator[str]:
+def count_notes(counts: Counts, advised: bool) -> Iterator[str]:
     """Say how much was mended."""
     if counts.marked_missing:
         yield f"Took {counted(counts.marked_missing, 'value')} as missing, as asked."
@@ -57,5 +60,5 @@ def count_notes(counts: Counts) -> Iterator[str]:
         yield f"Trimmed {counted(counts.trimmed, 'step')} without actuals from the ends."
     if counts.interpolated:
         yield f"Interpolated {counted(counts.interpolated, 'missing actual')}."
-    if counts.missing_forecasts:
+    if counts.missing_forecasts and advised:
         yield f"No forecast, and so no advice, for {counted(counts.missing_forecasts, 'actual')}."

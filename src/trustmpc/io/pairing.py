@@ -35,13 +35,22 @@ def pair_columns(
     offered = [name for name in spare if says(name, names.FORECAST)]
     if not offered and second:
         offered = [name for name in spare if not names.is_actual(name)] or spare
-    offered = offered if forecasts is None else forecasts
+    if forecasts is not None:
+        offered = forecasts
+    elif not source_keys.issue:
+        offered = _known_ahead(source, offered)
     check_size(source.name, 0 if actuals else len(offered), "channels", "name the columns to use")
 
     claims = _claims(pool, offered)
     unclaimed = claims.pop(None, [])
     chosen = actuals or [name for name in pool if name in claims] or _likeliest(pool)
-    if not chosen or (len(chosen) > 1 and not (actuals or claims or _all_actuals(chosen, offered))):
+    if not chosen:
+        raise DataError(
+            f"{table.name} has no column of actuals among {listing(table.kinds)}; write them as "
+            f"numbers without units, name them in {option('actual')}, or give a file of only "
+            f"forecasts as {option('forecast_source')}"
+        )
+    if len(pool) > 1 and not (actuals or claims or _beyond_doubt(chosen, offered)):
         raise undecided(table, "the actuals", "actual", pool)
     if not offered and forecasts is None:
         # Forecasts by issue time are often named after their model. Elsewhere that is a guess.
@@ -71,8 +80,23 @@ def _likeliest(pool: list[str]) -> list[str]:
     return plain or [name for name in pool if says(name, names.USUAL_ACTUAL)] or pool
 
 
-def _all_actuals(chosen: list[str], offered: list[str]) -> bool:
-    return not offered and all(names.is_actual(name) for name in chosen)
+def _known_ahead(table: Table, offered: list[str]) -> list[str]:
+    ahead = [name for name in offered if not names.is_revised(name)]
+    if offered and not ahead:
+        raise DataError(
+            f"{listing(offered, 3)} of {table.name} may have been revised until its time came, "
+            f"which would leak the future; name it in {option('forecast')} to use it all the same"
+        )
+    return ahead
+
+
+def _beyond_doubt(chosen: list[str], offered: list[str]) -> bool:
+    """Whether actuals may be picked from other columns though no forecast is named after them."""
+    if len(chosen) > 1:
+        return not offered and all(map(names.is_actual, chosen))
+    # "load" goes with "forecast", but "heater_power" not with "temperature_forecast".
+    plain = all(set(stem(name)) <= names.USUAL_ACTUAL for name in (*chosen, *offered))
+    return plain or not offered or names.is_actual(chosen[0])
 
 
 def _claims(pool: list[str], offered: list[str]) -> dict[str | None, list[str]]:

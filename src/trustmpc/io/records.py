@@ -66,8 +66,8 @@ class Records:
                 rows[i + 1],
                 column,
                 f"conflicts with {values[i]:g} in row {self.table.frame.index[rows[i]]}, which has "
-                f"the same time; remove one, or give {option('timezone')}, {option('issue_time')} "
-                f"or {option('channel')} if that tells them apart",
+                f"the same time; remove one, or give {option('time')}, {option('timezone')}, "
+                f"{option('issue_time')} or {option('channel')} if that tells them apart",
             )
         keep = np.r_[True, ~repeats][: len(rows)]
         return Track(rows[keep], ticks[keep], issued[keep], values[keep])
@@ -116,12 +116,16 @@ def _members(table: Table, columns: list[str], timed: np.ndarray) -> dict[str, T
     first, *rest = (table.frame[c].iloc[rows].astype("str").fillna("").str.strip() for c in columns)
     codes, labels = pd.factorize(sum((" " + part for part in rest), first), sort=True)
     check_size(f"{listing(columns)} of {table.name}", len(labels), "channels")
-    if any(names.says(label, names.FORECAST - {"fc"}) for label in labels):
-        raise DataError(
-            f"{table.name} marks forecasts by a label in {listing(columns)}; "
-            "put the actuals and the forecasts in columns of their own"
-        )
     groups = np.split(rows[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1])
+    # A code such as "DF" is often spelt out in another column.
+    for name in (*columns, *table.of_kind("text")):
+        cells = table.frame[name].iloc[[group[0] for group in groups]]
+        roles = names.ROLES if name in columns else names.ROLES & names.FORECAST
+        if len({roles.intersection(names.words(str(cell))) for cell in cells}) > 1:
+            raise DataError(
+                f"{table.name} tells actuals from forecasts by a label in {name!r}; "
+                "pivot it, so that each has a column of its own"
+            )
     return dict(zip(labels, groups, strict=True))
 
 

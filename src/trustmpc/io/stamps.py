@@ -135,6 +135,7 @@ def _from_text(text: pd.Series, table: Table, column: str, spelling: Spelling) -
             times = pa.array(text.where(text != "")).cast(pa.timestamp("us", zone))
             return Stamps(to_ticks(times.to_pandas()), clock)
     text = text.fillna("").str.strip().str.replace(r"\s+", " ", regex=True)
+    text = text.str.replace(r"([AaPp])\.([Mm])\.", r"\1\2", regex=True)
     parts = pc.extract_regex(pa.array(text), _STAMP)
     (date_of, dates), (clock_of, clocks), (zone_of, zones) = (
         pd.factorize(pc.struct_field(parts, part).to_pandas()) for part in ("date", "clock", "zone")

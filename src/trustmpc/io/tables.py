@@ -20,7 +20,7 @@ HEAD_ROWS = 200  # The header is looked for in this many rows.
 MISSING_WORDS = (
     *("", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?", "na", "n/a", "n/e", "n.a.", "<na>"),
     *("nan", "nat", "null", "none", "missing", "empty", "inf", "-inf", "infinity", "-infinity"),
-    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "unavailable", "unknown"),
 )
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
@@ -113,7 +113,7 @@ def find_header(head: Sequence[Sequence[object]]) -> tuple[int, list[str]] | Non
 
     def merit(place: int) -> tuple[int, ...]:
         cells = filled[place]
-        telling = sum(map(is_telling, cells))
+        telling = sum(map(is_telling, set(cells)))
         return min(len(cells), int(width) - 1), telling, len(cells), len(set(cells))
 
     place = max(candidates, key=merit)
