@@ -63,6 +63,7 @@ FORMS = {
     ),
     "influxdb": lambda f: f"#group,true,true,true,true\n{csv(f.assign(a='x', b='y'))}",
     "with a revised forecast": lambda f: csv(f.assign(most_recent_forecast=f.actual)),
+    "temperature": lambda f: csv(f.set_axis(["time", "T", "T_forecast"], axis=1)),
     "prophet": lambda f: csv(f.set_axis(["ds", "y", "yhat"], axis=1).assign(yhat_lower=0)),
 }
 
@@ -199,6 +200,11 @@ def test_a_date_and_a_lead_are_not_taken_for_the_target(time, lead):
     issues = pd.DataFrame({time: frame.time, lead: 24, "forecast": frame.forecast})
     with pytest.raises(DataError, match=f"{lead}.*target_time"):
         tm.read_series(frame[["time", "actual"]], forecast_source=issues)
+
+
+def test_a_second_file_without_values_is_refused():
+    with pytest.raises(DataError, match="holds the forecast"):
+        tm.read_series(table()[["time", "actual"]], forecast_source=table()[["time"]])
 
 
 def test_a_revised_forecast_is_taken_when_named_and_with_a_warning():

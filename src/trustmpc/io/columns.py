@@ -29,7 +29,14 @@ class Keys:
         """The columns that may hold values."""
         taken = {*self.time, *self.issue, *self.channel}
         numeric = table.of_kind("number", "empty")
-        return [name for name in numeric if name not in taken and not _counts_time(name)]
+        # Beside "T_forecast", "T" is a temperature and not a step number.
+        is_value = any(says(n, names.FORECAST) and names.stem(n) == ("t",) for n in numeric)
+        return [
+            name
+            for name in numeric
+            if name not in taken
+            and (not _counts_time(name) or (is_value and words(name) == ("t",)))
+        ]
 
 
 def look_up(table: Table, given: Names, keyword: str) -> list[str] | None:

@@ -35,6 +35,8 @@ def pair_columns(
     offered = [name for name in spare if says(name, names.FORECAST)]
     if not offered and second:
         offered = [name for name in spare if not names.is_actual(name)] or spare
+    if second and not offered and forecasts is None:
+        raise undecided(source, "the forecast", "forecast", [])
     if forecasts is not None:
         offered = forecasts
     elif not source_keys.issue:
