@@ -151,7 +151,7 @@ def test_a_refused_call_names_its_cause_and_changes_nothing():
     refuses("call project first", safe.observe, 5)
     refuses("same shape", safe.project, [1, 2], 0)
     refuses("prior_action holds NaN", safe.project, 1, np.nan)
-    refuses("proposal cannot be read", safe.project, "left", 0)
+    refuses("proposal has text entries", safe.project, "left", 0)
     assert safe.project(9, 0) == pytest.approx(4 / 5)
     refuses("twice", safe.project, 9, 0)
     refuses("below cost_floor=4", safe.observe, 3.9)

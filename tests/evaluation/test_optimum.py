@@ -4,8 +4,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from trustmpc import LinearSystem, plants
-from trustmpc.evaluation.optimum import hindsight_optimum, stage_costs
-from trustmpc.evaluation.trajectory import BLOCK
+from trustmpc.evaluation.optimum import hindsight_optimum
+from trustmpc.evaluation.trajectory import BLOCK, stage_costs
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

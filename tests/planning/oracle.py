@@ -4,8 +4,11 @@ import cvxpy as cp
 import numpy as np
 
 
-def best_input(system, x, path, step=0, reference=None):
-    """Return the first input and the least violation, for a forecast of actual - nominal."""
+def best_input(system, x, path, step=0, reference=None, first=None):
+    """Return the first input and the least violation, for a forecast of actual - nominal.
+
+    With `first`, only plans that begin with that input count.
+    """
     horizon = len(path)
     reference = np.atleast_2d(system.reference if reference is None else reference)[: horizon + 1]
     r = reference[np.minimum(np.arange(horizon + 2), len(reference) - 1)]
@@ -24,6 +27,8 @@ def best_input(system, x, path, step=0, reference=None):
     )
     rules = [e[0] == x - r[0], e[1:] == e[:-1] @ system.A.T + u @ system.B.T + d[:-1]]
     rules += within(u, system.u_min, system.u_max)
+    if first is not None:
+        rules.append(u[0] == first)
     rows = (step + np.arange(1, horizon + 1)) % len(system.x_min)
     states, low, high = e[1:] + r[1:-1], system.x_min[rows], system.x_max[rows]
     if solve(cost, rules + within(states, low, high)) is not None:

@@ -194,3 +194,19 @@ def test_copies_and_resets_do_not_depend_on_the_workspace():
 def test_a_programme_that_is_too_large_is_refused():
     with pytest.raises(tm.TrustMPCError, match=r"most is 6,000; use a horizon of at most 1,500"):
         tm.MPC(PLANTS["both kinds"], 10_000)
+
+
+@pytest.mark.parametrize("seed", [2, 657, 700])
+def test_a_plan_that_forgoes_a_minute_gain_still_violates_as_little_as_hindsight_asks(seed):
+    # With these seeds a finite price gives another input than the strictly least violating.
+    rng = np.random.default_rng(seed)
+    u_max, x_max = rng.uniform(0.2, 3), rng.uniform(0.1, 1, 3)
+    x_max[rng.random(3) < 0.3] = np.inf
+    limits = {"u_min": -u_max, "u_max": u_max, "x_min": -x_max, "x_max": x_max}
+    system = random_plant(seed, radius=rng.uniform(0.5, 1.2), **limits)
+    horizon = rng.choice([4, 8, 16, 24])
+    x, path = 2 * rng.normal(size=3), rng.normal(size=(horizon, system.k))
+    u = tm.MPC(system, horizon).step(x, path + system.nominal)
+    least, ours = (best_input(system, x, path, first=first)[1] for first in (None, u))
+    assert least > 0
+    assert ours == pytest.approx(least, rel=1e-5)

@@ -9,10 +9,10 @@ A round is an hour, and the action is the energy spent on jobs.
 
 import numpy as np
 
-from trustmpc.anytime.checks import require_counts
 from trustmpc.anytime.constraint import Sensitivity
 from trustmpc.anytime.simulation import Episodes, Problem
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.system.scalars import whole_number
 
 HOURS = 24
 MAX_BACKLOG = 15.0
@@ -56,7 +56,7 @@ def generate(days: int, *, seed: int = 0) -> Episodes:
     >>> generate(days=100).seen.shape
     (24, 100, 2)
     """
-    require_counts(days=days)
+    whole_number("days", days)
     rng = np.random.default_rng(seed)
     shape, hour = (HOURS, days), np.arange(HOURS)[:, None]
     daily_cycle = np.cos(2 * np.pi * (hour - rng.normal(16, 1.5, days)) / HOURS)

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import powm1
 
-from trustmpc.anytime.checks import as_finite, require_non_negative
 from trustmpc.arrays import Array
 from trustmpc.errors import TrustMPCError
+from trustmpc.system.checks import as_finite
+from trustmpc.system.scalars import at_least_zero
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,9 @@ class Sensitivity:
     decay: float
 
     def __post_init__(self) -> None:
-        require_non_negative(immediate=self.immediate, delayed=self.delayed, decay=self.decay)
+        at_least_zero("immediate", self.immediate)
+        at_least_zero("delayed", self.delayed)
+        at_least_zero("decay", self.decay)
         if self.immediate == 0:
             raise TrustMPCError(
                 "an immediate sensitivity of 0 would leave the last action unbounded; "
@@ -61,12 +64,14 @@ class Sensitivity:
             ``overshoot * contraction**k``. The default contraction, ``dynamics * (1 + prior)``,
             always holds but is often far too cautious.
         """
-        require_non_negative(cost=cost, dynamics=dynamics, prior=prior, overshoot=overshoot)
-        if overshoot < 1:
+        at_least_zero("cost", cost)
+        at_least_zero("dynamics", dynamics)
+        at_least_zero("prior", prior)
+        if at_least_zero("overshoot", overshoot) < 1:
             raise TrustMPCError(f"overshoot is {overshoot}; pass 1 or more, as it covers k = 0")
         if contraction is None:
             contraction = dynamics * (1 + prior)
-        require_non_negative(contraction=contraction)
+        at_least_zero("contraction", contraction)
         return cls(cost, cost * (1 + prior) * dynamics * overshoot, contraction)
 
     def total(self, later_rounds: float) -> float:
@@ -100,11 +105,9 @@ class Constraint:
     cost_floor: float = 0.0
 
     def __post_init__(self) -> None:
-        require_non_negative(
-            slack=self.slack,
-            allowance_per_round=self.allowance_per_round,
-            cost_floor=self.cost_floor,
-        )
+        at_least_zero("slack", self.slack)
+        at_least_zero("allowance_per_round", self.allowance_per_round)
+        at_least_zero("cost_floor", self.cost_floor)
 
     def margin(self, costs: ArrayLike, prior_costs: ArrayLike) -> Array:
         """Return the room left after each round, negative where the constraint is broken.

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trustmpc.anytime.checks import as_finite, as_floats, require_counts
 from trustmpc.anytime.constraint import Constraint
 from trustmpc.arrays import Array
 from trustmpc.errors import TrustMPCError
+from trustmpc.system.checks import as_finite, as_floats
+from trustmpc.system.scalars import whole_number
 
 
 def _length(vectors: Array) -> Array:
@@ -59,10 +60,9 @@ class SafeSet:
     def __init__(
         self, constraint: Constraint, *, rounds: int | None = None, batch: int | None = None
     ) -> None:
-        require_counts(rounds=rounds, batch=batch)
         self.constraint = constraint
-        self.rounds = math.inf if rounds is None else rounds
-        self._batch_shape = () if batch is None else (batch,)
+        self.rounds = math.inf if rounds is None else whole_number("rounds", rounds)
+        self._batch_shape = () if batch is None else (whole_number("batch", batch),)
         if not math.isfinite(constraint.sensitivity.total(self.rounds - 1)):
             raise TrustMPCError(
                 f"with decay {constraint.sensitivity.decay} and rounds={rounds}, one deviation "

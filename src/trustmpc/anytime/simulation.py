@@ -7,11 +7,11 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trustmpc.anytime.checks import as_finite, as_floats
 from trustmpc.anytime.constraint import Constraint
 from trustmpc.anytime.safe_set import SafeSet
 from trustmpc.arrays import Array, Cube, Matrix, Vector
 from trustmpc.errors import TrustMPCError
+from trustmpc.system.checks import as_finite, as_floats
 
 Proposer: TypeAlias = Callable[[Matrix, Matrix, Matrix, Vector], ArrayLike]
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trustmpc.anytime.checks import as_finite, require_counts, require_non_negative
 from trustmpc.anytime.constraint import Constraint
 from trustmpc.anytime.simulation import Episodes, Problem, simulate
 from trustmpc.arrays import Array, Matrix, Vector
 from trustmpc.errors import TrustMPCError
+from trustmpc.system.checks import as_finite
+from trustmpc.system.scalars import at_least_zero, whole_number
 
 HIDDEN_UNITS = 12
 REACH = 0.25  # An output of 1 moves the action by this share of its range.
@@ -113,8 +114,8 @@ def train(
     >>> run.mean_reward > simulate(carbon.PROBLEM, days).mean_reward
     True
     """
-    require_counts(iterations=iterations)
-    require_non_negative(learning_rate=learning_rate)
+    whole_number("iterations", iterations)
+    at_least_zero("learning_rate", learning_rate)
     rng = np.random.default_rng(seed)
     network = _untrained(problem, episodes, constraint, rng)
     velocity = np.zeros(network.weights.size)

@@ -3,14 +3,15 @@
 from numpy.typing import ArrayLike
 
 from trustmpc.controllers.controller import Controller
-from trustmpc.controllers.custom import AnyController, as_controller
-from trustmpc.controllers.guard import guard
+from trustmpc.controllers.custom import AnyController, own_copy
+from trustmpc.controllers.guard import guarded
+from trustmpc.controllers.horizon import check_horizon
 from trustmpc.controllers.planned import Planned
-from trustmpc.controllers.settings import check_horizon, whole_number
 from trustmpc.errors import TrustMPCError
 from trustmpc.planning import planner_for
 from trustmpc.stepping import Law
 from trustmpc.system import LinearSystem
+from trustmpc.system.scalars import whole_number
 from trustmpc.trust import LearnedTrust
 
 # The periodic profiles take 256 bytes for each phase of each channel.
@@ -60,11 +61,11 @@ class Adaptive(Controller):
         horizon = check_horizon(system, horizon)
         if period is not None:
             period = whole_number("period", period, 1, MAX_PHASES // system.k)
-        baseline = None if baseline is None else as_controller(baseline).copy()
+        baseline = None if baseline is None else own_copy(baseline)
         rule = LearnedTrust(system, horizon, period)
         law: Law = Planned(system, rule, planner_for(system, rule.forecast, error_bound))
         if slack is not None:
-            law = guard(system, law, slack, allowance, baseline, strict)
+            law = guarded(system, law, slack, allowance, baseline, strict)
         elif allowance or baseline or strict:
             raise TrustMPCError(
                 "allowance, baseline and strict belong to the guard, which slack=None removes; "

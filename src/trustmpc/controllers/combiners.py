@@ -5,15 +5,15 @@ from functools import partial
 from typing import Any
 
 from trustmpc.controllers.controller import Controller
-from trustmpc.controllers.custom import AnyController, as_controller
-from trustmpc.controllers.guard import law_of
-from trustmpc.controllers.settings import fraction, positive
+from trustmpc.controllers.custom import AnyController, own_copy
+from trustmpc.controllers.nesting import baseline_law, law_of
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding.mixing import Mixed
 from trustmpc.guarding.projecting import Projected, QFunction
 from trustmpc.guarding.switching import Switched
-from trustmpc.stepping import Law, Regulator
+from trustmpc.stepping import Law
 from trustmpc.system import LinearSystem
+from trustmpc.system.scalars import fraction, positive
 
 
 class Combiner(Controller):
@@ -29,11 +29,11 @@ class Combiner(Controller):
         combine: Callable[[LinearSystem, Law, Law], Mixed],
         **settings: Any,
     ) -> None:
-        controller = as_controller(controller).copy()
-        baseline = None if baseline is None else as_controller(baseline).copy()
+        controller = own_copy(controller)
+        baseline = None if baseline is None else own_copy(baseline)
         system = controller.system
         advice = law_of(controller, system)
-        usual = Regulator(system, advice.horizon) if baseline is None else law_of(baseline, system)
+        usual = baseline_law(baseline, system, advice.horizon)
         law = combine(system, advice, usual)
         super().__init__(system, law, controller=controller, baseline=baseline, **settings)
         self.loop.now.step = controller.loop.now.step

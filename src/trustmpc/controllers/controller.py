@@ -9,10 +9,10 @@ from numpy import ascontiguousarray, ndarray
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.controllers.settings import whole_number
 from trustmpc.stepping import Law, Loop, Status
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array, as_floats
+from trustmpc.system.scalars import whole_number
 
 _NO_ROWS = np.empty((0, 0))
 _FLOAT = np.dtype(np.float64)
@@ -158,7 +158,7 @@ class Controller:
         return f"{type(self).__name__}({', '.join(given)})"
 
     def __getstate__(self) -> dict[str, Any]:
-        attached = ("_step", "_now", "_u")
+        attached = ("_step", "_now", "_u", "_state_shape", "_channels")
         return {name: value for name, value in vars(self).items() if name not in attached}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -166,10 +166,14 @@ class Controller:
         self._attach()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = type(self).__new__(type(self))
         # The plant and the settings never change, so copies share them.
-        twin = type(self).__new__(type(self))
-        twin.__setstate__(self.__getstate__() | {"loop": copy.deepcopy(self.loop, memo)})
+        memo[id(self.system)], memo[id(self.settings)] = self.system, self.settings
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
         return twin
+
+    def __copy__(self) -> Self:
+        return self.copy()  # A shallow copy would step the original too.
 
 
 def _detached(setting: Any) -> Any:

@@ -2,12 +2,12 @@
 
 from numpy.typing import ArrayLike
 
+from trustmpc.controllers.horizon import check_horizon
 from trustmpc.controllers.planned import PlannedController
-from trustmpc.controllers.settings import check_horizon, fraction, whole_number
 from trustmpc.system import LinearSystem
-from trustmpc.trust.disentangled import DisentangledTrust
-
-MEMORY = 1000
+from trustmpc.system.scalars import fraction, whole_number
+from trustmpc.trust import DisentangledTrust
+from trustmpc.trust.fit import MEMORY
 
 
 class Disentangled(PlannedController):

@@ -1,15 +1,13 @@
 """A bound on what any controller may cost."""
 
-import numpy as np
-
+from trustmpc.controllers.black_box import on_shadow
 from trustmpc.controllers.controller import Controller
-from trustmpc.controllers.custom import AnyController, as_controller
-from trustmpc.controllers.policy import on_shadow
-from trustmpc.controllers.settings import positive
-from trustmpc.errors import TrustMPCError
+from trustmpc.controllers.custom import AnyController, own_copy
+from trustmpc.controllers.nesting import baseline_law, law_of
 from trustmpc.guarding import Guarded
-from trustmpc.stepping import Law, Regulator
+from trustmpc.stepping import Law
 from trustmpc.system import LinearSystem
+from trustmpc.system.scalars import at_least_zero, positive
 
 
 class Guard(Controller):
@@ -27,7 +25,7 @@ class Guard(Controller):
     slack
         The share by which the cost may exceed the baseline's. Above 0.
     allowance
-        A cost that may be risked from the first step, before any credit is earned.
+        A cost, in the plant's units of cost, that may be risked before any credit is earned.
     baseline
         The controller that you trust, copied likewise. The default is `LQR`.
     strict
@@ -52,16 +50,16 @@ class Guard(Controller):
         *,
         strict: bool = False,
     ) -> None:
-        controller = as_controller(controller).copy()
-        baseline = None if baseline is None else as_controller(baseline).copy()
+        controller = own_copy(controller)
+        baseline = None if baseline is None else own_copy(baseline)
         advice = law_of(controller, controller.system)
-        law = guard(controller.system, advice, slack, allowance, baseline, strict)
+        law = guarded(controller.system, advice, slack, allowance, baseline, strict)
         settings = {"slack": slack, "allowance": allowance, "baseline": baseline, "strict": strict}
         super().__init__(controller.system, law, controller=controller, **settings)
         self.loop.now.step = controller.loop.now.step
 
 
-def guard(
+def guarded(
     system: LinearSystem,
     advice: Law,
     slack: float,
@@ -70,18 +68,6 @@ def guard(
     strict: bool,
 ) -> Guarded:
     """Check a guard's settings and put it around a law."""
-    slack, allowance = positive("slack", slack), positive("allowance", allowance, or_zero=True)
-    trusted = Regulator(system, advice.horizon) if baseline is None else law_of(baseline, system)
+    slack, allowance = positive("slack", slack), at_least_zero("allowance", allowance)
+    trusted = baseline_law(baseline, system, advice.horizon)
     return Guarded(system, advice, on_shadow(trusted), slack, allowance, strict)
-
-
-def law_of(controller: Controller, system: LinearSystem) -> Law:
-    """Return a copy of a controller's law, ready to start an episode inside another controller."""
-    for name in ("A", "B", "E", "nominal", "drift"):
-        if not np.array_equal(getattr(system, name), getattr(controller.system, name)):
-            raise TrustMPCError(
-                f"the two controllers are for plants with different {name}; build both for one"
-            )
-    twin = controller.copy()
-    twin.resume()
-    return twin.loop.law

@@ -3,10 +3,11 @@
 from numpy.typing import ArrayLike
 
 from trustmpc.controllers.controller import Controller
+from trustmpc.controllers.horizon import check_horizon
 from trustmpc.controllers.planned import PlannedController
-from trustmpc.controllers.settings import check_horizon, fraction
 from trustmpc.stepping import Regulator
 from trustmpc.system import LinearSystem
+from trustmpc.system.scalars import fraction
 from trustmpc.trust import FixedTrust, FullTrust, SelfTuningTrust
 
 

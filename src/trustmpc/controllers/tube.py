@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import kernel
 from trustmpc.controllers.controller import Controller
-from trustmpc.controllers.settings import check_horizon
+from trustmpc.controllers.horizon import check_horizon
 from trustmpc.planning import Planner, RobustPlanner, as_bound, tube_planner
 from trustmpc.stepping import Law, Moment
 from trustmpc.system import LinearSystem

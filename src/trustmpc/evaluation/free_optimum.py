@@ -12,7 +12,8 @@ from numba import njit
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.evaluation.trajectory import BLOCK
 from trustmpc.system import LinearSystem
-from trustmpc.system.units import in_natural_units, with_unit_diagonal
+from trustmpc.system.scales import cost_scale
+from trustmpc.system.units import with_unit_diagonal
 
 # Below this singular value the closed form for the end of the run loses too many digits.
 _NEARLY_SINGULAR = 1e-6
@@ -42,13 +43,6 @@ def reach(system: LinearSystem, T: int) -> Matrix:
             W = span + power @ W @ power.T
         span, power, T = span + power @ span @ power.T, power @ power, T // 2
     return W
-
-
-def cost_scale(system: LinearSystem) -> Vector:
-    """Return sqrt(P[i, i]) for each state, or its natural unit where the cost never sees it."""
-    unit = in_natural_units(system.A, system.B, system.Q, system.R).state
-    weight = np.sqrt(system.P.diagonal().clip(0))
-    return np.where(weight > 1e-6 * unit, weight, unit)
 
 
 @njit(cache=True, fastmath={"reassoc", "contract"})

@@ -10,12 +10,15 @@ from numpy.typing import ArrayLike
 from trustmpc.arrays import Array, Matrix, Vector
 from trustmpc.controllers.controller import as_reference
 from trustmpc.errors import TrustMPCError
-from trustmpc.evaluation.optimum import Trajectory, hindsight_optimum
+from trustmpc.evaluation.optimum import hindsight_optimum
+from trustmpc.evaluation.trajectory import Trajectory
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array, as_floats
 
 # A cost this small beside the size of the pushes is rounding error.
 ROUNDING = 1e-20
+# The longest history that is made up on request.
+MAX_STEPS = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)

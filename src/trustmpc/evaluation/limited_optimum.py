@@ -12,8 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.evaluation.free_optimum import cost_scale, reach
+from trustmpc.evaluation.free_optimum import reach
 from trustmpc.system import LinearSystem
+from trustmpc.system.linear_system import limited_states
+from trustmpc.system.scales import cost_scale
 
 # A bound this many times further off than the departure is large only upsets the solver.
 _FAR = 1e5
@@ -93,9 +95,7 @@ def _programme(system: LinearSystem, size: Vector, T: int) -> _Programme:
     cost.eliminate_zeros()
     now, before = np.hstack([B, -np.eye(system.n)]), np.hstack([np.zeros_like(B), A])
     # Violations of different states are added up on the scale of their cost, so units cancel.
-    weight = cost_scale(system)
-    limited = np.isfinite([system.x_min, system.x_max]).any(axis=(0, 1))
-    penalty = weight * x * limited
+    penalty = cost_scale(system) * x * limited_states(system)
     penalty = np.concatenate([np.zeros(system.m), penalty / (penalty.max() or 1.0)])
     return _Programme(cost, repeated(now, T) + repeated(before, T, -1), np.tile(penalty, T))
 

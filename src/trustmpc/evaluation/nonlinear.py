@@ -3,15 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trustmpc.controllers.custom import AnyController, as_controller, unwrap
-from trustmpc.controllers.settings import whole_number
+from trustmpc.controllers.custom import AnyController, own_copy, unwrap
 from trustmpc.errors import TrustMPCError
-from trustmpc.evaluation.history import History
+from trustmpc.evaluation.history import MAX_STEPS, History
 from trustmpc.evaluation.run import Run
 from trustmpc.evaluation.simulator import Simulator
 from trustmpc.system.linearise import Dynamics, as_next_state
+from trustmpc.system.scalars import whole_number
 
-MAX_STEPS = 100_000_000
 # Once the state is this many times its first size, a numerical error in `dynamics` is put down to
 # divergence. Before that it is a fault, which the user should see.
 RUNAWAY = 1e6
@@ -35,8 +34,10 @@ def simulate(
 
     Parameters
     ----------
+    dynamics
+        Returns the next state (n,) from the state (n,) and the input (m,).
     x0
-        The first state. The default is the reference.
+        The first state, shape (n,). The default is the reference.
     steps
         The length of a run without pushes. Leave it out if you give `actual`.
     actual, forecast, reference
@@ -52,7 +53,7 @@ def simulate(
     >>> run.states[-1].round(3), run.inputs[-1].round(3), run.ratio
     (array([4.]), array([2.]), nan)
     """
-    runner = as_controller(controller).copy()
+    runner = own_copy(controller)
     runner.reset()
     system = runner.system
     if not callable(dynamics):

@@ -4,11 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.evaluation.free_optimum import free_optimum
-from trustmpc.evaluation.trajectory import Trajectory, costed, error_push, stage_costs
+from trustmpc.evaluation.trajectory import Trajectory, costed, error_push
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array
-
-__all__ = ["Trajectory", "hindsight_optimum", "stage_costs"]
 
 
 def hindsight_optimum(
@@ -62,7 +60,7 @@ def hindsight_optimum(
             states += system.reference if path is None else path
             states[0] = x0
 
-    if system.has_input_limits or system.has_state_limits:
+    if system.has_limits:
         from trustmpc.evaluation.limited_optimum import limited_optimum
 
         limited = limited_optimum(system, states, inputs)

@@ -9,7 +9,7 @@ import numpy as np
 
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.evaluation.history import History
-from trustmpc.evaluation.optimum import stage_costs
+from trustmpc.evaluation.trajectory import stage_costs
 from trustmpc.stepping import Status
 
 # A limit counts as broken when it is passed by more than this share of the state and its pushes.
@@ -58,6 +58,7 @@ class Run:
 
     @property
     def cost(self) -> float:
+        """The sum of `stage_costs`, which is infinite if the run diverged."""
         return float(self.stage_costs.sum())
 
     @property

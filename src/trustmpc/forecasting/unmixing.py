@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from trustmpc.arrays import Cube, Matrix
-from trustmpc.controllers.settings import whole_number
 from trustmpc.errors import TrustMPCError
 from trustmpc.system.checks import as_array
+from trustmpc.system.scalars import whole_number
 
 # A spread this small beside a channel's size, or beside the largest spread, is rounding error.
 ROUNDING = 1e-7
@@ -34,7 +34,7 @@ class _WhitenAndRotate:
     """Linear separation: whiten the channels, and turn them until they look independent."""
 
     def __init__(self, sources: int | None = None) -> None:
-        self.sources = None if sources is None else whole_number("sources", sources, 1)
+        self.sources = None if sources is None else whole_number("sources", sources)
 
     def fit(self, actual: ArrayLike) -> Self:
         """Learn the mixture from a record of shape (T, k), in order of time."""

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Vector
 from trustmpc.controllers import Controller, Guard
+from trustmpc.controllers.black_box import BlackBox
 from trustmpc.controllers.custom import AnyController
-from trustmpc.controllers.policy import BlackBox
-from trustmpc.controllers.settings import check_horizon
+from trustmpc.controllers.horizon import USUAL_HORIZON, check_horizon
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding import Guarded
 from trustmpc.stepping import Moment
@@ -87,7 +87,7 @@ class GuardActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
             self, system=system, state_of=state_of, **options, _disable_deepcopy=True
         )
         gym.Wrapper.__init__(self, env)
-        horizon = check_horizon(system, 24)
+        horizon = check_horizon(system, USUAL_HORIZON)
         self._box = _as_box(env.action_space, system.m)
         system = system.replace(
             u_min=np.maximum(system.u_min, self._box.low.ravel()),

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from trustmpc.controllers.settings import whole_number
 from trustmpc.evaluation import Run, simulate
 from trustmpc.lecture import drawing
 from trustmpc.lecture.contenders import (
@@ -14,6 +13,7 @@ from trustmpc.lecture.contenders import (
 )
 from trustmpc.lecture.finding import Finding, Verdict, number
 from trustmpc.scenarios import CartPole, pushed_cartpole
+from trustmpc.system.scalars import whole_number
 
 NOISES = (0.0, 30.0, 100.0, 200.0, 400.0, 800.0, 1600.0)
 
@@ -25,7 +25,7 @@ def cost_or_fall(run: Run) -> float:
 
 def cartpole(*, steps: int = 200, seeds: int = 5) -> Finding:
     """Balance a cart-pole under a steady push whose forecast is noisy."""
-    seeds = whole_number("seeds", seeds, 1)
+    seeds = whole_number("seeds", seeds)
     controllers, rows = contenders(pushed_cartpole(steps=steps)[1], horizon=steps), []
     figure, (costs, positions) = drawing.panels("Cost", f"The cart, with noise of {NOISES[-1]:g} N")
     for noise in NOISES:

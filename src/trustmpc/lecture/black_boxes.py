@@ -7,7 +7,6 @@ import pandas as pd
 
 from trustmpc.arrays import Matrix
 from trustmpc.controllers import LQR, Adaptive, Controller, Guard, Mix, Policy, Switching
-from trustmpc.controllers.settings import whole_number
 from trustmpc.evaluation import backtest, simulate
 from trustmpc.lecture import drawing
 from trustmpc.lecture.balancing import cost_or_fall
@@ -15,6 +14,7 @@ from trustmpc.lecture.contenders import ADAPTIVE
 from trustmpc.lecture.finding import NEAR, Finding, Verdict, named, number
 from trustmpc.scenarios import CartPole
 from trustmpc.system import LinearSystem
+from trustmpc.system.scalars import whole_number
 
 ALONE = "Policy alone"
 MIX = 0.8
@@ -37,7 +37,7 @@ def _ways(system: LinearSystem, K: Matrix) -> dict[str, Controller]:
 
 def unstable_mix(*, steps: int = 60) -> Finding:
     """Combine two controllers that each stabilise a linear plant."""
-    steps = whole_number("steps", steps, 1)
+    steps = whole_number("steps", steps)
     system = LinearSystem(A=[[1, 1], [0, 1]], B=np.eye(2), Q=1, R=1)
     ways = _ways(system, K=np.array([[1.0, 1.0], [-20.0, 1.0]]))
     runs = {name: backtest(way, np.zeros((steps, 2)), x0=[1, 1]) for name, way in ways.items()}
@@ -82,7 +82,7 @@ def judge_mix(table: pd.DataFrame) -> list[Verdict]:
 
 def black_box(*, steps: int = 600, angles: int = 8) -> Finding:
     """Balance a cart-pole with a crude model and a good policy, then a bad one."""
-    angles = whole_number("angles", angles, 1)
+    angles = whole_number("angles", angles)
     plant, tables = CartPole(), {}
     starts = pd.Index(np.linspace(0, 0.32, angles + 1)[1:], name="first angle, rad")
     for R, (policy, sign) in product([1e-4, 1.0], {"good": 1, "bad": -1}.items()):

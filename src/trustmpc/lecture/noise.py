@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from trustmpc import scenarios, theory
-from trustmpc.controllers.settings import whole_number
 from trustmpc.lecture import drawing
 from trustmpc.lecture.contenders import (
     FIXED,
@@ -21,6 +20,7 @@ from trustmpc.lecture.contenders import (
 )
 from trustmpc.lecture.finding import NEAR, Finding, Verdict, named, number
 from trustmpc.scenarios import Scenario
+from trustmpc.system.scalars import whole_number
 
 KINDS = ("Gaussian", "Binomial")
 
@@ -38,7 +38,7 @@ def noisy_charging(*, steps: int = 240, levels: int = 11, seeds: int = 5) -> Fin
 def _sweep(
     name: str, make: Callable[..., Scenario], loudest: float, levels: int, seeds: int
 ) -> Finding:
-    levels, seeds = whole_number("levels", levels, 3), whole_number("seeds", seeds, 1)
+    levels, seeds = whole_number("levels", levels, 3), whole_number("seeds", seeds)
     controllers, rows = contenders(make()), {}
     for kind in KINDS:
         # Levels crowd towards zero, where the best trust changes fastest.

@@ -5,7 +5,6 @@ import pandas as pd
 
 from trustmpc import scenarios
 from trustmpc.controllers import Disentangled
-from trustmpc.controllers.settings import whole_number
 from trustmpc.lecture import drawing
 from trustmpc.lecture.contenders import (
     ADAPTIVE,
@@ -16,6 +15,7 @@ from trustmpc.lecture.contenders import (
     runs_on,
 )
 from trustmpc.lecture.finding import NEAR, Finding, Verdict, named, number, numbers
+from trustmpc.system.scalars import whole_number
 
 RAINS = (0.0, 0.25, 1.0, 2.0, 4.0)
 CHANNELS = ["path x", "path y", "wind", "rain"]
@@ -24,7 +24,7 @@ DISENTANGLED = "Disentangled"
 
 def drone(*, steps: int = 240, seeds: int = 10) -> Finding:
     """Fly a drone through wind that is forecast exactly and rain that is not."""
-    seeds = whole_number("seeds", seeds, 1)
+    seeds = whole_number("seeds", seeds)
     calm = scenarios.drone(steps=steps)
     controllers = contenders(calm, fixed=False) | {DISENTANGLED: Disentangled(calm.system)}
     rows, trusts = [], {}

@@ -6,7 +6,7 @@ from trustmpc.arrays import Vector
 from trustmpc.planning.closed_form import Planner
 from trustmpc.planning.limited import LimitedPlanner
 from trustmpc.planning.robust import RobustPlanner
-from trustmpc.planning.stages import check_size
+from trustmpc.planning.stages import check_plan_size
 from trustmpc.planning.terminal import safe_tail
 from trustmpc.planning.tightening import Tightening, as_bound
 from trustmpc.stepping import Forecast
@@ -20,9 +20,9 @@ def planner_for(system: LinearSystem, forecast: Forecast, error_bound: ArrayLike
     """
     horizon = len(forecast.path)
     bound = None if error_bound is None else as_bound("error_bound", error_bound, system)
-    if not (system.has_input_limits or system.has_state_limits):
+    if not system.has_limits:
         return Planner(system, horizon)
-    check_size(system, horizon)
+    check_plan_size(system, horizon)
     if bound is None or not system.has_state_limits:
         return LimitedPlanner(system, horizon)
     tightening = Tightening(system, "error_bound", bound, horizon, for_ever=False)
@@ -34,11 +34,10 @@ def tube_planner(system: LinearSystem, bound: Vector, horizon: int) -> tuple[Pla
 
     Its promise holds while |actual - nominal| <= bound.
     """
-    limited = system.has_input_limits or system.has_state_limits
-    if limited:
-        check_size(system, horizon)
+    if system.has_limits:
+        check_plan_size(system, horizon)
     tightening = Tightening(system, "disturbance_bound", bound, horizon, for_ever=True)
-    if not limited:
+    if not system.has_limits:
         return Planner(system, horizon), tightening.widest
     tail = safe_tail(tightening)
     margin = tightening.margins(horizon + tail.stages)

@@ -4,7 +4,7 @@ import numpy as np
 
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.compiled import Part, kernel
-from trustmpc.compiled.algebra import affine, copy, dot, fill
+from trustmpc.compiled.algebra import affine, copy, fill
 from trustmpc.planning.stages import stage_columns
 from trustmpc.stepping import Moment, Regulator
 from trustmpc.system import LinearSystem
@@ -68,20 +68,12 @@ class FreePlan(Part):
     @kernel
     def follow(self, reference: Matrix, horizon: int) -> None:
         """Add to `feedforward` the part that follows a reference, whose last row is held."""
-        lqr, last = self.regulator, len(reference) - 1
-        for lead in range(horizon, -1, -1):
-            row = reference[min(lead, last)]
-            if lead == horizon or lead < last:
-                lqr.known_push(row, reference[min(lead + 1, last)], lqr.push)
-                for i in range(len(lqr.ahead)):
-                    if lead == horizon:
-                        lqr.ahead[i] = dot(lqr.held_entry[i], lqr.push)
-                    else:
-                        lqr.ahead[i] = dot(lqr.entry[i], lqr.push) + dot(lqr.decay[i], lqr.later)
-                copy(lqr.ahead, lqr.later)
-            if lead < horizon:
-                for i in range(len(lqr.K)):
-                    self.feedforward[lead, i] += dot(lqr.K[i], row) - dot(lqr.readout[i], lqr.ahead)
+        regulator, last = self.regulator, len(reference) - 1
+        regulator.step_back(reference, last)
+        for lead in range(horizon - 1, -1, -1):
+            if lead < last:
+                regulator.step_back(reference, lead)
+            regulator.add_feedforward(reference[min(lead, last)], self.feedforward[lead])
 
     @kernel
     def roll_out(self, x: Vector, pushes: Matrix) -> None:

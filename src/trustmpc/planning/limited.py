@@ -10,7 +10,12 @@ from trustmpc.compiled.algebra import all_finite, clamp, copy, fill, is_finite
 from trustmpc.planning.closed_form import Planner
 from trustmpc.planning.correction import Correction
 from trustmpc.planning.free_plan import FreePlan
-from trustmpc.planning.stages import condense, natural_sizes, stage_columns, stage_limits
+from trustmpc.planning.stages import (
+    condense,
+    natural_sizes,
+    stage_limits,
+    violation_weights,
+)
 from trustmpc.stepping import Moment, Status
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
@@ -78,7 +83,7 @@ class LimitedPlanner(Planner):
         C[np.abs(C) < 1e-50] = 0.0
         C[~movable.ravel(), 0] = 1.0  # Such rows get no bounds, and need only have length 1.
 
-        weights = (reach * movable * _violation_weights(system, natural)).T * urgency
+        weights = (reach * movable * violation_weights(system)).T * urgency
         weights[: system.m, :horizon] = 0.0
         weights = weights.T.ravel() / (weights.max() or 1.0)
         self.correction = Correction(read_only(C), read_only(weights), system.m)
@@ -155,10 +160,3 @@ class LimitedPlanner(Planner):
     @kernel
     def restart(self) -> None:
         fill(self.correction.side, 0.0)
-
-
-def _violation_weights(system: LinearSystem, natural: Vector) -> Vector:
-    """Weigh a violation of state i by sqrt(P[i, i]), as the hindsight optimum does."""
-    costs = np.concatenate([system.M.diagonal(), system.P.diagonal()])[stage_columns(system)]
-    weights = np.sqrt(costs.clip(0))
-    return np.where(weights * natural > 1e-8, weights, 1 / natural)

@@ -10,7 +10,8 @@ import numpy as np
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
 from trustmpc.errors import TrustMPCError
 from trustmpc.system import LinearSystem
-from trustmpc.system.units import in_natural_units
+from trustmpc.system.linear_system import limited_states
+from trustmpc.system.scales import cost_scale, natural_units
 
 # The programme is dense: at this size it takes nearly 2 GB, and a step can take seconds.
 MAX_ROWS = 6000
@@ -18,11 +19,10 @@ MAX_ROWS = 6000
 
 def stage_columns(system: LinearSystem) -> Integers:
     """Return where a stage lies in (u, x): all inputs, and the states that ever have a limit."""
-    limited = np.isfinite([system.x_min, system.x_max]).any(axis=(0, 1))
-    return np.flatnonzero(np.pad(limited, (system.m, 0), constant_values=True))
+    return np.flatnonzero(np.pad(limited_states(system), (system.m, 0), constant_values=True))
 
 
-def check_size(system: LinearSystem, stages: int) -> None:
+def check_plan_size(system: LinearSystem, stages: int) -> None:
     """Refuse a plan whose quadratic programme would be too large."""
     width = len(stage_columns(system))
     states = width - system.m
@@ -81,5 +81,10 @@ def condense(system: LinearSystem, horizon: int, stages: int) -> Matrix:
 
 def natural_sizes(system: LinearSystem) -> Vector:
     """Return an amount of each quantity in a stage that costs about 1."""
-    plant = in_natural_units(system.A, system.B, system.Q, system.R)
+    plant = natural_units(system)
     return 1 / np.concatenate([plant.input, plant.state])[stage_columns(system)]
+
+
+def violation_weights(system: LinearSystem) -> Vector:
+    """Return what it counts for each quantity in a stage to pass its limit by one unit."""
+    return np.concatenate([np.sqrt(system.M.diagonal()), cost_scale(system)])[stage_columns(system)]

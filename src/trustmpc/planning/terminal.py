@@ -18,7 +18,7 @@ from trustmpc.planning.stages import (
 from trustmpc.planning.tightening import Tightening
 from trustmpc.stepping import Regulator
 from trustmpc.system import LinearSystem
-from trustmpc.system.units import in_natural_units
+from trustmpc.system.scales import natural_units
 
 # The resting point keeps the first of these shares of its margin to spare that it can.
 SPARE = (0.25, 0.02, 1e-4)
@@ -45,7 +45,7 @@ def safe_tail(tightening: Tightening) -> Tail:
     low = np.where(limited & np.isinf(low), rest - far, low)
     high = np.where(limited & np.isinf(high), rest + far, high)
 
-    unit = np.diag(1 / in_natural_units(system.A, system.B, system.Q, system.R).state)
+    unit = np.diag(1 / natural_units(system).state)
     stages, most = 1, MAX_ROWS // len(low) - horizon
     while stages <= most:
         rows = free_response(system, unit, stages + 1, system.K)

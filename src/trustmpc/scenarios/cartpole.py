@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.scenarios.scenario import Scenario, count, forecast_errors
+from trustmpc.errors import PlantError
+from trustmpc.scenarios.scenario import Scenario, forecast_errors
 from trustmpc.system import LinearSystem
-from trustmpc.system.arguments import positive
 from trustmpc.system.linearise import linearise
+from trustmpc.system.scalars import positive, whole_number
 
 GRAVITY = 9.8
 
@@ -42,7 +43,7 @@ class CartPole:
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
             if value is not None or name != "max_force":
-                positive(name, value)
+                positive(name, value, PlantError)
 
     def __call__(self, x: Vector, u: Vector) -> Vector:
         position, velocity, angle, spin = map(float, x)
@@ -98,6 +99,6 @@ def pushed_cartpole(
     """
     plant = CartPole(cart_mass=10.0, pole_mass=1.0, length=10.0, max_force=None)
     system = plant.linearised(R=1e-3)
-    actual = np.full((count("steps", steps), 1), float(push))
+    actual = np.full((whole_number("steps", steps), 1), float(push))
     errors = forecast_errors(np.random.default_rng(seed), actual.shape, noise)
     return plant, Scenario("cart-pole", system.replace(E=system.B), actual, actual + errors)

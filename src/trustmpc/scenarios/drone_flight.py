@@ -5,8 +5,9 @@ from numpy.typing import ArrayLike
 
 from trustmpc.errors import TrustMPCError
 from trustmpc.scenarios.published import tracking
-from trustmpc.scenarios.scenario import Scenario, count, forecast_errors
+from trustmpc.scenarios.scenario import Scenario, forecast_errors
 from trustmpc.system.checks import as_array
+from trustmpc.system.scalars import whole_number
 
 WIND, RAIN = np.array([[0.8, 1.6, 1.25, 0.75], [1.2, 0.4, 0.75, 1.25]]) / 8
 LEADS = 24
@@ -34,7 +35,7 @@ def drone(
     >>> drone(wind=np.ones(500))
     Scenario('drone', LinearSystem(n=4, m=2, k=4, dt=0.2 s), 240 steps)
     """
-    t = np.arange(count("steps", steps) + LEADS)
+    t = np.arange(whole_number("steps", steps) + LEADS)
     angle = np.pi * t / 120
     path = 2.5 * np.exp(1j * angle) + 1.5 * np.exp(-5j * angle)
     motion, wave = -np.diff(path), np.sin(60 * t[:-1] / 999)

@@ -3,10 +3,9 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix
-from trustmpc.errors import TrustMPCError
-from trustmpc.scenarios.scenario import NoiseKind, Scenario, count, forecast_errors
+from trustmpc.scenarios.scenario import NoiseKind, Scenario, forecast_errors
 from trustmpc.system import LinearSystem
-from trustmpc.system.arguments import at_least_zero
+from trustmpc.system.scalars import at_least_zero, whole_number
 
 
 def tracking_path(steps: int = 240) -> Matrix:
@@ -19,7 +18,7 @@ def tracking_path(steps: int = 240) -> Matrix:
     >>> tracking_path()[0]
     array([3., 0.])
     """
-    angle = np.arange(count("steps", steps) + 1) / 38.2
+    angle = np.arange(whole_number("steps", steps) + 1) / 38.2
     return np.column_stack(
         [2 * np.cos(angle) + np.cos(5 * angle), 2 * np.sin(angle) + np.sin(5 * angle)]
     )
@@ -76,9 +75,9 @@ def ev_charging(
     >>> ev_charging().actual[:6, 0]
     array([0., 5., 5., 5., 5., 0.])
     """
-    identity = np.eye(count("chargers", chargers))
+    identity = np.eye(whole_number("chargers", chargers))
     system = LinearSystem(A=identity, B=-identity, Q=1, R=0.1)
-    actual = np.outer(np.arange(count("steps", steps)) % 5 > 0, np.full(chargers, 5.0))
+    actual = np.outer(np.arange(whole_number("steps", steps)) % 5 > 0, np.full(chargers, 5.0))
     errors = forecast_errors(np.random.default_rng(seed), actual.shape, noise, noise_kind)
     return Scenario("ev-charging", system, actual, actual + errors, period=5)
 
@@ -99,10 +98,10 @@ def improving_forecast(
     True
     """
     rng = np.random.default_rng(seed)
-    t = np.arange(count("steps", steps))[:, None]
+    t = np.arange(whole_number("steps", steps))[:, None]
     frequency, phase = 10 ** rng.uniform(-2, -1), rng.uniform(0, 2 * np.pi)
     actual = np.sin(2 * np.pi * frequency * t + phase)
-    early = at_least_zero("noise", noise, TrustMPCError)
-    late = at_least_zero("later_noise", later_noise, TrustMPCError)
+    early = at_least_zero("noise", noise)
+    late = at_least_zero("later_noise", later_noise)
     errors = np.where(t < steps // 4, early, late) * rng.uniform(-1, 1, actual.shape)
     return Scenario("improving-forecast", LinearSystem(A=2, B=1, Q=1, R=1), actual, actual + errors)

@@ -8,7 +8,7 @@ import numpy as np
 from trustmpc.arrays import Array, Matrix, Vector
 from trustmpc.errors import TrustMPCError
 from trustmpc.system import LinearSystem
-from trustmpc.system.arguments import at_least_zero
+from trustmpc.system.scalars import at_least_zero
 
 NoiseKind: TypeAlias = Literal["gaussian", "binomial"]
 
@@ -41,18 +41,11 @@ class Scenario:
         return f"Scenario({self.name!r}, {self.system}, {len(self.actual)} steps)"
 
 
-def count(name: str, value: int) -> int:
-    """Return a whole number that is at least 1."""
-    if not isinstance(value, int | np.integer) or value < 1:
-        raise TrustMPCError(f"{name} is {value!r} but must be a whole number, 1 or more")
-    return int(value)
-
-
 def forecast_errors(
     rng: np.random.Generator, shape: tuple[int, ...], noise: float, kind: NoiseKind = "gaussian"
 ) -> Array:
     """Return `noise` times independent draws from N(0, 1), or from Binomial(10, 0.5), of mean 5."""
-    noise = at_least_zero("noise", noise, TrustMPCError)
+    noise = at_least_zero("noise", noise)
     if kind == "gaussian":
         return noise * rng.standard_normal(shape)
     if kind == "binomial":

@@ -3,8 +3,9 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix
-from trustmpc.scenarios.scenario import NoiseKind, Scenario, count, forecast_errors
+from trustmpc.scenarios.scenario import NoiseKind, Scenario, forecast_errors
 from trustmpc.system import LinearSystem, plants
+from trustmpc.system.scalars import whole_number
 
 _DAY = 24
 
@@ -29,7 +30,7 @@ def storage(
     Scenario('storage', LinearSystem(n=1, m=1, k=1, dt=3600 s), 2016 steps)
     """
     rng, usual, delay = np.random.default_rng(seed), 1000.0, _DAY // 2
-    hour = np.arange(-delay, count("steps", steps))[:, None]
+    hour = np.arange(-delay, whole_number("steps", steps))[:, None]
     angle = 2 * np.pi * hour / _DAY
     daily = -0.15 * np.cos(angle - 0.8) - 0.06 * np.cos(2 * angle - 1.2)
     weekend = -0.06 * (hour // _DAY % 7 >= 5)
@@ -62,7 +63,7 @@ def white_noise(
     (100, 3)
     """
     rng = np.random.default_rng(seed)
-    actual = rng.standard_normal((count("steps", steps), count("channels", channels)))
+    actual = rng.standard_normal((whole_number("steps", steps), whole_number("channels", channels)))
     forecast = actual + forecast_errors(rng, actual.shape, noise, noise_kind)
     return Scenario("white-noise", _stores(channels), actual, forecast)
 
@@ -82,7 +83,7 @@ def mixed_channels(
     array([ True,  True, False, False])
     """
     rng = np.random.default_rng(seed)
-    actual = rng.standard_normal((count("steps", steps), count("channels", channels)))
+    actual = rng.standard_normal((whole_number("steps", steps), whole_number("channels", channels)))
     exact = np.arange(channels) < channels / 2
     forecast = np.where(exact, actual, forecast_errors(rng, actual.shape, noise))
     return Scenario("mixed-channels", _stores(channels), actual, forecast)

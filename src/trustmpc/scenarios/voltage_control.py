@@ -3,8 +3,9 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix
-from trustmpc.scenarios.scenario import Scenario, count
+from trustmpc.scenarios.scenario import Scenario
 from trustmpc.system import LinearSystem
+from trustmpc.system.scalars import whole_number
 
 # For buses 1 to 10: the bus upstream, 0 being the substation, and the weight of the line to it.
 PARENTS = (0, 1, 2, 2, 3, 3, 4, 4, 5, 5)
@@ -28,7 +29,7 @@ def voltage(*, steps: int = 200, seed: int = 0) -> Scenario:
     Scenario('voltage', LinearSystem(n=10, m=10, k=3), 200 steps)
     """
     rng = np.random.default_rng(seed)
-    t = np.arange(-1, count("steps", steps))
+    t = np.arange(-1, whole_number("steps", steps))
     waves = np.sqrt(2) * np.sin(2 * np.pi * (t / [[50], [35]] + rng.random((2, 1))))
     draws, early = rng.standard_normal((3, len(t))), t < steps // 2
     solar = np.where(early, 0.11 * waves[0], 0.06 * draws[0])

@@ -4,7 +4,7 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import kernel
-from trustmpc.compiled.algebra import add_product, copy, dot, multiply
+from trustmpc.compiled.algebra import copy, dot, fill, multiply
 from trustmpc.stepping.law import Law, Moment
 from trustmpc.stepping.status import Status
 from trustmpc.system import LinearSystem
@@ -56,15 +56,29 @@ class Regulator(Law):
     @kernel
     def follow(self, reference: Matrix, u: Vector) -> None:
         """Write the part of the input that depends on the reference, by a backward pass."""
-        last = len(reference) - 1
-        for j in range(last, -1, -1):
-            self.known_push(reference[j], reference[min(j + 1, last)], self.push)
-            multiply(self.held_entry if j == last else self.entry, self.push, self.ahead)
-            if j < last:
-                add_product(1.0, self.decay, self.later, self.ahead)
-            copy(self.ahead, self.later)
-        multiply(self.K, reference[0], u)
-        add_product(-1.0, self.readout, self.ahead, u)
+        for lead in range(len(reference) - 1, -1, -1):
+            self.step_back(reference, lead)
+        fill(u, 0.0)
+        self.add_feedforward(reference[0], u)
+
+    @kernel
+    def step_back(self, reference: Matrix, lead: int) -> None:
+        """Make `ahead` the sum of the known pushes from `lead` on. Begin at the last row."""
+        ahead, later, push = self.ahead, self.later, self.push
+        if lead == len(reference) - 1:
+            self.known_push(reference[lead], reference[lead], push)
+            multiply(self.held_entry, push, ahead)
+        else:
+            self.known_push(reference[lead], reference[lead + 1], push)
+            copy(ahead, later)
+            for i in range(len(ahead)):
+                ahead[i] = dot(self.entry[i], push) + dot(self.decay[i], later)
+
+    @kernel
+    def add_feedforward(self, target: Vector, u: Vector) -> None:
+        """Add to u the answer to a row of the reference, and to what lies `ahead` of that row."""
+        for i in range(len(u)):
+            u[i] += dot(self.K[i], target) - dot(self.readout[i], self.ahead)
 
     @kernel
     def known_push(self, reference: Vector, next_reference: Vector, out: Vector) -> None:

@@ -13,7 +13,8 @@ from threadpoolctl import ThreadpoolController
 from trustmpc.controllers import LQR, Controller
 from trustmpc.controllers.custom import as_controller
 from trustmpc.errors import TrustMPCError
-from trustmpc.evaluation.backtest import backtest, replay, scores
+from trustmpc.evaluation.backtest import backtest, replay
+from trustmpc.evaluation.comparison import scores
 from trustmpc.evaluation.history import History
 from trustmpc.scenarios import Scenario
 from trustmpc.sweeps.compiling import compiling_in_turn
@@ -39,6 +40,7 @@ class Bench:
         self.case, self.plant = -1, b""
         self.controllers: dict[tuple[int, int | None], tuple[Controller, str]] = {}
         self.system: LinearSystem
+        self.fault: Outcome | None = None
         _compile_backtest()
         self.blas = ThreadpoolController()
 
@@ -85,7 +87,8 @@ class Bench:
         run = replay(controller, self.history, on_chunk and (lambda done: on_chunk(done / steps)))
         found = {"steps": steps, **scores(run), "mean_trust": run.trust.mean()}
         measured = [measure(run) for measure in batch.measures.values()]
-        return Outcome([*map(float, [*map(found.get, FIGURES), *measured])], notes, seal)  # type: ignore[arg-type]
+        figures = [found[name] for name in FIGURES] + measured
+        return Outcome([float(figure) for figure in figures], notes, seal)
 
     def _controller(self, task: Task) -> tuple[Controller, str]:
         variant = task.variant

@@ -11,7 +11,7 @@ from trustmpc.evaluation.simulator import Simulator
 from trustmpc.sweeps.origins import is_ours
 
 # A thread that waits for the file holds Numba's own lock, which the file's holder may need.
-_ONE_THREAD = threading.RLock()
+_THREAD_LOCK = threading.RLock()
 # Compiling takes seconds. Past this wait the holder has hung, and compiling again is harmless.
 _PATIENCE = 120
 
@@ -41,7 +41,7 @@ def compiling_in_turn() -> Iterator[None]:
     With a warm cache no process ever waits.
     """
     with (
-        _ONE_THREAD,
+        _THREAD_LOCK,
         ExitStack() as held,
         event.install_listener("numba:compile", _WaitOnMiss(held)),
     ):

@@ -115,8 +115,7 @@ def _parts(value: Any) -> Any:
         arguments = value.co_argcount, value.co_kwonlyargcount, value.co_varnames
         return value.co_code, value.co_consts, value.co_names, value.co_exceptiontable, arguments
     if isinstance(value, Controller):
-        compiled = ("loop", "_step", "_now", "_u")
-        return type(value), {name: v for name, v in vars(value).items() if name not in compiled}
+        return type(value), value.__getstate__() | {"loop": None}
     if isinstance(value, property):
         return value.fget, value.fset
     if isinstance(value, cached_property):

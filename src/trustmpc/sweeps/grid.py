@@ -2,7 +2,6 @@
 
 import inspect
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import product
@@ -10,11 +9,13 @@ from numbers import Integral
 from os import PathLike
 from typing import Any, NamedTuple
 
-from trustmpc.controllers.settings import whole_number
+from trustmpc.controllers.horizon import USUAL_HORIZON
 from trustmpc.errors import TrustMPCError
+from trustmpc.evaluation.comparison import numbered
 from trustmpc.scenarios import Scenario
 from trustmpc.sweeps.jobs import Variant
 from trustmpc.sweeps.site import Site
+from trustmpc.system.scalars import whole_number
 
 MAX_RUNS = 20_000_000
 
@@ -79,7 +80,7 @@ class Grid:
     def horizon(self) -> int:
         """The furthest that any controller is known to look."""
         stated = ({**_bound(v.build), **v.settings}.get("horizon") for v in self.variants)
-        return max([24, *(int(h) for h in stated if isinstance(h, Integral))])
+        return max([USUAL_HORIZON, *(int(h) for h in stated if isinstance(h, Integral))])
 
 
 def _named(argument: str, things: Any) -> dict[str, Any]:
@@ -90,15 +91,7 @@ def _named(argument: str, things: Any) -> dict[str, Any]:
         pairs = [(_name_of(thing), thing) for thing in _values(things)]
     if not pairs:
         raise TrustMPCError(f"{argument} is empty; pass at least one")
-    uses, named = Counter(name for name, _ in pairs), {}
-    last: Counter[str] = Counter()
-    for name, thing in pairs:
-        label = name
-        while label in named or uses[label] > (label == name):
-            last[name] += 1
-            label = f"{name} {last[name]}"
-        named[label] = thing
-    return named
+    return numbered(pairs)
 
 
 def _name_of(thing: Any) -> str:

@@ -47,7 +47,7 @@ class Ledger:
             for v in (grid.variants if journal else [])
         ]
         self._family_keys = [fingerprint(*_decisive(f)) for f in (grid.families if journal else [])]
-        self._users_variants = [_is_users(v.build) for v in grid.variants]
+        self._users_variants = [_is_users_code(v.build) for v in grid.variants]
 
     @property
     def left(self) -> int:
@@ -92,7 +92,7 @@ class Ledger:
     ) -> Iterator[Task]:
         # Users' code may read files, so what it builds is built again and compared.
         source = family.source
-        users_case = _is_users(source.system if isinstance(source, Site) else source)
+        users_case = _is_users_code(source.system if isinstance(source, Site) else source)
         for row, variant, *_ in tasks:
             key = case_key + self._variant_keys[variant.number]
             sealed, earlier = users_case or self._users_variants[variant.number], journal.find(key)
@@ -116,7 +116,7 @@ def _decisive(family: Family) -> tuple[Any, ...]:
     return () if isinstance(family.source, Site) else (family.source, family.options)
 
 
-def _is_users(maker: Any) -> bool:
+def _is_users_code(maker: Any) -> bool:
     if isinstance(maker, partial):
-        return _is_users(maker.func)
+        return _is_users_code(maker.func)
     return callable(maker) and not is_ours(getattr(maker, "__module__", None))

@@ -7,7 +7,6 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from trustmpc.controllers.custom import AnyController
-from trustmpc.controllers.settings import whole_number
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation import Run
 from trustmpc.scenarios import Scenario
@@ -16,6 +15,7 @@ from trustmpc.sweeps.grid import Grid
 from trustmpc.sweeps.journal import Journal
 from trustmpc.sweeps.ledger import Ledger
 from trustmpc.sweeps.site import Site
+from trustmpc.system.scalars import whole_number
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Array, Matrix, Vector
-from trustmpc.errors import PlantError, TrustMPCError
+from trustmpc.errors import PlantError
 from trustmpc.system.checks import as_array, as_floats
+from trustmpc.system.scalars import positive
 from trustmpc.system.units import with_unit_diagonal
 
 MAX_SIZE = 1000
@@ -133,25 +134,6 @@ def _check_order(letter: str, low: Array, high: Array) -> None:
             )
 
 
-def number(name: str, value: float, error: type[TrustMPCError] = PlantError) -> float:
-    """Return one finite number."""
-    return float(as_array(name, value, (), error=error))
-
-
-def at_least_zero(name: str, value: float, error: type[TrustMPCError] = PlantError) -> float:
-    """Return a finite number that is not negative."""
-    if number(name, value, error) < 0:
-        raise error(f"{name} is {value} but must be zero or more")
-    return float(value)
-
-
-def positive(name: str, value: float) -> float:
-    """Return a finite number above zero."""
-    if number(name, value) <= 0 or isinstance(value, bool):
-        raise PlantError(f"{name} is {value} but must be a number above zero")
-    return float(value)
-
-
 def seconds(dt: float | str | timedelta) -> float:
     """Return the length of a step, given in seconds, as a timedelta or as text such as "15min"."""
     if isinstance(dt, str):
@@ -167,4 +149,4 @@ def seconds(dt: float | str | timedelta) -> float:
                 f'dt is "{dt}", which is not a duration; give seconds, or text such as "15min"'
             )
         dt = duration
-    return positive("dt", dt.total_seconds() if isinstance(dt, timedelta) else dt)
+    return positive("dt", dt.total_seconds() if isinstance(dt, timedelta) else dt, PlantError)

@@ -39,6 +39,14 @@ def as_floats(
     return array
 
 
+def as_finite(name: str, value: ArrayLike) -> Array:
+    """Return a copy of `value`, of any shape, that holds only finite numbers."""
+    array = as_floats(name, value)
+    if not np.isfinite(array).all():
+        raise TrustMPCError(f"{name} holds NaN or infinity; it must be finite")
+    return array
+
+
 def as_array(
     name: str,
     value: ArrayLike,

@@ -180,6 +180,11 @@ class LinearSystem:
         """
         return cls(Q=Q, R=R, **discrete_arguments(sys, dt, options))
 
+    @property
+    def has_limits(self) -> bool:
+        """Whether any input or state has a limit."""
+        return self.has_input_limits or self.has_state_limits
+
     def arguments(self) -> dict[str, Any]:
         """Return the arguments that rebuild this plant exactly, with None for those left out."""
         return {
@@ -217,3 +222,26 @@ class LinearSystem:
 
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"a LinearSystem cannot be changed; use system.replace({name}=None)")
+
+
+def require_plant(system: object) -> None:
+    """Raise unless this is a plant."""
+    if not isinstance(system, LinearSystem):
+        raise PlantError(
+            f"system must be a LinearSystem, not {type(system).__name__}; build one with "
+            "LinearSystem(A, B, Q, R) or LinearSystem.from_state_space"
+        )
+
+
+def limited_states(system: LinearSystem) -> np.ndarray:
+    """Return a mask, shape (n,), of the states that ever have a limit."""
+    return np.asarray(np.isfinite([system.x_min, system.x_max]).any(axis=(0, 1)))
+
+
+def first_difference(one: LinearSystem, other: LinearSystem, *names: str) -> str | None:
+    """Return the first of these arguments, by default of all, in which two plants differ."""
+    if one is not other:
+        for name in names or one.arguments():
+            if not np.array_equal(getattr(one, name), getattr(other, name)):
+                return name
+    return None

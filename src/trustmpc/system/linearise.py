@@ -13,6 +13,7 @@ from trustmpc.errors import PlantError
 from trustmpc.system.arguments import check_size, seconds
 from trustmpc.system.checks import as_array
 from trustmpc.system.linear_system import LinearSystem
+from trustmpc.system.scalars import whole_number
 
 Dynamics: TypeAlias = Callable[[Vector, Vector], Any]
 """The next state as a function of the state (n,) and the input (m,)."""
@@ -91,8 +92,7 @@ def discretise(rates: Dynamics, dt: float | str | timedelta, substeps: int = 1) 
     >>> cooling(np.array([1.0]), np.array([0.0])).round(5)
     array([0.36788])
     """
-    if not isinstance(substeps, int | np.integer) or substeps < 1:
-        raise PlantError(f"substeps is {substeps!r} but must be a whole number, 1 or more")
+    substeps = whole_number("substeps", substeps, error=PlantError)
     h = seconds(dt) / substeps
 
     def dynamics(x: Vector, u: Vector) -> Vector:

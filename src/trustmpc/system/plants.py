@@ -1,6 +1,7 @@
 """Ready-made plants, built from physical parameters."""
 
 from datetime import timedelta
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -8,15 +9,20 @@ from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Vector
 from trustmpc.errors import PlantError
-from trustmpc.system.arguments import at_least_zero, check_size, number, positive, seconds
+from trustmpc.system.arguments import check_size, seconds
 from trustmpc.system.checks import as_array
 from trustmpc.system.linear_system import LinearSystem
+from trustmpc.system.scalars import at_least_zero, finite, positive
 from trustmpc.system.state_space import zero_order_hold
 
 __all__ = ["battery", "building", "storage", "storage_nominal"]
 
 _HOUR = 3600.0
 _WEEK = 168 * _HOUR
+
+_finite = partial(finite, error=PlantError)
+_at_least_zero = partial(at_least_zero, error=PlantError)
+_positive = partial(positive, error=PlantError)
 
 
 def storage(
@@ -101,14 +107,14 @@ def battery(
     array([[ 0.25],
            [-1.  ]])
     """
-    capacity, power = positive("capacity", capacity), positive("power", power)
-    recovery = positive(
+    capacity, power = _positive("capacity", capacity), _positive("power", power)
+    recovery = _positive(
         "recovery_hours", capacity / power if recovery_hours is None else recovery_hours
     )
     step, level = seconds(dt), as_array("nominal", nominal, (1,), error=PlantError)[0]
     if smooths not in ("load", "generation"):
         raise PlantError(f'smooths is {smooths!r} but must be "load" or "generation"')
-    if at_least_zero("self_discharge", self_discharge) >= 1:
+    if _at_least_zero("self_discharge", self_discharge) >= 1:
         raise PlantError(
             f"self_discharge is {self_discharge} but must be below 1; 2% a day is written 0.02"
         )
@@ -117,7 +123,7 @@ def battery(
         A=np.diag([kept.item(), 0.0]),
         B=[charged.item(), 1.0 if smooths == "load" else -1.0],
         Q=[recovery**-2, 1.0],
-        R=at_least_zero("wear", wear),
+        R=_at_least_zero("wear", wear),
         E=[0.0, 1.0],
         nominal=level,
         u_min=-power,
@@ -184,22 +190,22 @@ def building(
     >>> (-house.S @ push).round(6)  # The steady heat: (21 - 6) / 5 kW.
     array([3.])
     """
-    step, heater_power = seconds(dt), positive("heater_power", heater_power)
-    loss = 1 / positive("resistance", resistance)
-    flows, capacities = np.array([[-loss]]), [positive("capacitance", capacitance)]
+    step, heater_power = seconds(dt), _positive("heater_power", heater_power)
+    loss = 1 / _positive("resistance", resistance)
+    flows, capacities = np.array([[-loss]]), [_positive("capacitance", capacitance)]
     if mass_resistance is not None and mass_capacitance is not None:
-        exchange = 1 / positive("mass_resistance", mass_resistance)
+        exchange = 1 / _positive("mass_resistance", mass_resistance)
         flows = np.array([[-loss - exchange, exchange], [exchange, -exchange]])
-        capacities.append(positive("mass_capacitance", mass_capacitance))
+        capacities.append(_positive("mass_capacitance", mass_capacitance))
     elif mass_resistance is not None or mass_capacitance is not None:
         raise PlantError("give both mass_resistance and mass_capacitance, or neither")
     A, hold = zero_order_hold(flows / np.array(capacities)[:, None], step / _HOUR)
     B = hold[:, :1] / capacities[0]  # All heat enters through the zone.
 
-    gains, usual = [loss], [number("outdoor", outdoor)]
+    gains, usual = [loss], [_finite("outdoor", outdoor)]
     if solar_aperture is not None:
-        gains.append(positive("solar_aperture", solar_aperture) / 1000)
-        usual.append(at_least_zero("irradiance", irradiance))
+        gains.append(_positive("solar_aperture", solar_aperture) / 1000)
+        usual.append(_at_least_zero("irradiance", irradiance))
     elif irradiance:
         raise PlantError("irradiance has no effect without solar_aperture; give both")
     E, zone = B * gains, np.arange(len(A)) == 0
@@ -207,16 +213,16 @@ def building(
         A=A,
         B=B,
         Q=1.0 * zone,
-        R=at_least_zero("effort", effort) / heater_power**2,
+        R=_at_least_zero("effort", effort) / heater_power**2,
         E=E,
         nominal=usual,
-        u_min=0.0 - at_least_zero("cooler_power", cooler_power),
+        u_min=0.0 - _at_least_zero("cooler_power", cooler_power),
         u_max=heater_power,
         x_min=np.where(zone, _column("comfort_min", comfort_min), -np.inf),
         x_max=np.where(zone, _column("comfort_max", comfort_max), np.inf),
         dt=step,
         drift=E @ usual,
-        reference=number("set_point", set_point),
+        reference=_finite("set_point", set_point),
         steady_input=True,
     )
 

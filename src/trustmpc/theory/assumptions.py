@@ -4,19 +4,11 @@ import numpy as np
 
 from trustmpc.errors import PlantError
 from trustmpc.system import LinearSystem
+from trustmpc.system.linear_system import require_plant
 from trustmpc.system.units import with_unit_diagonal
 
 # Two values this near, relatively, differ only by rounding, as when Qf is another solver's P.
 ROUNDING = 1e-9
-
-
-def require_plant(system: LinearSystem) -> None:
-    """Raise unless this is a plant."""
-    if not isinstance(system, LinearSystem):
-        raise PlantError(
-            f"system must be a LinearSystem, not {type(system).__name__}; build one with "
-            "LinearSystem(A, B, Q, R)"
-        )
 
 
 def require_plain(system: LinearSystem) -> None:

@@ -6,12 +6,13 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trustmpc.controllers.settings import fraction
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.history import History
 from trustmpc.system import LinearSystem
+from trustmpc.system.linear_system import require_plant
+from trustmpc.system.scalars import fraction
 from trustmpc.system.units import square_root
-from trustmpc.theory.assumptions import require_plain, require_plant
+from trustmpc.theory.assumptions import require_plain
 from trustmpc.theory.outlook import forecast_outlook, history_of, outlook, squares
 
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from trustmpc.arrays import Vector
 from trustmpc.controllers import Confident
-from trustmpc.controllers.settings import whole_number
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.backtest import replay
 from trustmpc.evaluation.history import History
+from trustmpc.system.scalars import whole_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +56,14 @@ def trust_curve(history: History, horizon: int = 24, *, points: int | None = Non
             f"history must be a History, not {type(history).__name__}; pass `run.history`"
         )
     system = history.system
-    limited = system.has_input_limits or system.has_state_limits
-    points = (
-        (11 if limited else 101) if points is None else whole_number("points", points, 2, 10**6)
-    )
-    trusts = np.linspace(0.0, 1.0, points)
+    if points is None:
+        points = 11 if system.has_limits else 101
+    trusts = np.linspace(0.0, 1.0, whole_number("points", points, 2, 10**6))
 
     def backtested(trusts: Vector) -> Vector:
         return np.array([replay(Confident(system, t, horizon), history).cost for t in trusts])
 
-    if not limited and np.isfinite(nodes := backtested(np.array([0.0, 0.5, 1.0]))).all():
+    if not system.has_limits and np.isfinite(nodes := backtested(np.array([0.0, 0.5, 1.0]))).all():
         best = _vertex(*nodes)
         return TrustCurve(trusts, _parabola(trusts, *nodes), best, float(_parabola(best, *nodes)))
     costs = backtested(trusts)

@@ -8,7 +8,7 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.errors import TrustMPCError
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array, as_floats
-from trustmpc.theory.assumptions import require_plant
+from trustmpc.system.linear_system import require_plant
 from trustmpc.theory.outlook import advice, forecast_outlook, history_of, outlook, squares
 
 # The variation compares every pair of steps.

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Array, Matrix, Vector
-from trustmpc.controllers.settings import whole_number
 from trustmpc.evaluation.free_optimum import recur
 from trustmpc.evaluation.history import History
 from trustmpc.system import LinearSystem
-from trustmpc.theory.assumptions import require_plant
+from trustmpc.system.linear_system import require_plant
+from trustmpc.system.scalars import whole_number
 
 
 def history_of(
@@ -36,7 +36,7 @@ def forecast_outlook(
 ) -> Matrix:
     """Return eta, shape (T, n), as the forecast of `channels` showed it at each step."""
     system, steps = history.system, len(history.actual)
-    leads = steps if horizon is None else min(whole_number("horizon", horizon, 1), steps)
+    leads = steps if horizon is None else min(whole_number("horizon", horizon), steps)
     eta, E = np.zeros((steps, system.n)), system.E[:, channels]
     if history.forecast is None:
         return eta

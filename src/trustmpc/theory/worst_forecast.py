@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from scipy.linalg import cho_solve_banded, cholesky_banded, null_space
 
 from trustmpc.arrays import Matrix
-from trustmpc.controllers.settings import fraction, positive
 from trustmpc.errors import PlantError
 from trustmpc.system import LinearSystem
+from trustmpc.system.scalars import at_least_zero, fraction
 from trustmpc.theory.assumptions import require_plain
 from trustmpc.theory.outlook import history_of, outlook, squares
 
@@ -39,7 +39,7 @@ def worst_forecast(system: LinearSystem, trust: float, actual: ArrayLike, epsilo
     array([-3., -4.])
     """
     require_plain(system)
-    trust, radius = fraction("trust", trust), math.sqrt(positive("epsilon", epsilon, or_zero=True))
+    trust, radius = fraction("trust", trust), math.sqrt(at_least_zero("epsilon", epsilon))
     history = history_of(system, actual, None)
     if not radius:
         return history.actual

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from scipy.linalg import eigvals
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.controllers.settings import whole_number
+from trustmpc.evaluation.history import MAX_STEPS
 from trustmpc.system import LinearSystem
+from trustmpc.system.scalars import whole_number
 from trustmpc.system.units import square_root, with_unit_diagonal
 from trustmpc.theory.assumptions import require_plain
 from trustmpc.theory.outlook import root_of_H
@@ -53,7 +54,7 @@ def lqr_worst_actual(system: LinearSystem, steps: int) -> Matrix:
     >>> round(tm.backtest(tm.LQR(system), lqr_worst_actual(system, 500)).ratio, 4)
     2.3702
     """
-    wave, t = _Waves(system).worst(), np.arange(whole_number("steps", steps, 1, 10**8))
+    wave, t = _Waves(system).worst(), np.arange(whole_number("steps", steps, 1, MAX_STEPS))
     largest = wave.amplitudes[np.abs(wave.amplitudes).argmax()] or 1.0
     swell = np.sin(np.pi * (t + 1) / (steps + 1)) ** 2 * np.exp(1j * wave.frequency * t)
     return system.nominal + np.outer(swell, wave.amplitudes / largest).real

@@ -1,5 +1,6 @@
 """Trust rules: each turns a forecast into a trusted forecast, and knows nothing of limits."""
 
+from trustmpc.trust.disentangled import DisentangledTrust
 from trustmpc.trust.fixed import FixedTrust, FullTrust
 from trustmpc.trust.gaps import GradientTrust
 from trustmpc.trust.learned import LearnedTrust
@@ -9,6 +10,7 @@ from trustmpc.trust.self_tuning import SelfTuningTrust
 from trustmpc.trust.threshold import ThresholdTrust
 
 __all__ = [
+    "DisentangledTrust",
     "FixedTrust",
     "FullTrust",
     "GradientTrust",

@@ -54,10 +54,6 @@ class SingleTrustRule(TrustRule):
 
     @kernel
     def weigh(self, now: Moment) -> None:
-        self.scale_forecast()
-
-    @kernel
-    def scale_forecast(self) -> None:
         path, trusted, trust = flat(self.forecast.path), flat(self.trusted), self.trust[0]
         for i in range(len(path)):
             trusted[i] = trust * path[i]

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from trustmpc.controllers.controller import Controller
-from trustmpc.controllers.saving.archive import FORMAT, pack, replace_file
+from trustmpc.controllers.saving.archive import FORMAT, pack
 from trustmpc.controllers.saving.memories import write_memories
 from trustmpc.controllers.saving.recipe import Writer
+from trustmpc.controllers.saving.replacing import replace_file
 from trustmpc.controllers.saving.state import write_state
 
 

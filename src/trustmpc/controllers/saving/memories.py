@@ -7,9 +7,9 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from trustmpc.compiled import Part
+from trustmpc.controllers.black_box import Consulted
 from trustmpc.controllers.controller import Controller
-from trustmpc.controllers.custom import Delegated
-from trustmpc.controllers.policy import Consulted
+from trustmpc.controllers.delegated import Delegated
 from trustmpc.controllers.saving.state import parts_of
 from trustmpc.controllers.saving.values import NotDataError, decode, encode
 from trustmpc.errors import TrustMPCError

@@ -1,0 +1,140 @@
+"""Laws that take each input from Python code that may fail."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import in_python, kernel
+from trustmpc.compiled.algebra import all_finite, copy
+from trustmpc.errors import TrustMPCError
+from trustmpc.guarding.failures import Failures
+from trustmpc.stepping import Law, Moment, Status
+from trustmpc.system import LinearSystem
+from trustmpc.system.checks import as_floats
+
+
+class BlackBox(Law):
+    """Takes each input from Python code that may fail, and writes NaN when it does."""
+
+    failures: Failures
+    x: Vector
+    u: Vector
+
+    def __init__(self, system: LinearSystem, horizon: int) -> None:
+        super().__init__(system, horizon, learns=False)
+        self.failures = Failures("The policy")
+        self.x, self.u = np.zeros(system.n), np.zeros(system.m)
+
+    def act(self, now: Moment) -> Any:
+        """Return the input for the state in `self.x`."""
+        raise NotImplementedError
+
+    @kernel
+    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+        copy(x, self.x)
+        self.ask(now)
+        copy(self.u, u)
+        if all_finite(u):
+            return Status.OK.value
+        self.explain(now)
+        return Status.ADVICE_FAILED.value
+
+    @in_python
+    def ask(self, now: Moment) -> None:
+        u = self.u
+        try:
+            action = self.act(now)
+            if type(action) is np.ndarray and action.shape == u.shape and action.dtype.kind == "f":
+                u[...] = action
+            elif isinstance(action, float) and len(u) == 1:
+                u[0] = action
+            else:
+                u[...] = _as_input(action, len(u))
+        except Exception as error:
+            self.failures.record(error, now.step)
+            u.fill(np.nan)
+
+    @in_python
+    def explain(self, now: Moment) -> None:
+        if self.failures.step != now.step:
+            error = TrustMPCError(f"the policy returned {self.u}; it must return finite numbers")
+            self.failures.record(error, now.step)
+
+
+class Consulted(BlackBox):
+    """Asks a user's function, or an agent with `predict`."""
+
+    shared_by_copies = ("fn", "observation_of")
+
+    def __init__(
+        self, system: LinearSystem, horizon: int, fn: Any, observation_of: Callable[..., Any] | None
+    ) -> None:
+        super().__init__(system, horizon)
+        self.fn, self.observation_of, self.is_agent = fn, observation_of, _is_agent(fn)
+        self.on_shadow = False
+        self.memory: Any = None
+
+    def act(self, now: Moment) -> Any:
+        seen = now.observation
+        if seen is None or self.on_shadow:
+            seen = self.x.copy()
+            if self.observation_of is not None:
+                seen = self.observation_of(seen)
+        elif isinstance(seen, np.ndarray):
+            seen = seen.copy()
+        if not self.is_agent:
+            return self.fn(seen)
+        # Only a recurrent agent returns a state, and it wants that back.
+        recalled = {} if self.memory is None else {"state": self.memory}
+        action, self.memory = self.fn.predict(seen, deterministic=True, **recalled)
+        return action
+
+    @kernel
+    def restart(self) -> None:
+        self.forget()
+
+    @in_python
+    def forget(self) -> None:
+        self.memory = None
+
+    def reset(self) -> None:
+        super().reset()
+        self.forget()
+
+
+def on_shadow(law: Law) -> Law:
+    """Make the policies in a guard's baseline ignore observations, which are of the real plant."""
+    for _, part in law.walk():
+        if isinstance(part, Consulted):
+            part.on_shadow = True
+    return law
+
+
+def _is_agent(fn: Any) -> bool:
+    """Tell an agent from a function, and refuse what is neither."""
+    if hasattr(getattr(fn, "action_space", None), "n"):
+        raise TrustMPCError(
+            "this agent's actions are discrete choices, not inputs; pass a function that calls "
+            "its predict and returns the input that the choice stands for"
+        )
+    if not isinstance(fn, type):
+        if hasattr(fn, "predict"):
+            parameters = inspect.signature(fn.predict).parameters.values()
+            if any(p.name == "deterministic" or p.kind is p.VAR_KEYWORD for p in parameters):
+                return True
+        if callable(fn):
+            return False
+    raise TrustMPCError(
+        f"fn is {fn!r}; pass a function of the state, such as lambda x: model.predict([x])[0], or "
+        "an agent with predict(observation, deterministic=True)"
+    )
+
+
+def _as_input(action: Any, m: int) -> Vector:
+    values = as_floats("the policy's result", action, copy=False)
+    if values.size != m or values.squeeze().ndim > 1:
+        raise TrustMPCError(f"the policy returned shape {values.shape}; it must return ({m},)")
+    return values.reshape(m)

@@ -1,0 +1,147 @@
+"""Laws that ask a controller written in Python for each input."""
+
+import copy
+import inspect
+from typing import Any, Protocol
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import Kept, flat, in_python, kernel
+from trustmpc.compiled.algebra import copy as copy_into
+from trustmpc.controllers.controller import Controller
+from trustmpc.controllers.horizon import USUAL_HORIZON, check_horizon
+from trustmpc.errors import TrustMPCError
+from trustmpc.stepping import Law, Loop, Moment, Status, Transition
+from trustmpc.system import LinearSystem
+from trustmpc.system.checks import as_array
+
+
+class PlainController(Protocol):
+    """The least that a user's controller needs.
+
+    It may also have `horizon` (default 24), `trust`, `reset()` and `resume()`, and its `step` may
+    take the keywords `reference` and `applied`.
+    """
+
+    system: LinearSystem
+
+    def step(self, x: Any, forecast: Any, /) -> Any: ...
+
+
+class Delegated(Law):
+    """Asks a plain Python controller for each input."""
+
+    shared_by_copies = ("as_given",)
+
+    x: Vector
+    u: Vector
+    forecast: Matrix
+    rows: int
+    status: int
+    applied: Kept[Vector]
+    running: Kept[bool]
+    own_trust: Kept[Vector]
+    """`trust` again: no part inside keeps it."""
+
+    def __init__(self, controller: PlainController) -> None:
+        system = controller.system
+        horizon = check_horizon(system, getattr(controller, "horizon", USUAL_HORIZON))
+        super().__init__(system, horizon, learns=True)
+        self.controller: Any = copy.deepcopy(controller)
+        self.as_given, self.own_trust, self.status = controller, self.trust, Status.OK
+        self.keywords = set(inspect.signature(controller.step).parameters)
+        self.x, self.u, self.applied = np.zeros(system.n), np.zeros(system.m), np.zeros(system.m)
+        self.forecast, self.rows, self.running = np.zeros((horizon, system.k)), 0, False
+
+    @kernel
+    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+        self.rows = min(len(forecast), self.horizon)
+        copy_into(flat(forecast[: self.rows]), flat(self.forecast))
+        copy_into(x, self.x)
+        self.ask(now)
+        copy_into(self.u, u)
+        return self.status
+
+    @in_python
+    def ask(self, now: Moment) -> None:
+        self.call_step(self.options(now))
+
+    def options(self, now: Moment) -> dict[str, Any]:
+        """Return the keywords to call `step` with."""
+        options = {}
+        if now.reference_rows:
+            if "reference" not in self.keywords:
+                raise TrustMPCError("this controller's step needs a `reference` keyword to get one")
+            options["reference"] = now.reference[: now.reference_rows].copy()
+        if self.running and "applied" in self.keywords:
+            options["applied"] = self.applied.copy()
+        return options
+
+    def call_step(self, options: dict[str, Any]) -> None:
+        forecast = self.forecast[: self.rows].copy() if self.rows else None
+        u = self.controller.step(self.x.copy(), forecast, **options)
+        self.u[:] = as_array("the result of step", u, self.u.shape, allow_nan=True, allow_inf=True)
+        self.trust[:] = getattr(self.controller, "trust", 0.0)
+
+    @kernel
+    def observe(self, last: Transition) -> None:
+        copy_into(last.u, self.applied)
+        self.running = True
+
+    @kernel
+    def restart(self) -> None:
+        self.running = False
+        self.pass_on_restart()
+
+    @in_python
+    def pass_on_restart(self) -> None:
+        if hasattr(self.controller, "resume"):
+            self.controller.resume()
+
+    def reset(self) -> None:
+        super().reset()
+        if hasattr(self.controller, "reset"):
+            self.controller.reset()
+
+
+class Overridden(Delegated):
+    """Asks a subclass of a built-in controller that has its own `step`.
+
+    Whatever that `step` takes, the loop behind it is told the time and what a guard played, and
+    its expectations and promises are passed on.
+    """
+
+    inner: Loop
+
+    def __init__(self, controller: Controller) -> None:
+        super().__init__(controller)
+        self.inner = self.controller.loop
+        self.trusted = self.inner.law.trusted
+        if inspect.getfullargspec(controller.step).varkw:
+            self.keywords |= {"reference", "observation"}
+
+    @in_python
+    def ask(self, now: Moment) -> None:
+        inner, options = self.inner, self.options(now)
+        if self.running and (self.applied != self.u).any():
+            inner.last.u[:] = self.applied
+        else:
+            options.pop("applied", None)  # Left alone, it must do just what it would do live.
+        if now.observation is not None and "observation" in self.keywords:
+            options["observation"] = now.observation
+        inner.now.step = now.step
+        self.call_step(options)
+        # Only the outermost loop knows whether the input that is played lies at a limit.
+        self.status = inner.status & ~Status.INPUT_LIMIT.value
+
+    @kernel
+    def allows(self, now: Moment, x: Vector, u: Vector) -> bool:
+        return self.inner.law.allows(now, x, u)
+
+    @kernel
+    def credit(self) -> float:
+        return self.inner.law.credit()
+
+    def guard(self) -> Any:
+        return self.inner.law.guard()
