@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
+from numba import njit
 
 from trustmpc.arrays import Vector
 from trustmpc.compiled import Kept, Part, caching, in_python, kernel
@@ -92,3 +93,9 @@ def test_the_cache_key_changes_with_an_imported_file(tmp_path, monkeypatch):
         (tmp_path / "trustmpc/callee.py").write_text(f"f = {body}\n")
         keys.add(caching.fingerprint("trustmpc.caller"))
     assert len(keys) == 2
+
+
+def test_a_function_compiles_where_no_cache_can_be_kept():
+    nowhere = {}
+    exec(compile("def twice(x): return 2 * x", "<no file>", "exec"), nowhere)
+    assert caching.cached(njit(nowhere["twice"]))(2) == 4

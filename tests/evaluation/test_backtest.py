@@ -256,3 +256,9 @@ def test_the_worst_ratio_to_a_baseline_is_over_all_steps():
     mpc, lqr = (tm.backtest(c(SYSTEM), ACTUAL, FORECAST, X0) for c in (tm.MPC, tm.LQR))
     ratios = np.cumsum(mpc.stage_costs) / np.cumsum(lqr.stage_costs)
     assert mpc.worst_ratio_to(lqr) == pytest.approx(ratios.max())
+
+
+def test_a_whole_scenario_is_told_to_be_taken_apart():
+    case = tm.scenarios.white_noise()
+    with pytest.raises(tm.TrustMPCError, match=r"its \.actual"):
+        tm.backtest(tm.LQR(case.system), case)

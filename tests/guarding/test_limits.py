@@ -29,9 +29,11 @@ def test_a_quickly_settling_plant_gets_the_strict_guard_unasked():
     assert_bounded(run, tm.backtest(tm.LQR(system), actual), 0.1, 0.0)
 
 
-def test_strict_is_refused_for_an_integrator():
+@pytest.mark.parametrize("A", [1.0, 1.2, [[0.6, 0.8], [-0.8, 0.6]], [[0.3, 0.7], [0.1, 0.9]]])
+def test_strict_is_refused_for_a_plant_that_does_not_settle(A):
+    system = tm.LinearSystem(A, np.eye(len(np.atleast_1d(A))), 1, 1, u_min=-1, u_max=1)
     with pytest.raises(tm.TrustMPCError, match="stable"):
-        tm.Guard(tm.MPC(BATTERY), strict=True)
+        tm.Guard(tm.MPC(system), strict=True)
 
 
 def test_no_guard_can_bound_an_integrator_that_has_left_the_baseline():

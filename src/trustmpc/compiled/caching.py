@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,13 @@ OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (trustmpc[\w.]*) import", re.MULTILINE)
+
+
+def cached(dispatcher: Any) -> Any:
+    """Keep a function's compiled code on disk. With no writable folder, each process compiles."""
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return dispatcher
 
 
 def is_cached(module: str) -> bool:

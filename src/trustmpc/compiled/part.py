@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit, types
 
 from trustmpc.compiled.bridge import LAYOUTS, PartType, Slot, register_method
-from trustmpc.compiled.caching import OPTIONS, fingerprint, is_cached
+from trustmpc.compiled.caching import OPTIONS, cached, fingerprint, is_cached
 
 T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -188,7 +188,9 @@ class _Kernel:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self.dispatcher = njit(cache=is_cached(function.__module__), **OPTIONS)(function)
+        self.dispatcher = njit(**OPTIONS)(function)
+        if is_cached(function.__module__):
+            cached(self.dispatcher)
 
     def __set_name__(self, owner: type[Part], name: str) -> None:
         self.owner, self.name = owner, name

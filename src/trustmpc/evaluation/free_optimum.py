@@ -10,6 +10,7 @@ import numpy as np
 from numba import njit
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled.caching import cached
 from trustmpc.evaluation.trajectory import BLOCK
 from trustmpc.system import LinearSystem
 from trustmpc.system.scales import cost_scale
@@ -45,7 +46,8 @@ def reach(system: LinearSystem, T: int) -> Matrix:
     return W
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@cached
+@njit(fastmath={"reassoc", "contract"})
 def recur(F: Matrix, z: Matrix, step: int) -> None:
     """Add F z[t - step] to each z[t] in turn, forwards if step is 1 and backwards if it is -1."""
     rows, n = z.shape

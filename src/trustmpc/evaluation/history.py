@@ -44,6 +44,13 @@ class History:
         reference: ArrayLike | None = None,
     ) -> Self:
         """Check and copy the arguments of `backtest`."""
+        if (
+            hasattr(actual, "actual")
+            and hasattr(actual, "forecast")
+            and not hasattr(actual, "shape")
+        ):
+            kind = type(actual).__name__
+            raise TrustMPCError(f"actual is a whole {kind}; pass its .actual and its .forecast")
         _check_order(actual, forecast)
         actual = as_array("actual", actual, ("T", system.k))
         steps = len(actual)

@@ -1,7 +1,6 @@
 """The law that follows advice only as far as its credit allows."""
 
 import numpy as np
-from scipy.linalg import solve_discrete_lyapunov
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, kernel
@@ -19,6 +18,7 @@ from trustmpc.guarding.lookout import Lookout, lookout_for
 from trustmpc.stepping import Law, Moment, Regulator, Status, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
+from trustmpc.system.doubling import lyapunov
 
 # The strict guard is chosen unasked only if it makes leaving the baseline at most this much dearer.
 CHEAP = 2.0
@@ -188,15 +188,16 @@ def _way_back(system: LinearSystem, strict: bool) -> tuple[Matrix, Matrix]:
     """
     if not system.has_input_limits:
         return system.K, system.P
-    radius = np.abs(np.linalg.eigvals(system.A)).max()
-    if radius < 1.0 - 1e-9:
-        lyapunov = solve_discrete_lyapunov(system.A.T, system.Q)
-        price, usual_price = (np.diag(system.B.T @ V @ system.B) for V in (lyapunov, system.P))
-        if strict or np.all(price <= CHEAP * usual_price):
-            return read_only(np.zeros_like(system.K)), read_only(lyapunov)
-    elif strict:
-        raise TrustMPCError(
-            f"strict=True needs a plant that is stable without control, but A has an eigenvalue "
-            f"of size {radius:.6g}; leave strict out, and the guard will say when it only monitors"
-        )
+    with np.errstate(all="ignore"):
+        natural_cost = lyapunov(system.A, system.Q)
+    if natural_cost is None:
+        if strict:
+            raise TrustMPCError(
+                "strict=True needs a plant that is stable without control, and this one is not; "
+                "leave strict out, and the guard will say when it only monitors"
+            )
+        return system.K, system.P
+    price, usual_price = (np.diag(system.B.T @ V @ system.B) for V in (natural_cost, system.P))
+    if strict or np.all(price <= CHEAP * usual_price):
+        return read_only(np.zeros_like(system.K)), read_only(natural_cost)
     return system.K, system.P

@@ -1,6 +1,7 @@
 """How much the reader accepts. Each limit is checked before the memory that it guards is taken."""
 
 from trustmpc.errors import DataError
+from trustmpc.system.arguments import MAX_SIZE
 
 LIMITS = {
     "bytes": 1_000_000_000,
@@ -8,7 +9,7 @@ LIMITS = {
     "columns": 10_000,
     "cells": 100_000_000,
     "steps": 10_000_000,
-    "channels": 1_000,
+    "channels": MAX_SIZE,
 }
 
 

@@ -18,6 +18,7 @@ from trustmpc.controllers.saving.values import decode
 from trustmpc.errors import DataError, TrustMPCError
 from trustmpc.forecasting import GaussTD, LinearICA, Pipeline
 from trustmpc.system import LinearSystem
+from trustmpc.system.linear_system import first_difference
 
 # A file can have no other classes built.
 CONTROLLERS: dict[str, type[Controller]] = {
@@ -100,9 +101,8 @@ class Reader:
         if "system" in inspect.signature(cls).parameters:
             settings["system"] = system
         controller = cls(**settings)
-        for name in system.arguments():
-            if not np.array_equal(getattr(system, name), getattr(controller.system, name)):
-                raise TrustMPCError(f"your controller's plant has another {name} than was saved")
+        if name := first_difference(system, controller.system):
+            raise TrustMPCError(f"your controller's plant has another {name} than was saved")
         return controller
 
     def setting(self, form: Any) -> Any:

@@ -1,13 +1,11 @@
 """The findings as one self-contained HTML page."""
 
 from collections.abc import Sequence
-from importlib.metadata import version
 
 import pandas as pd
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from trustmpc.lecture.finding import Finding, number
-from trustmpc.report.page import embed
+from trustmpc.report.page import render
 from trustmpc.report.tables import Table
 
 
@@ -20,15 +18,9 @@ def html(findings: Sequence[Finding]) -> str:
     >>> "1 of 1 claims" in html([lecture.unstable_mix()])
     True
     """
-    loader = ChoiceLoader([PackageLoader("trustmpc.lecture"), PackageLoader("trustmpc.report")])
-    templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    return templates.get_template("lecture.html").render(
-        title="The lecture, reproduced",
-        version=version("trustmpc"),
-        findings=findings,
-        tally=tally(findings),
-        embed=embed,
-        cells=_cells,
+    title = "The lecture, reproduced"
+    return render(
+        "lecture.html", title=title, findings=findings, tally=tally(findings), cells=_cells
     )
 
 

@@ -17,8 +17,8 @@ from trustmpc.evaluation.history import History
 from trustmpc.evaluation.run import Run
 from trustmpc.stepping import Status
 from trustmpc.system import LinearSystem
+from trustmpc.system.linear_system import require_plant
 from trustmpc.theory import TrustCurve, prediction_error, trust_curve
-from trustmpc.theory.assumptions import require_plant
 
 NO_FORECAST, NO_GUARD = "adaptive-no-forecast", "adaptive-no-guard"
 

@@ -182,7 +182,7 @@ def _guard(study: Study) -> Finding | None:
 
 def _limits(study: Study) -> Finding | None:
     system, run, lead = study.history.system, study.run, title(study.lead)
-    if not (system.has_input_limits or system.has_state_limits):
+    if not system.has_limits:
         return None
     sentences = []
     if system.has_input_limits:

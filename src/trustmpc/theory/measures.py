@@ -5,6 +5,7 @@ from numba import njit
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled.caching import cached
 from trustmpc.errors import TrustMPCError
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array, as_floats
@@ -112,7 +113,8 @@ def variation(system: LinearSystem, series: ArrayLike) -> float:
     return _variation(system.E @ advice(system, values).T)
 
 
-@njit(cache=True)
+@cached
+@njit
 def _variation(w: Matrix) -> float:
     """Time is the last axis of w, so that the inner loops are vectorised."""
     total, squared = 0.0, np.empty(w.shape[1])

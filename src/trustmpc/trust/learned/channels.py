@@ -82,6 +82,7 @@ class BlendedChannels(Channels):
     present: Kept[Matrix]
     values: Matrix
     blend: Vector
+    blended_trust: Vector
     departure: Vector
     residual: Vector
 
@@ -105,7 +106,7 @@ class BlendedChannels(Channels):
         self.samples = self.peak = 0.0
         self.recent_forecast, self.recent_actual = np.zeros(k), np.zeros(r)
         self.values, self.present = np.zeros((horizon, k)), np.zeros((horizon, k))
-        self.blend = np.zeros(r)
+        self.blend, self.blended_trust = np.zeros(r), np.zeros(k)
         self.departure, self.residual = np.zeros(k), np.zeros(r)
 
     @kernel
@@ -143,7 +144,7 @@ class BlendedChannels(Channels):
 
     @kernel
     def scatter(self) -> None:
-        blended_trust = self.departure
+        blended_trust = self.blended_trust
         for c in range(len(self.weights)):
             blended_trust[c] = dot(self.membership[c], self.trust)
             self.user_trust[c] = self.weights[c] * blended_trust[c] * self.present[0, c]

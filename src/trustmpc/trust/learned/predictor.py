@@ -18,6 +18,8 @@ GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
 STIFFNESS = 4.0
 # A sample whose error passes this many standard deviations is down-weighted (Huber).
 OUTLIER = 4.0
+# That standard deviation needs this many samples first.
+WARM_UP = 10
 # The gain of the average squared error.
 NOISE_GAIN = 0.01
 # A lane is refitted after each of its first samples, and later once in so many.
@@ -136,14 +138,14 @@ class Predictor(Part):
                 continue
             samples = self.samples[lane] = self.samples[lane] + 1
             usual = OUTLIER**2 * self.noise[lane] + resolution**2
-            weight = math.sqrt(usual / error) if samples > 10 and error > usual > 0.0 else 1.0
+            weight = math.sqrt(usual / error) if samples > WARM_UP and error > usual > 0.0 else 1.0
             gain = max(NOISE_GAIN, 1.0 / samples)
             self.noise[lane] += gain * (weight**2 * error - self.noise[lane])
 
             self.mixture.update(lane, predictions, actual, samples, end)
             self.ridge.add(lane, self.queued_paths[channel, slot], actual, weight)
             # Lanes take turns, so that every step costs about the same.
-            if samples < EARLY_SAMPLES or (samples + 3 * channel) % REFIT_EVERY == 0:
+            if samples < EARLY_SAMPLES or (samples + channel) % REFIT_EVERY == 0:
                 penalty = STIFFNESS * self.noise[lane] * math.sqrt(end)
                 self.ridge.fit(lane, penalty, self.models[lane])
 

@@ -28,13 +28,13 @@ class Units(Part):
     """The wild steps less the tame ones, since that was last zero."""
     sums: Kept[Matrix]
     """Welford's means and centred sums over the streak."""
-    lead: Kept[Vector]
+    advantage: Kept[Vector]
     """The recent squared error of the forecast as given, less that of the converted one."""
 
     def __init__(self, channels: int, horizon: int) -> None:
         self.path, self.sums = np.zeros((horizon, channels)), np.zeros((channels, 6))
         self.scale = np.ones(channels)
-        self.offset, self.streak, self.lead = (np.zeros(channels) for _ in range(3))
+        self.offset, self.streak, self.advantage = (np.zeros(channels) for _ in range(3))
 
     @kernel
     def convert(self, c: int, forecast: Matrix) -> None:
@@ -45,9 +45,9 @@ class Units(Part):
     def learn(self, c: int, forecast: float, actual: float, wild: bool, record: int) -> None:
         if not abs(forecast) < LARGEST:
             return
-        lead = (forecast - actual) ** 2 - (self.path[0, c] - actual) ** 2
-        self.lead[c] += GAIN * (lead - self.lead[c])
-        if not self.lead[c] >= 0.0:
+        advantage = (forecast - actual) ** 2 - (self.path[0, c] - actual) ** 2
+        self.advantage[c] += GAIN * (advantage - self.advantage[c])
+        if not self.advantage[c] >= 0.0:
             self.adopt(c, 1.0, 0.0)
 
         sums = self.sums[c]
@@ -72,4 +72,4 @@ class Units(Part):
 
     @kernel
     def adopt(self, c: int, scale: float, offset: float) -> None:
-        self.scale[c], self.offset[c], self.lead[c] = scale, offset, 0.0
+        self.scale[c], self.offset[c], self.advantage[c] = scale, offset, 0.0
