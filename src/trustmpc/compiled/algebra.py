@@ -54,6 +54,13 @@ def affine(A: Matrix, x: Vector, offset: Vector, out: Vector) -> None:
 
 
 @inner_loop
+def advance(A: Matrix, x: Vector, B: Matrix, u: Vector, drift: Vector, out: Vector) -> None:
+    """Set out = A x + B u + drift: the next state, but for its push."""
+    for i in range(len(out)):
+        out[i] = dot(A[i], x) + dot(B[i], u) + drift[i]
+
+
+@inner_loop
 def bilinear(x: Vector, A: Matrix, y: Vector) -> float:
     """Return x'A y."""
     total = 0.0

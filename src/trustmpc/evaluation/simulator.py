@@ -4,7 +4,7 @@ import numpy as np
 
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.compiled import Part, kernel
-from trustmpc.compiled.algebra import copy, dot
+from trustmpc.compiled.algebra import advance, combine, copy
 from trustmpc.evaluation.history import History
 from trustmpc.stepping import Loop
 
@@ -74,6 +74,6 @@ class Simulator(Part):
             first, rows = t * self.stride, min(self.rows, len(self.w) - t)
             loop.step(states[t], self.forecast[first : first + rows], self.reference[t:])
             self.recorder.record(t)
-            for i in range(len(loop.A)):
-                unpushed = dot(loop.A[i], states[t]) + dot(loop.B[i], loop.last.u) + loop.drift[i]
-                states[t + 1, i] = unpushed + self.w[t, i]
+            following = states[t + 1]
+            advance(loop.A, states[t], loop.B, loop.last.u, loop.drift, following)
+            combine(following, 1.0, self.w[t], following)

@@ -53,7 +53,7 @@ class Account(Part):
     next_gap: Vector
     gap_change: Vector
     difference: Vector
-    effort: Vector
+    departure: Vector
 
     def __init__(self, system: LinearSystem, V: Matrix, slack: float, allowance: float) -> None:
         self.A, self.B, self.Q, self.R, self.V = system.A, system.B, system.Q, system.R, V
@@ -63,7 +63,7 @@ class Account(Part):
         self.credit, self.reserve, self.gap = allowance, 0.0, np.zeros(system.n)
         self.cost, self.baseline_cost, self.steps, self.worst_ratio = 0.0, 0.0, 0, 0.0
         self.next_gap, self.gap_change = np.zeros(system.n), np.zeros(system.n)
-        self.difference, self.effort = np.zeros(system.m), np.zeros(system.m)
+        self.difference, self.departure = np.zeros(system.m), np.zeros(system.m)
 
     @kernel
     def affordable(self, ours: Transition, theirs: Transition, direction: Vector) -> float:
@@ -85,14 +85,14 @@ class Account(Part):
     @kernel
     def charge(self, fallback: Vector, u: Vector) -> None:
         """Note the fee for playing u, to be paid when the step is settled."""
-        combine(u, -1.0, fallback, self.effort)
-        self.fee = FEE * bilinear(self.effort, self.M, self.effort)
+        combine(u, -1.0, fallback, self.departure)
+        self.fee = FEE * bilinear(self.departure, self.M, self.departure)
 
     @kernel
     def settle(self, ours: Transition, theirs: Transition) -> bool:
         """Book a step that has ended, and tell whether that could be done without overflow."""
-        cost = self.cost + self.stage_cost(ours)
-        baseline_cost = self.baseline_cost + self.stage_cost(theirs)
+        cost = self.cost + ours.cost(self.Q, self.R)
+        baseline_cost = self.baseline_cost + theirs.cost(self.Q, self.R)
         credit = self.credit + self.earnings(ours, theirs)
         credit -= min(self.fee, max(credit, 0.0))
         if not is_finite(cost + baseline_cost + credit):
@@ -122,13 +122,8 @@ class Account(Part):
             saved -= bilinear(ours.error, self.Q, ours.error)
             saved -= self.kappa * bilinear(self.difference, self.R, self.difference)
         else:
-            saved = (1.0 + self.slack) * self.stage_cost(theirs) - self.stage_cost(ours)
+            saved = (1.0 + self.slack) * theirs.cost(self.Q, self.R) - ours.cost(self.Q, self.R)
         return saved + self.reserve - self.kappa * bilinear(self.next_gap, self.V, self.next_gap)
-
-    @kernel
-    def stage_cost(self, step: Transition) -> float:
-        combine(step.u, -1.0, step.steady_u, self.effort)
-        return bilinear(step.error, self.Q, step.error) + bilinear(self.effort, self.R, self.effort)
 
     @kernel
     def close_gap(self, refund: bool) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Part, kernel
-from trustmpc.compiled.algebra import add_product, clip, combine, copy, dot
+from trustmpc.compiled.algebra import add_product, advance, clip, combine, copy
 from trustmpc.guarding.holdable import holdable_region
 from trustmpc.guarding.record import Record
 from trustmpc.guarding.unstable import UnstableModes
@@ -125,8 +125,7 @@ class LimitLookout(Lookout):
 
     @kernel
     def advance(self, x: Vector, u: Vector, out: Vector) -> None:
-        for i in range(len(x)):
-            out[i] = dot(self.A[i], x) + dot(self.B[i], u) + self.drift[i]
+        advance(self.A, x, self.B, u, self.drift, out)
 
     @kernel
     def observe(self, last: Transition) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, in_python, kernel
-from trustmpc.compiled.algebra import bilinear, combine, copy, dot, is_finite
+from trustmpc.compiled.algebra import copy, dot, is_finite
 from trustmpc.guarding.failures import Failures
 from trustmpc.guarding.mixing import Mixed
 from trustmpc.stepping import Law, Moment, Transition
@@ -41,7 +41,6 @@ class Projected(Mixed):
     last_u: Kept[Vector]
     last_cost: Kept[float]
     x: Vector
-    effort: Vector
     td_error: float
 
     def __init__(
@@ -60,7 +59,7 @@ class Projected(Mixed):
         self.caution, self.discount, self.signed = caution, discount, signed
         self.td_sum, self.linked, self.last_cost, self.td_error = 0.0, False, 0.0, 0.0
         self.last_x, self.last_u = np.zeros(system.n), np.zeros(system.m)
-        self.x, self.effort = np.zeros(system.n), np.zeros(system.m)
+        self.x = np.zeros(system.n)
 
     @kernel
     def choose_share(self, now: Moment, x: Vector, usable: bool) -> bool:
@@ -96,8 +95,6 @@ class Projected(Mixed):
 
     @kernel
     def learn(self, last: Transition) -> None:
-        effort = self.effort
-        combine(last.u, -1.0, last.steady_u, effort)
-        self.last_cost = bilinear(last.error, self.Q, last.error) + bilinear(effort, self.R, effort)
+        self.last_cost = last.cost(self.Q, self.R)
         copy(last.u, self.last_u)
         self.linked = last.measured

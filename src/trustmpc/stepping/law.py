@@ -6,6 +6,7 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, Part, kernel
+from trustmpc.compiled.algebra import bilinear, combine
 from trustmpc.system import LinearSystem
 
 
@@ -41,11 +42,18 @@ class Transition(Part):
     """The value around which the input is weighed: zero unless the plant has `steady_input`."""
     measured: bool
     """Whether both states were measured. If not, w is a guess and nothing may be learned."""
+    effort: Vector
 
     def __init__(self, system: LinearSystem) -> None:
         self.error, self.w = np.zeros(system.n), np.zeros(system.n)
         self.u, self.steady_u = np.zeros(system.m), np.zeros(system.m)
-        self.measured = False
+        self.measured, self.effort = False, np.zeros(system.m)
+
+    @kernel
+    def cost(self, Q: Matrix, R: Matrix) -> float:
+        """Return the stage cost of the step."""
+        combine(self.u, -1.0, self.steady_u, self.effort)
+        return bilinear(self.error, Q, self.error) + bilinear(self.effort, R, self.effort)
 
 
 class Law(Part):

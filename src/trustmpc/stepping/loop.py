@@ -4,12 +4,11 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, Part, flat, kernel
-from trustmpc.compiled.algebra import all_finite, clip, combine, copy, dot, is_finite
+from trustmpc.compiled.algebra import advance, all_finite, clip, combine, copy, dot, is_finite
 from trustmpc.stepping.law import Law, Moment, Transition
 from trustmpc.stepping.regulator import Regulator
 from trustmpc.stepping.status import Status
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 
 
 class Loop(Part):
@@ -43,7 +42,7 @@ class Loop(Part):
     def __init__(self, system: LinearSystem, law: Law) -> None:
         self.law, self.fallback = law, Regulator(system, law.horizon)
         self.now, self.last = Moment(system, law.horizon), Transition(system)
-        self.A, self.B, self.E, self.S = system.A, system.B, system.E, read_only(-system.S)
+        self.A, self.B, self.E, self.S = system.A, system.B, system.E, system.S
         self.drift, self.set_point = system.drift, system.reference
         self.u_min, self.u_max, self.steady_input = system.u_min, system.u_max, system.steady_input
         self.x, self.target = np.zeros(system.n), np.zeros(system.n)
@@ -84,8 +83,7 @@ class Loop(Part):
         last, unpushed, target = self.last, self.unpushed, self.now.reference[0]
         measured, observing = all_finite(x), self.running and self.law.learns
         if observing or not measured:
-            for i in range(len(x)):
-                unpushed[i] = dot(self.A[i], self.x) + dot(self.B[i], last.u) + self.drift[i]
+            advance(self.A, self.x, self.B, last.u, self.drift, unpushed)
         copy(x, self.x)
         if not measured:
             for i in range(len(x)):
@@ -99,7 +97,7 @@ class Loop(Part):
             if self.steady_input:
                 self.fallback.known_push(self.target, target, self.push)
                 for i in range(len(last.u)):
-                    last.steady_u[i] = dot(self.S[i], self.push) + dot(self.S[i], last.w)
+                    last.steady_u[i] = -dot(self.S[i], self.push) - dot(self.S[i], last.w)
             self.law.observe(last)
         self.now.measured = measured
         copy(target, self.target)
