@@ -69,7 +69,7 @@ def field(name, change):
     [
         (field("x", lambda x: x[:1]), r"x is float64\(1,\) but must be float64\(3,\)"),
         (field("x", lambda x: x.astype(np.float32)), "x is float32"),
-        (field("law.advice.rule.trusted", np.transpose), r"trusted is float64\(2, 6\)"),
+        (field("law.advice.rule.corrected", np.transpose), r"corrected is float64\(2, 6\)"),
         (field("now.step", lambda _: -1), "step is out of range"),
         (field("now.step", lambda _: 2**70), "step is out of range"),
         (field("now.step", float), "step is float but must be int"),

@@ -6,7 +6,8 @@ from trustmpc.controllers.combiners import Mix, Projection, Switching
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.disentangled import Disentangled
 from trustmpc.controllers.guard import Guard
-from trustmpc.controllers.lecture import LQR, MPC, Confident, SelfTuning
+from trustmpc.controllers.lqr import LQR
+from trustmpc.controllers.mpc import MPC, Confident, SelfTuning
 from trustmpc.controllers.planned import PlannedController
 from trustmpc.controllers.policy import Policy, last_error
 from trustmpc.controllers.rivals import GAPS, OffsetFree, Threshold

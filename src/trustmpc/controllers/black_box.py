@@ -11,7 +11,7 @@ from trustmpc.compiled import in_python, kernel
 from trustmpc.compiled.algebra import all_finite, copy
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding.failures import Failures
-from trustmpc.stepping import Law, Moment, Status
+from trustmpc.stepping import Law, Status, StepContext
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_floats
 
@@ -28,12 +28,12 @@ class BlackBox(Law):
         self.failures = Failures("The policy")
         self.x, self.u = np.zeros(system.n), np.zeros(system.m)
 
-    def act(self, now: Moment) -> Any:
+    def act(self, now: StepContext) -> Any:
         """Return the input for the state in `self.x`."""
         raise NotImplementedError
 
     @kernel
-    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+    def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
         copy(x, self.x)
         self.ask(now)
         copy(self.u, u)
@@ -43,7 +43,7 @@ class BlackBox(Law):
         return Status.ADVICE_FAILED.value
 
     @in_python
-    def ask(self, now: Moment) -> None:
+    def ask(self, now: StepContext) -> None:
         u = self.u
         try:
             action = self.act(now)
@@ -58,7 +58,7 @@ class BlackBox(Law):
             u.fill(np.nan)
 
     @in_python
-    def explain(self, now: Moment) -> None:
+    def explain(self, now: StepContext) -> None:
         if self.failures.step != now.step:
             error = TrustMPCError(f"the policy returned {self.u}; it must return finite numbers")
             self.failures.record(error, now.step)
@@ -77,7 +77,7 @@ class Consulted(BlackBox):
         self.on_shadow = False
         self.memory: Any = None
 
-    def act(self, now: Moment) -> Any:
+    def act(self, now: StepContext) -> Any:
         seen = now.observation
         if seen is None or self.on_shadow:
             seen = self.x.copy()

@@ -133,7 +133,7 @@ class Controller:
     @property
     def corrected_forecast(self) -> Matrix:
         """What the last step expected of the actuals, shape (horizon, k)."""
-        return self.loop.law.trusted + self.system.nominal
+        return self.loop.law.corrected + self.system.nominal
 
     @property
     def guarantee(self) -> Literal["guaranteed", "monitored"] | None:

@@ -12,7 +12,7 @@ from trustmpc.compiled.algebra import copy as copy_into
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.horizon import USUAL_HORIZON, check_horizon
 from trustmpc.errors import TrustMPCError
-from trustmpc.stepping import Law, Loop, Moment, Status, Transition
+from trustmpc.stepping import Law, Loop, Status, StepContext, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array
 
@@ -55,7 +55,7 @@ class Delegated(Law):
         self.forecast, self.rows, self.running = np.zeros((horizon, system.k)), 0, False
 
     @kernel
-    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+    def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
         self.rows = min(len(forecast), self.horizon)
         copy_into(flat(forecast[: self.rows]), flat(self.forecast))
         copy_into(x, self.x)
@@ -64,10 +64,10 @@ class Delegated(Law):
         return self.status
 
     @in_python
-    def ask(self, now: Moment) -> None:
+    def ask(self, now: StepContext) -> None:
         self.call_step(self.options(now))
 
-    def options(self, now: Moment) -> dict[str, Any]:
+    def options(self, now: StepContext) -> dict[str, Any]:
         """Return the keywords to call `step` with."""
         options = {}
         if now.reference_rows:
@@ -117,12 +117,12 @@ class Overridden(Delegated):
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
         self.inner = self.controller.loop
-        self.trusted = self.inner.law.trusted
+        self.corrected = self.inner.law.corrected
         if inspect.getfullargspec(controller.step).varkw:
             self.keywords |= {"reference", "observation"}
 
     @in_python
-    def ask(self, now: Moment) -> None:
+    def ask(self, now: StepContext) -> None:
         inner, options = self.inner, self.options(now)
         if self.running and (self.applied != self.u).any():
             inner.last.u[:] = self.applied
@@ -136,7 +136,7 @@ class Overridden(Delegated):
         self.status = inner.status & ~Status.INPUT_LIMIT.value
 
     @kernel
-    def allows(self, now: Moment, x: Vector, u: Vector) -> bool:
+    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
         return self.inner.law.allows(now, x, u)
 
     @kernel

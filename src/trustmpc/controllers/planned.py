@@ -8,27 +8,27 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import kernel
 from trustmpc.controllers.controller import Controller
 from trustmpc.planning import Planner, planner_for
-from trustmpc.stepping import Law, Moment, Transition
+from trustmpc.stepping import Law, StepContext, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.trust import TrustRule
 
 
 class Planned(Law):
-    """forecast -> trust rule -> trusted forecast -> planner -> input."""
+    """forecast -> trust rule -> corrected forecast -> planner -> input."""
 
     rule: TrustRule
     planner: Planner
 
     def __init__(self, system: LinearSystem, rule: TrustRule, planner: Planner) -> None:
-        super().__init__(system, len(rule.trusted), learns=rule.learns)
+        super().__init__(system, len(rule.corrected), learns=rule.learns)
         self.rule, self.planner = rule, planner
-        self.trust, self.trusted = rule.trust, rule.trusted
+        self.trust, self.corrected = rule.trust, rule.corrected
 
     @kernel
-    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+    def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
         status = self.rule.forecast.read(forecast)
         self.rule.weigh(now)
-        return status | self.rule.status | self.planner.plan(now, x, self.trusted, u)
+        return status | self.rule.status | self.planner.plan(now, x, self.corrected, u)
 
     @kernel
     def observe(self, last: Transition) -> None:
@@ -40,7 +40,7 @@ class Planned(Law):
         self.planner.restart()
 
     @kernel
-    def allows(self, now: Moment, x: Vector, u: Vector) -> bool:
+    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
         return self.planner.allows(now, x, u)
 
 

@@ -8,7 +8,7 @@ from trustmpc.compiled import kernel
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.horizon import check_horizon
 from trustmpc.planning import Planner, RobustPlanner, as_bound, tube_planner
-from trustmpc.stepping import Law, Moment
+from trustmpc.stepping import Law, StepContext
 from trustmpc.system import LinearSystem
 
 
@@ -22,15 +22,15 @@ class Unadvised(Law):
         self.planner = planner
 
     @kernel
-    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
-        return self.planner.plan(now, x, self.trusted, u)
+    def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
+        return self.planner.plan(now, x, self.corrected, u)
 
     @kernel
     def restart(self) -> None:
         self.planner.restart()
 
     @kernel
-    def allows(self, now: Moment, x: Vector, u: Vector) -> bool:
+    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
         return self.planner.allows(now, x, u)
 
 

@@ -33,7 +33,7 @@ class Recorder(Part):
         copy(self.loop.last.u, self.inputs[t])
         for c in range(len(self.nominal)):
             self.trust[t, c] = law.trust[c]
-            self.corrected_forecast[t, c] = law.trusted[0, c] + self.nominal[c]
+            self.corrected_forecast[t, c] = law.corrected[0, c] + self.nominal[c]
         self.status[t], self.credit[t] = self.loop.status, law.credit()
 
     def records(self) -> tuple[Matrix, Matrix, Matrix, Integers, Vector]:

@@ -12,7 +12,7 @@ from trustmpc.compiled.algebra import copy as copy_into
 from trustmpc.errors import TrustMPCError
 from trustmpc.forecasting.sources import SourceModel, match
 from trustmpc.forecasting.unmixing import GaussTD, LinearICA, Unmixer
-from trustmpc.stepping import Law, Moment, Transition
+from trustmpc.stepping import Law, StepContext, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array, read_only
 from trustmpc.trust.fit import MEMORY, TrustFit
@@ -51,7 +51,7 @@ class Forecasting(Law):
     advice: Kept[Matrix]
     """Each slot's share of the forecast of the next push, shape (k + 1, n)."""
     bend: Kept[Vector]
-    """What nonlinear mixing adds to the trusted sum of those shares."""
+    """What nonlinear mixing adds to the corrected sum of those shares."""
     target: Vector
 
     def __init__(
@@ -66,7 +66,7 @@ class Forecasting(Law):
         past: Matrix,
     ) -> None:
         super().__init__(system, inner.horizon, learns=True)
-        self.inner, self.trust, self.trusted = inner, inner.trust, inner.trusted
+        self.inner, self.trust, self.corrected = inner, inner.trust, inner.corrected
         self.unmixer, self.regressor = unmixer, regressor
         self.lags, self.refit_every = lags, refit_every
         self.fit = TrustFit(system, system.k + 1, INITIAL_TRUST, MEMORY)
@@ -83,7 +83,7 @@ class Forecasting(Law):
         self.slots, self.due = np.arange(0), 0
 
     @kernel
-    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+    def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
         self.look_ahead(now)
         given, own = flat(forecast), flat(self.forecast)
         for i in range(min(len(given), len(own))):
@@ -91,7 +91,7 @@ class Forecasting(Law):
         return self.inner.propose(now, x, self.forecast, u)
 
     @in_python
-    def look_ahead(self, now: Moment) -> None:
+    def look_ahead(self, now: StepContext) -> None:
         """Write `forecast`, and what `observe` needs to judge it."""
         seen, forecast = self.seen, self.forecast
         if seen < STEPS_PER_LAG * self.lags:
@@ -173,7 +173,7 @@ class Forecasting(Law):
         self.inner.restart()
 
     @kernel
-    def allows(self, now: Moment, x: Vector, u: Vector) -> bool:
+    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
         return self.inner.allows(now, x, u)
 
     @kernel

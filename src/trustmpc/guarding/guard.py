@@ -15,7 +15,7 @@ from trustmpc.compiled.algebra import (
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding.account import Account
 from trustmpc.guarding.lookout import Lookout, lookout_for
-from trustmpc.stepping import Law, Moment, Regulator, Status, Transition
+from trustmpc.stepping import Law, Regulator, Status, StepContext, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
 from trustmpc.system.doubling import lyapunov
@@ -59,11 +59,11 @@ class Guarded(Law):
     ) -> None:
         super().__init__(system, max(advice.horizon, baseline.horizon), learns=True)
         self.advice, self.baseline = advice, baseline
-        self.trust, self.trusted = advice.trust, advice.trusted
+        self.trust, self.corrected = advice.trust, advice.corrected
         self.regulator = Regulator(system, self.horizon)
         self.K, V = _way_back(system, strict)
         self.account = Account(system, V, slack, allowance)
-        self.lookout = lookout_for(system, advice.trusted)
+        self.lookout = lookout_for(system, advice.corrected)
         self.ours, self.theirs = Transition(system), Transition(system)
         self.P, self.u_min, self.u_max = system.P, system.u_min, system.u_max
         self.proved = True
@@ -74,7 +74,7 @@ class Guarded(Law):
         return self
 
     @kernel
-    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+    def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
         proposed = self.proposed
         status = self.advice.propose(now, x, forecast, proposed)
         self.find_fallback(now, x, forecast)
@@ -105,7 +105,7 @@ class Guarded(Law):
         return status
 
     @kernel
-    def find_fallback(self, now: Moment, x: Vector, forecast: Matrix) -> None:
+    def find_fallback(self, now: StepContext, x: Vector, forecast: Matrix) -> None:
         """Step the baseline into `theirs`, and put the fallback into `ours`."""
         ours, theirs, gap = self.ours, self.theirs, self.account.gap
         if not now.measured:
@@ -172,7 +172,7 @@ class Guarded(Law):
         self.baseline.restart()
 
     @kernel
-    def allows(self, now: Moment, x: Vector, u: Vector) -> bool:
+    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
         return self.advice.allows(now, x, u)
 
     @kernel

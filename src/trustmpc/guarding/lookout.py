@@ -8,7 +8,7 @@ from trustmpc.compiled.algebra import add_product, advance, clip, combine, copy
 from trustmpc.guarding.holdable import holdable_region
 from trustmpc.guarding.record import Record
 from trustmpc.guarding.unstable import UnstableModes
-from trustmpc.stepping import Moment, Transition
+from trustmpc.stepping import StepContext, Transition
 from trustmpc.system import LinearSystem
 
 
@@ -22,7 +22,7 @@ class Lookout(Part):
 
     @kernel
     def overrule(
-        self, now: Moment, x: Vector, proposed: Vector, plans_for_limits: bool, u: Vector
+        self, now: StepContext, x: Vector, proposed: Vector, plans_for_limits: bool, u: Vector
     ) -> bool:
         """Move the guarded input u towards the proposal if safety needs it. Tell whether it did."""
         return False
@@ -53,12 +53,15 @@ class LimitLookout(Lookout):
     other_state: Vector
     input: Vector
 
-    def __init__(self, system: LinearSystem, trusted: Matrix) -> None:
-        self.record, self.unstable = Record(system, trusted), UnstableModes(system, len(trusted))
+    def __init__(self, system: LinearSystem, corrected: Matrix) -> None:
+        self.record, self.unstable = (
+            Record(system, corrected),
+            UnstableModes(system, len(corrected)),
+        )
         self.A, self.B, self.E, self.K = system.A, system.B, system.E, system.K
         self.drift, self.u_min, self.u_max = system.drift, system.u_min, system.u_max
         self.x_min, self.x_max = system.x_min, system.x_max
-        self.has_state_limits, self.calm = system.has_state_limits, np.zeros_like(trusted)
+        self.has_state_limits, self.calm = system.has_state_limits, np.zeros_like(corrected)
         self.state, self.other_state = np.zeros(system.n), np.zeros(system.n)
         self.input = np.zeros(system.m)
 
@@ -76,7 +79,7 @@ class LimitLookout(Lookout):
 
     @kernel
     def overrule(
-        self, now: Moment, x: Vector, proposed: Vector, plans_for_limits: bool, u: Vector
+        self, now: StepContext, x: Vector, proposed: Vector, plans_for_limits: bool, u: Vector
     ) -> bool:
         record, unstable, share = self.record, self.unstable, 0.0
         if len(unstable.modes) and not record.blind:
@@ -84,7 +87,7 @@ class LimitLookout(Lookout):
             self.advance(x, u, guarded)
             self.advance(x, proposed, advised)
             good = record.is_good()
-            path = record.trusted if good else self.calm
+            path = record.corrected if good else self.calm
             share = unstable.share_that_holds(guarded, advised, path, True)
             # Advice that half believes a warning may hold the plant without expecting any danger.
             if record.stands_out():
@@ -93,7 +96,7 @@ class LimitLookout(Lookout):
 
         if self.has_state_limits:
             believed = record.is_good() and record.is_in_proportion()
-            path = record.trusted if believed else self.calm
+            path = record.corrected if believed else self.calm
             breach = self.breach(now, x, u, u, path)
             # A plan made on a forecast that is not believed says nothing about the limits.
             if breach > 0.0 and (
@@ -105,7 +108,9 @@ class LimitLookout(Lookout):
         return share > 0.0
 
     @kernel
-    def breach(self, now: Moment, x: Vector, first: Vector, usual: Vector, path: Matrix) -> float:
+    def breach(
+        self, now: StepContext, x: Vector, first: Vector, usual: Vector, path: Matrix
+    ) -> float:
         """Return the total by which state limits break if LQR around `usual` follows `first`."""
         state, u, total = self.state, self.input, 0.0
         copy(x, state)
@@ -132,8 +137,8 @@ class LimitLookout(Lookout):
         self.record.observe(last)
 
 
-def lookout_for(system: LinearSystem, trusted: Matrix) -> Lookout:
-    """Return a lookout over the array in which the advice keeps its trusted forecast."""
+def lookout_for(system: LinearSystem, corrected: Matrix) -> Lookout:
+    """Return a lookout over the array in which the advice keeps its corrected forecast."""
     if system.has_state_limits or len(holdable_region(system, 1).modes):
-        return LimitLookout(system, trusted)
+        return LimitLookout(system, corrected)
     return Lookout()

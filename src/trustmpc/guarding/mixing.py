@@ -5,7 +5,7 @@ import numpy as np
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, flat, kernel
 from trustmpc.compiled.algebra import all_finite, clip, combine, copy, fill
-from trustmpc.stepping import Law, Moment, Regulator, Status, Transition
+from trustmpc.stepping import Law, Regulator, Status, StepContext, Transition
 from trustmpc.system import LinearSystem
 
 
@@ -25,8 +25,8 @@ class Mixed(Law):
     offset: Kept[Vector]
     """The advice's input minus the baseline's, both within the limits. Zero if it failed."""
     own_trust: Kept[Vector]
-    own_trusted: Kept[Matrix]
-    """`trust` and `trusted` again: no part inside keeps them."""
+    own_corrected: Kept[Matrix]
+    """`trust` and `corrected` again: no part inside keeps them."""
 
     def __init__(self, system: LinearSystem, advice: Law, baseline: Law, share: float) -> None:
         super().__init__(system, max(advice.horizon, baseline.horizon), learns=True)
@@ -34,11 +34,11 @@ class Mixed(Law):
         self.regulator = Regulator(system, self.horizon)
         self.u_min, self.u_max, self.share = system.u_min, system.u_max, share
         self.proposed, self.offset = np.zeros(system.m), np.zeros(system.m)
-        self.own_trust, self.own_trusted = self.trust, self.trusted
+        self.own_trust, self.own_corrected = self.trust, self.corrected
         self.report(share)
 
     @kernel
-    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+    def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
         proposed = self.proposed
         status = self.advice.propose(now, x, forecast, proposed)
         status |= self.baseline.propose(now, x, forecast, u)
@@ -59,19 +59,19 @@ class Mixed(Law):
         return status if usable else status | Status.ADVICE_FAILED.value
 
     @kernel
-    def choose_share(self, now: Moment, x: Vector, usable: bool) -> bool:
+    def choose_share(self, now: StepContext, x: Vector, usable: bool) -> bool:
         """Set `share` for this step, and tell whether the advice is still usable."""
         return usable
 
     @kernel
     def report(self, share: float) -> None:
         """Show the share as `trust`, and mix what the two laws expect in the same way."""
-        trusted = flat(self.trusted)
-        advised, usual = flat(self.advice.trusted), flat(self.baseline.trusted)
+        corrected = flat(self.corrected)
+        advised, usual = flat(self.advice.corrected), flat(self.baseline.corrected)
         fill(self.trust, share)
-        fill(trusted, 0.0)
-        combine(trusted, share, advised, trusted[: len(advised)])
-        combine(trusted, 1.0 - share, usual, trusted[: len(usual)])
+        fill(corrected, 0.0)
+        combine(corrected, share, advised, corrected[: len(advised)])
+        combine(corrected, 1.0 - share, usual, corrected[: len(usual)])
 
     @kernel
     def observe(self, last: Transition) -> None:

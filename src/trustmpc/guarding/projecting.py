@@ -11,7 +11,7 @@ from trustmpc.compiled import Kept, in_python, kernel
 from trustmpc.compiled.algebra import copy, dot, is_finite
 from trustmpc.guarding.failures import Failures
 from trustmpc.guarding.mixing import Mixed
-from trustmpc.stepping import Law, Moment, Transition
+from trustmpc.stepping import Law, StepContext, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array
 
@@ -62,7 +62,7 @@ class Projected(Mixed):
         self.x = np.zeros(system.n)
 
     @kernel
-    def choose_share(self, now: Moment, x: Vector, usable: bool) -> bool:
+    def choose_share(self, now: StepContext, x: Vector, usable: bool) -> bool:
         if usable and self.linked:
             copy(x, self.x)
             self.find_td_error(now)
@@ -79,7 +79,7 @@ class Projected(Mixed):
         return usable
 
     @in_python
-    def find_td_error(self, now: Moment) -> None:
+    def find_td_error(self, now: StepContext) -> None:
         try:
             ahead, before = self.value(self.x, self.proposed), self.value(self.last_x, self.last_u)
             self.td_error = self.last_cost + self.discount * ahead - before

@@ -25,7 +25,7 @@ class Record(Part):
 
     E: Matrix
     weights: Vector
-    trusted: Matrix
+    corrected: Matrix
     forecast: Forecast
     blind: Kept[bool]
     """Whether the advice has never expected a push, and so knows no more than the fallback."""
@@ -35,9 +35,9 @@ class Record(Part):
     largest_push: Kept[float]
     no_push: Vector
 
-    def __init__(self, system: LinearSystem, trusted: Matrix) -> None:
+    def __init__(self, system: LinearSystem, corrected: Matrix) -> None:
         self.E, self.weights = system.E, read_only(system.P.diagonal())
-        self.trusted, self.forecast = trusted, Forecast(system, len(trusted))
+        self.corrected, self.forecast = corrected, Forecast(system, len(corrected))
         self.blind, self.no_push = True, read_only(np.zeros(system.n))
         self.error_level = self.push_level = self.largest_miss = self.largest_push = 0.0
 
@@ -45,7 +45,7 @@ class Record(Part):
     def read(self, forecast: Matrix) -> None:
         self.forecast.read(forecast)
         if self.blind:
-            self.blind = dot(flat(self.trusted), flat(self.trusted)) == 0.0
+            self.blind = dot(flat(self.corrected), flat(self.corrected)) == 0.0
 
     @kernel
     def is_good(self) -> bool:
@@ -59,7 +59,7 @@ class Record(Part):
     @kernel
     def is_in_proportion(self) -> bool:
         limit = DISPROPORTION**2 * self.largest_push
-        return limit == 0.0 or self.largest(self.trusted) <= limit
+        return limit == 0.0 or self.largest(self.corrected) <= limit
 
     @kernel
     def observe(self, last: Transition) -> None:
@@ -72,7 +72,7 @@ class Record(Part):
         self.largest_miss = max(DECAY * self.largest_miss, miss if is_finite(miss) else 0.0)
         self.largest_push = max(DECAY * self.largest_push, push)
         self.push_level += GAIN * (push - self.push_level)
-        error = self.squared_miss(last.w, self.trusted[0])
+        error = self.squared_miss(last.w, self.corrected[0])
         worst = WORST * self.push_level if self.push_level else 1.0
         self.error_level += GAIN * ((error if error < worst else worst) - self.error_level)
 

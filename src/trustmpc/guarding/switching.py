@@ -14,7 +14,7 @@ from trustmpc.compiled.algebra import (
     multiply,
 )
 from trustmpc.guarding.mixing import Mixed
-from trustmpc.stepping import Law, Moment, Transition
+from trustmpc.stepping import Law, StepContext, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
 from trustmpc.system.preview import Preview
@@ -48,7 +48,7 @@ class Switched(Mixed):
         self.g, self.next_g = np.zeros(len(self.F)), np.zeros(len(self.F))
 
     @kernel
-    def choose_share(self, now: Moment, x: Vector, usable: bool) -> bool:
+    def choose_share(self, now: StepContext, x: Vector, usable: bool) -> bool:
         at_rest = True
         for i in range(len(x)):
             at_rest &= x[i] == now.reference[0, i]

@@ -13,7 +13,7 @@ from trustmpc.controllers.custom import AnyController
 from trustmpc.controllers.horizon import USUAL_HORIZON, check_horizon
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding import Guarded
-from trustmpc.stepping import Moment
+from trustmpc.stepping import StepContext
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_floats
 
@@ -31,7 +31,7 @@ class Relayed(BlackBox):
         super().__init__(system, horizon)
         self.action: Any = None
 
-    def act(self, now: Moment) -> Any:
+    def act(self, now: StepContext) -> Any:
         return self.action
 
 

@@ -1,4 +1,4 @@
-"""Planners: each turns a trusted forecast into an input, and knows nothing of learning."""
+"""Planners: each turns a corrected forecast into an input, and knows nothing of learning."""
 
 from trustmpc.planning.choice import planner_for, tube_planner
 from trustmpc.planning.closed_form import Planner

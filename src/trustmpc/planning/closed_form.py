@@ -5,7 +5,7 @@ import numpy as np
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Part, flat, kernel
 from trustmpc.compiled.algebra import affine
-from trustmpc.stepping import Moment, Regulator, Status
+from trustmpc.stepping import Regulator, Status, StepContext
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
 from trustmpc.system.preview import forecast_gains
@@ -15,7 +15,7 @@ NEGLIGIBLE = 1e-18
 
 
 class Planner(Part):
-    """u = LQR's input - sum_j G[j] E trusted[j]. Planners with limits extend this one."""
+    """u = LQR's input - sum_j G[j] E corrected[j]. Planners with limits extend this one."""
 
     regulator: Regulator
     gains: Matrix
@@ -29,14 +29,14 @@ class Planner(Part):
         self.gains = read_only(-np.hstack(list(gains[:leads])))
 
     @kernel
-    def plan(self, now: Moment, x: Vector, trusted: Matrix, u: Vector) -> int:
+    def plan(self, now: StepContext, x: Vector, corrected: Matrix, u: Vector) -> int:
         """Write the first input of the best plan into u, and return `Status` flags."""
-        self.regulator.propose(now, x, trusted, u)
-        affine(self.gains, flat(trusted), u, u)
+        self.regulator.propose(now, x, corrected, u)
+        affine(self.gains, flat(corrected), u, u)
         return Status.OK.value
 
     @kernel
-    def allows(self, now: Moment, x: Vector, u: Vector) -> bool:
+    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
         """Tell whether playing u, in place of the plan just made, keeps this planner's promise."""
         return True
 

@@ -6,7 +6,7 @@ from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.compiled import Part, kernel
 from trustmpc.compiled.algebra import affine, copy, fill
 from trustmpc.planning.stages import stage_columns
-from trustmpc.stepping import Moment, Regulator
+from trustmpc.stepping import Regulator, StepContext
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
 
@@ -19,7 +19,7 @@ class FreePlan(Part):
 
     regulator: Regulator
     backward: Matrix
-    """Takes (what lies ahead of step j+1, trusted[j]) to (what lies ahead of step j, -v[j])."""
+    """Takes (what lies ahead of step j+1, corrected[j]) to (what lies ahead of step j, -v[j])."""
     forward: Matrix
     """Takes (x[j], feedforward[j], pushes[j]) to (x[j+1], u[j]), but for the drift."""
     held_channels: Matrix
@@ -50,20 +50,22 @@ class FreePlan(Part):
         self.given, self.found, self.offset = (np.zeros(n + m + max(m, k)) for _ in range(3))
 
     @kernel
-    def look_ahead(self, now: Moment, trusted: Matrix) -> None:
-        """Write `feedforward` for the trusted forecast and the reference."""
+    def look_ahead(self, now: StepContext, corrected: Matrix) -> None:
+        """Write `feedforward` for the corrected forecast and the reference."""
         given, found, offset = self.given, self.found, self.offset
         backward, feedforward, regulator = self.backward, self.feedforward, self.regulator
         size, steady = len(self.held_channels), regulator.set_point_u
-        affine(self.held_channels, trusted[-1], offset, found)
-        for lead in range(len(trusted) - 1, -1, -1):
+        affine(self.held_channels, corrected[-1], offset, found)
+        for lead in range(len(corrected) - 1, -1, -1):
             given, found = found, given
-            copy(trusted[lead], given[size:])
+            copy(corrected[lead], given[size:])
             affine(backward, given, offset, found)
             for i in range(len(steady)):
                 feedforward[lead, i] = found[size + i] + (0.0 if now.reference_rows else steady[i])
         if now.reference_rows:
-            self.follow(now.reference[: min(now.reference_rows, len(trusted) + 1)], len(trusted))
+            self.follow(
+                now.reference[: min(now.reference_rows, len(corrected) + 1)], len(corrected)
+            )
 
     @kernel
     def follow(self, reference: Matrix, horizon: int) -> None:

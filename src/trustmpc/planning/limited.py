@@ -16,7 +16,7 @@ from trustmpc.planning.stages import (
     stage_limits,
     violation_weights,
 )
-from trustmpc.stepping import Moment, Status
+from trustmpc.stepping import Status, StepContext
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
 
@@ -90,8 +90,8 @@ class LimitedPlanner(Planner):
         self.scale, self.met = 0.0, False
 
     @kernel
-    def plan(self, now: Moment, x: Vector, trusted: Matrix, u: Vector) -> int:
-        self.foresee(now, x, trusted)
+    def plan(self, now: StepContext, x: Vector, corrected: Matrix, u: Vector) -> int:
+        self.foresee(now, x, corrected)
         first, correction = self.free.stages[0], self.correction
         side, width = correction.side, len(first)
         for row in range(len(side) - width):
@@ -115,13 +115,13 @@ class LimitedPlanner(Planner):
         return status
 
     @kernel
-    def foresee(self, now: Moment, x: Vector, trusted: Matrix) -> None:
+    def foresee(self, now: StepContext, x: Vector, corrected: Matrix) -> None:
         """Make the plan without limits."""
-        self.free.look_ahead(now, trusted)
-        self.free.roll_out(x, trusted)
+        self.free.look_ahead(now, corrected)
+        self.free.roll_out(x, corrected)
 
     @kernel
-    def fit(self, now: Moment, pinned: Vector) -> bool:
+    def fit(self, now: StepContext, pinned: Vector) -> bool:
         """Bring the plan within limits, with its first input `pinned` unless that is empty.
 
         Tell whether all limits are then met.

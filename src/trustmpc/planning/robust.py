@@ -6,7 +6,7 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import flat, kernel
 from trustmpc.compiled.algebra import all_finite
 from trustmpc.planning.limited import LimitedPlanner, Tail
-from trustmpc.stepping import Forecast, Moment
+from trustmpc.stepping import Forecast, StepContext
 from trustmpc.system import LinearSystem
 
 # If the margins cannot all be kept, each lead counts half as much as the one before, down to this.
@@ -15,11 +15,11 @@ LEAST_URGENCY = 1e-3
 
 
 class RobustPlanner(LimitedPlanner):
-    """The cost follows the trusted forecast, and the tightened limits follow the raw one."""
+    """The cost follows the corrected forecast, and the tightened limits follow the raw one."""
 
     forecast: Forecast
     centre: Matrix
-    """The raw forecast, with the trusted one standing in where it is missing."""
+    """The raw forecast, with the corrected one standing in where it is missing."""
 
     def __init__(
         self, system: LinearSystem, forecast: Forecast, margin: Matrix, tail: Tail | None = None
@@ -29,14 +29,14 @@ class RobustPlanner(LimitedPlanner):
         self.forecast, self.centre = forecast, np.zeros_like(forecast.path)
 
     @kernel
-    def foresee(self, now: Moment, x: Vector, trusted: Matrix) -> None:
+    def foresee(self, now: StepContext, x: Vector, corrected: Matrix) -> None:
         centre, known, raw = flat(self.centre), flat(self.forecast.known), flat(self.forecast.path)
         for i in range(len(centre)):
-            centre[i] = raw[i] if known[i] else flat(trusted)[i]
-        self.free.look_ahead(now, trusted)
+            centre[i] = raw[i] if known[i] else flat(corrected)[i]
+        self.free.look_ahead(now, corrected)
         self.free.roll_out(x, self.centre)
 
     @kernel
-    def allows(self, now: Moment, x: Vector, u: Vector) -> bool:
+    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
         """Tell whether some plan that begins with u keeps all the tightened limits."""
         return self.met and all_finite(u) and self.fit(now, u)

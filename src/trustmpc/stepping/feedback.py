@@ -5,7 +5,7 @@ import numpy as np
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, kernel
 from trustmpc.compiled.algebra import add_product, all_finite, combine, copy, dot
-from trustmpc.stepping.law import Law, Moment, Transition
+from trustmpc.stepping.law import Law, StepContext, Transition
 from trustmpc.stepping.status import Status
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
@@ -26,12 +26,12 @@ class Proportional(Law):
         self.K, self.offset, self.error = read_only(K), read_only(offset), np.zeros(system.n)
 
     @kernel
-    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+    def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
         self.feed_back(now, x, u)
         return Status.OK.value
 
     @kernel
-    def feed_back(self, now: Moment, x: Vector, u: Vector) -> None:
+    def feed_back(self, now: StepContext, x: Vector, u: Vector) -> None:
         combine(x, -1.0, now.reference[0], self.error)
         for i in range(len(u)):
             u[i] = self.offset[i] - dot(self.K[i], self.error)
@@ -66,7 +66,7 @@ class Integrating(Proportional):
         self.action, self.updated = np.zeros(system.m), np.zeros(system.m)
 
     @kernel
-    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+    def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
         self.feed_back(now, x, u)
         combine(u, 1.0, self.integral, u)
         self.measured = now.measured

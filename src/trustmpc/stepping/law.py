@@ -10,7 +10,7 @@ from trustmpc.compiled.algebra import bilinear, combine
 from trustmpc.system import LinearSystem
 
 
-class Moment(Part):
+class StepContext(Part):
     """What is known at step t besides the state and the forecast."""
 
     step: Kept[int]
@@ -68,19 +68,19 @@ class Law(Part):
     """Whether it needs `observe`."""
     trust: Vector
     """The weight that it gives each channel's forecast, shape (k,)."""
-    trusted: Matrix
+    corrected: Matrix
     """What it expects of actual - nominal, shape (horizon, k)."""
 
     def __init__(self, system: LinearSystem, horizon: int, *, learns: bool) -> None:
         self.horizon, self.learns = horizon, learns
-        self.trust, self.trusted = np.zeros(system.k), np.zeros((horizon, system.k))
+        self.trust, self.corrected = np.zeros(system.k), np.zeros((horizon, system.k))
 
     def guard(self) -> Any:
         """Return the guard that has the last word on this law's inputs, or None."""
         return None
 
     @kernel
-    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+    def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
         """Write an input into u, and return `Status` flags.
 
         The forecast is as the user gave it, with any number of rows. The caller clips u, and
@@ -97,7 +97,7 @@ class Law(Part):
         """Begin a new episode from an unrelated state, and keep what has been learned."""
 
     @kernel
-    def allows(self, now: Moment, x: Vector, u: Vector) -> bool:
+    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
         """Tell whether playing u, in place of the proposal, keeps what this law has promised."""
         return True
 

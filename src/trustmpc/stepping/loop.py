@@ -5,7 +5,7 @@ import numpy as np
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, Part, flat, kernel
 from trustmpc.compiled.algebra import advance, all_finite, clip, combine, copy, dot, is_finite
-from trustmpc.stepping.law import Law, Moment, Transition
+from trustmpc.stepping.law import Law, StepContext, Transition
 from trustmpc.stepping.regulator import Regulator
 from trustmpc.stepping.status import Status
 from trustmpc.system import LinearSystem
@@ -16,7 +16,7 @@ class Loop(Part):
 
     law: Law
     fallback: Regulator
-    now: Moment
+    now: StepContext
     last: Transition
     A: Matrix
     B: Matrix
@@ -41,7 +41,7 @@ class Loop(Part):
 
     def __init__(self, system: LinearSystem, law: Law) -> None:
         self.law, self.fallback = law, Regulator(system, law.horizon)
-        self.now, self.last = Moment(system, law.horizon), Transition(system)
+        self.now, self.last = StepContext(system, law.horizon), Transition(system)
         self.A, self.B, self.E, self.S = system.A, system.B, system.E, system.S
         self.drift, self.set_point = system.drift, system.reference
         self.u_min, self.u_max, self.steady_input = system.u_min, system.u_max, system.steady_input
@@ -88,7 +88,7 @@ class Loop(Part):
         if not measured:
             for i in range(len(x)):
                 if not is_finite(x[i]):
-                    guess = unpushed[i] + dot(self.E[i], self.law.trusted[0])
+                    guess = unpushed[i] + dot(self.E[i], self.law.corrected[0])
                     self.x[i] = guess if self.running and is_finite(guess) else target[i]
 
         if observing:

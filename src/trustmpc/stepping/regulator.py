@@ -5,7 +5,7 @@ import numpy as np
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import kernel
 from trustmpc.compiled.algebra import copy, dot, fill, multiply
-from trustmpc.stepping.law import Law, Moment
+from trustmpc.stepping.law import Law, StepContext
 from trustmpc.stepping.status import Status
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
@@ -44,7 +44,7 @@ class Regulator(Law):
         self.set_point_u = read_only(set_point_u)
 
     @kernel
-    def propose(self, now: Moment, x: Vector, forecast: Matrix, u: Vector) -> int:
+    def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
         feedforward = self.set_point_u
         if now.reference_rows:
             self.follow(now.reference[: min(now.reference_rows, self.horizon + 1)], u)

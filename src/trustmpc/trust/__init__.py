@@ -1,4 +1,4 @@
-"""Trust rules: each turns a forecast into a trusted forecast, and knows nothing of limits."""
+"""Trust rules: each turns a forecast into a corrected forecast, and knows nothing of limits."""
 
 from trustmpc.trust.disentangled import DisentangledTrust
 from trustmpc.trust.fixed import FixedTrust, FullTrust

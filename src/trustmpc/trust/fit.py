@@ -118,7 +118,7 @@ class TrustFit(Part):
     challenger: Kept[Vector]
     lead: Kept[float]
     error: Kept[Vector]
-    """The latest error of the trusted forecast, times P."""
+    """The latest error of the corrected forecast, times P."""
     error_energy: Kept[float]
     error_overlap: Kept[float]
     """Sums over this trial of each error times itself, and times the one before."""

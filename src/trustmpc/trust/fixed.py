@@ -1,7 +1,7 @@
 """Trust that never changes."""
 
 from trustmpc.compiled import kernel
-from trustmpc.stepping import Moment
+from trustmpc.stepping import StepContext
 from trustmpc.system import LinearSystem
 from trustmpc.trust.rule import SingleTrustRule, TrustRule
 
@@ -19,8 +19,8 @@ class FullTrust(TrustRule):
 
     def __init__(self, system: LinearSystem, horizon: int) -> None:
         super().__init__(system, horizon, trust=1.0)
-        self.trusted = self.forecast.path
+        self.corrected = self.forecast.path
 
     @kernel
-    def weigh(self, now: Moment) -> None:
-        """Do nothing, as `trusted` is the forecast itself."""
+    def weigh(self, now: StepContext) -> None:
+        """Do nothing, as `corrected` is the forecast itself."""

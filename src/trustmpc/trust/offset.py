@@ -5,7 +5,7 @@ import numpy as np
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, kernel
 from trustmpc.compiled.algebra import dot, is_finite
-from trustmpc.stepping import Moment, Transition
+from trustmpc.stepping import StepContext, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
 from trustmpc.trust.rule import TrustRule
@@ -24,11 +24,11 @@ class OffsetTrust(TrustRule):
         self.offset = np.zeros(system.k)
 
     @kernel
-    def weigh(self, now: Moment) -> None:
+    def weigh(self, now: StepContext) -> None:
         path, known = self.forecast.path, self.forecast.known
         for lead in range(len(path)):
             for c in range(len(self.offset)):
-                self.trusted[lead, c] = path[lead, c] + known[lead, c] * self.offset[c]
+                self.corrected[lead, c] = path[lead, c] + known[lead, c] * self.offset[c]
 
     @kernel
     def learn(self, last: Transition) -> None:

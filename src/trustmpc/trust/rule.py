@@ -7,7 +7,7 @@ import numpy as np
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, Part, flat, kernel
 from trustmpc.compiled.algebra import fill
-from trustmpc.stepping import Forecast, Moment, Transition
+from trustmpc.stepping import Forecast, StepContext, Transition
 from trustmpc.system import LinearSystem
 
 
@@ -23,22 +23,22 @@ class TrustRule(Part):
     forecast: Forecast
     trust: Kept[Vector]
     """The weight on each channel's forecast, shape (k,)."""
-    trusted: Kept[Matrix]
+    corrected: Kept[Matrix]
     """What the planner should expect of actual - nominal, shape (horizon, k)."""
     status: int
     """`Status` flags that `weigh` has to report."""
 
     def __init__(self, system: LinearSystem, horizon: int, trust: float) -> None:
         self.forecast = Forecast(system, horizon)
-        self.trust, self.trusted = np.full(system.k, float(trust)), np.zeros((horizon, system.k))
+        self.trust, self.corrected = np.full(system.k, float(trust)), np.zeros((horizon, system.k))
 
     @kernel
-    def weigh(self, now: Moment) -> None:
-        """Write `trusted`. Unless a rule knows better, that is trust x forecast."""
-        path, trust, trusted = self.forecast.path, self.trust, self.trusted
+    def weigh(self, now: StepContext) -> None:
+        """Write `corrected`. Unless a rule knows better, that is trust x forecast."""
+        path, trust, corrected = self.forecast.path, self.trust, self.corrected
         for lead in range(len(path)):
             for channel in range(len(trust)):
-                trusted[lead, channel] = trust[channel] * path[lead, channel]
+                corrected[lead, channel] = trust[channel] * path[lead, channel]
 
     @kernel
     def learn(self, last: Transition) -> None:
@@ -53,10 +53,10 @@ class SingleTrustRule(TrustRule):
     """A rule with one trust for all channels."""
 
     @kernel
-    def weigh(self, now: Moment) -> None:
-        path, trusted, trust = flat(self.forecast.path), flat(self.trusted), self.trust[0]
+    def weigh(self, now: StepContext) -> None:
+        path, corrected, trust = flat(self.forecast.path), flat(self.corrected), self.trust[0]
         for i in range(len(path)):
-            trusted[i] = trust * path[i]
+            corrected[i] = trust * path[i]
 
     @kernel
     def set_trust(self, trust: float) -> None:

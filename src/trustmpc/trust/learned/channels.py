@@ -62,7 +62,7 @@ class BlendedChannels(Channels):
     """
 
     forecast: Forecast
-    user_trusted: Matrix
+    user_corrected: Matrix
     user_trust: Vector
     C: Matrix
     spread: Matrix
@@ -92,7 +92,7 @@ class BlendedChannels(Channels):
         E, horizon, k, r = system.E[:, basis], len(out), system.k, len(basis)
         path, known, corrected = (np.zeros((horizon, r)) for _ in range(3))
         super().__init__(E, path, known, corrected, np.zeros(r))
-        self.forecast, self.user_trusted, self.user_trust = forecast, out, trust
+        self.forecast, self.user_corrected, self.user_trust = forecast, out, trust
         C = self.unmix @ system.E
         sizes = np.linalg.norm(system.E, axis=0)
         enters = np.abs(C) * sizes[basis, None] > DEPENDENT * sizes
@@ -149,13 +149,13 @@ class BlendedChannels(Channels):
             blended_trust[c] = dot(self.membership[c], self.trust)
             self.user_trust[c] = self.weights[c] * blended_trust[c] * self.present[0, c]
         for lead in range(len(self.path)):
-            trusted = self.user_trusted[lead]
-            for c in range(len(trusted)):
-                trusted[c] = blended_trust[c] * self.values[lead, c]
+            corrected = self.user_corrected[lead]
+            for c in range(len(corrected)):
+                corrected[c] = blended_trust[c] * self.values[lead, c]
             for i in range(len(self.C)):
-                self.residual[i] = self.corrected[lead, i] - dot(self.C[i], trusted)
-            for c in range(len(trusted)):
-                trusted[c] += dot(self.spread[c], self.residual)
+                self.residual[i] = self.corrected[lead, i] - dot(self.C[i], corrected)
+            for c in range(len(corrected)):
+                corrected[c] += dot(self.spread[c], self.residual)
 
     @kernel
     def learn(self, actual: Vector, unclipped: Vector) -> None:

@@ -5,7 +5,7 @@ import numpy as np
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, kernel
 from trustmpc.compiled.algebra import dot, fill, multiply
-from trustmpc.stepping import Moment, Status, Transition
+from trustmpc.stepping import Status, StepContext, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
 from trustmpc.system.preview import forecast_gains
@@ -57,7 +57,7 @@ class LearnedTrust(TrustRule):
 
     def __init__(self, system: LinearSystem, horizon: int, period: int | None) -> None:
         super().__init__(system, horizon, trust=0.0)
-        self.channels = channels_for(system, self.forecast, self.trusted, self.trust)
+        self.channels = channels_for(system, self.forecast, self.corrected, self.trust)
         count = len(self.channels.trust)
         self.units = Units(count, horizon)
         self.screen, self.spikes = Screen(count, horizon), SpikeFilter(count)
@@ -81,7 +81,7 @@ class LearnedTrust(TrustRule):
         self.own, self.joint, self.cleaned = np.zeros(horizon), np.zeros(horizon), np.zeros(count)
 
     @kernel
-    def weigh(self, now: Moment) -> None:
+    def weigh(self, now: StepContext) -> None:
         channels, paths, own, joint = self.channels, self.paths, self.own, self.joint
         self.step, rejected = now.step, channels.gather()
         for c in range(len(channels.trust)):
