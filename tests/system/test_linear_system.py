@@ -163,3 +163,22 @@ def test_unclear_models_are_refused():
         LinearSystem.from_state_space(control.ss(*SPRING, dt=None), 1, 1, dt=1)
     with pytest.raises(PlantError, match="not a state-space model"):
         LinearSystem.from_state_space(control.tf(1, [1, 1]), 1, 1, dt=1)
+
+
+@pytest.mark.parametrize(
+    "model", [signal.dlti(0.5, 2, 1, 0, dt=None), signal.StateSpace(0.5, 2, 1, 0, dt=0)]
+)
+@pytest.mark.parametrize("dt", [None, 3])
+def test_a_discrete_scipy_model_with_no_period_is_not_sampled(model, dt):
+    system = LinearSystem.from_state_space(model, 1, 1, dt=dt)
+    assert (system.A.item(), system.B.item(), system.dt) == (0.5, 2, dt)
+
+
+def test_names_last_as_long_as_what_they_name():
+    system = LinearSystem(1, 1, 1, 1, state_names="level (m)", input_names=["flow"])
+    assert system.replace(B=2).input_names == ("flow",)
+    wider = system.replace(B=[[1, 2]], R=1)
+    assert (wider.state_names, wider.input_names) == (("level (m)",), ("input 0", "input 1"))
+    for wrong in (["a", "b"], [3], 3):
+        with pytest.raises(PlantError, match="one text for each state, 1 in all"):
+            system.replace(state_names=wrong)

@@ -40,7 +40,8 @@ def _default(series: Series) -> tuple[LinearSystem, list[str]]:
         "Used the default plant, an ideal store for each channel (A = B = R = 1, Q = 0.1, E = -1), "
         f"with the mean of the first {span} as nominal: {shown}. Give your own with --system."
     )
-    return plants.storage(nominal, dt=series.step), [note]
+    names = plants.storage_names([f" ({channel})" for channel in series.channels])
+    return plants.storage(nominal, dt=series.step, **names), [note]
 
 
 def _check_match(plant: LinearSystem, series: Series) -> None:

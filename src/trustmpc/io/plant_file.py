@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import json
 import os
 import re
 import tomllib
@@ -49,6 +50,8 @@ _COMMENTS = {
     "steady_input": "Whether to weigh the inputs around the steady values that hold the\n"
     "# set-point, and not around zero.",
     "Qf": "The weight on the last state (n x n). The default is the cost of running on for ever.",
+    "state_names": 'What reports call the states (n), with their units, as in "level (m)".',
+    "input_names": "What reports call the inputs (m).",
 }
 
 
@@ -145,6 +148,8 @@ def _check_keys(table: dict[str, Any]) -> None:
 def _value(system: LinearSystem, key: str) -> str:
     """Write one argument in the shortest form that reads back to it."""
     value = getattr(system, key)
+    if isinstance(value, tuple):
+        return json.dumps(value, ensure_ascii=False)
     if not isinstance(value, np.ndarray):
         return repr(value).lower()
     if key in ("Q", "R", "Qf", "E") and np.array_equal(value, np.diag(value.diagonal())):

@@ -131,7 +131,9 @@ def _compile_backtest() -> None:
 
 
 def _identity(system: LinearSystem) -> bytes:
-    values = [np.asarray(v, float) for v in system.arguments().values()]
+    values = [
+        np.asarray(v, str if isinstance(v, tuple) else float) for v in system.arguments().values()
+    ]
     return repr([v.shape for v in values]).encode() + b"".join(v.tobytes() for v in values)
 
 

@@ -57,6 +57,16 @@ def vector(name: str, value: ArrayLike | None, size: int) -> Vector:
     return np.zeros(size) if value is None else as_array(name, value, (size,), error=PlantError)
 
 
+def names(noun: str, value: object, size: int) -> tuple[str, ...]:
+    """Return a name for each state or input. The default is the noun and a number."""
+    if value is None:
+        return (noun,) if size == 1 else tuple(f"{noun} {i}" for i in range(size))
+    given = np.atleast_1d(np.asarray(value, dtype=object))
+    if given.shape != (size,) or not all(isinstance(name, str) for name in given):
+        raise PlantError(f"{noun}_names is {value!r}; give one text for each {noun}, {size} in all")
+    return tuple(map(str, given))
+
+
 def weight(name: str, value: ArrayLike, size: int) -> Matrix:
     """Return a symmetric positive semidefinite matrix. A scalar or a flat list is its diagonal."""
     W = as_floats(name, value, error=PlantError)

@@ -1,5 +1,6 @@
 """The plant, its cost and its limits."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, NoReturn, Self
 
@@ -13,6 +14,8 @@ from trustmpc.system.checks import read_only
 from trustmpc.system.riccati import solve_riccati
 from trustmpc.system.state_space import discrete_arguments
 from trustmpc.system.steady import steady_gain
+
+_NAMES = {"state_names": "A", "input_names": "B"}
 
 
 class LinearSystem:
@@ -49,6 +52,8 @@ class LinearSystem:
     steady_input
         Weigh the input around the steady value that balances d, not around zero. A set-point
         that needs a steady input is then held with no offset.
+    state_names, input_names
+        What reports call each, with its unit, as in "indoor temperature (°C)".
 
     Attributes
     ----------
@@ -89,6 +94,8 @@ class LinearSystem:
     drift: Vector
     reference: Vector
     steady_input: bool
+    state_names: tuple[str, ...]
+    input_names: tuple[str, ...]
     P: Matrix
     M: Matrix
     K: Matrix
@@ -120,11 +127,14 @@ class LinearSystem:
         drift: ArrayLike | None = None,
         reference: ArrayLike | None = None,
         steady_input: bool = False,
+        state_names: Sequence[str] | None = None,
+        input_names: Sequence[str] | None = None,
     ) -> None:
         given = {
             **{"A": A, "B": B, "Q": Q, "R": R, "Qf": Qf, "E": E, "nominal": nominal},
             **{"u_min": u_min, "u_max": u_max, "x_min": x_min, "x_max": x_max, "dt": dt},
             **{"drift": drift, "reference": reference, "steady_input": steady_input},
+            **{"state_names": state_names, "input_names": input_names},
         }
         A = arguments.state_matrix(A)
         n = len(A)
@@ -144,6 +154,8 @@ class LinearSystem:
             reference=arguments.vector("reference", reference, n),
             dt=None if dt is None else arguments.seconds(dt),
             steady_input=bool(steady_input),
+            state_names=arguments.names("state", state_names, n),
+            input_names=arguments.names("input", input_names, m),
             has_input_limits=bool(np.isfinite([u_min, u_max]).any()),
             has_state_limits=bool(np.isfinite([x_min, x_max]).any()),
             _stated={name: value is not None for name, value in given.items()},
@@ -198,7 +210,13 @@ class LinearSystem:
                 f"{min(unknown)} is not an argument of LinearSystem; "
                 f"choose from {', '.join(self._stated)}"
             )
-        return type(self)(**(self.arguments() | changes))
+        # Names do not outlive a change in the number of things that they name.
+        outdated: dict[str, Any] = {
+            names: None
+            for names, matrix in _NAMES.items()
+            if matrix in changes and np.size(changes[matrix]) != getattr(self, matrix).size
+        }
+        return type(self)(**(self.arguments() | outdated | changes))
 
     def __repr__(self) -> str:
         notes = {
@@ -239,9 +257,9 @@ def limited_states(system: LinearSystem) -> np.ndarray:
 
 
 def first_difference(one: LinearSystem, other: LinearSystem, *names: str) -> str | None:
-    """Return the first of these arguments, by default of all, in which two plants differ."""
+    """Return the first of these arguments, by default all but names, in which they differ."""
     if one is not other:
-        for name in names or one.arguments():
+        for name in names or [name for name in one.arguments() if name not in _NAMES]:
             if not np.array_equal(getattr(one, name), getattr(other, name)):
                 return name
     return None

@@ -42,7 +42,16 @@ def storage(
     nominal = as_array("nominal", nominal, ("k",), error=PlantError)
     check_size(len(nominal), "channels")
     identity = np.eye(len(nominal))
-    return LinearSystem(identity, identity, Q, R, E=-1, nominal=nominal, **options)
+    names = storage_names([""] if len(nominal) == 1 else [f" {c}" for c in range(len(nominal))])
+    return LinearSystem(identity, identity, Q, R, E=-1, nominal=nominal, **(names | options))
+
+
+def storage_names(endings: list[str]) -> dict[str, Any]:
+    """Return the names of the states and inputs of stores, which `endings` tell apart."""
+    return {
+        "state_names": [f"stored energy{ending}" for ending in endings],
+        "input_names": [f"supply above nominal{ending}" for ending in endings],
+    }
 
 
 def storage_nominal(actual: ArrayLike, *, dt: float | str | timedelta = _HOUR) -> Vector:
@@ -133,6 +142,8 @@ def battery(
         dt=step,
         drift=[0.0, level],
         reference=[capacity / 2, level],
+        state_names=["stored energy", "grid import" if smooths == "load" else "grid export"],
+        input_names=["charging power"],
     )
 
 
@@ -224,6 +235,8 @@ def building(
         drift=E @ usual,
         reference=_finite("set_point", set_point),
         steady_input=True,
+        state_names=["indoor temperature (deg C)", "mass temperature (deg C)"][: len(A)],
+        input_names=["heat (kW)"],
     )
 
 

@@ -32,16 +32,18 @@ def discrete_arguments(
             f"a {type(sys).__name__} is not a state-space model with A, B and dt; convert it "
             "with control.ss(sys) or sys.to_ss(), or pass the matrices to LinearSystem"
         )
+    from scipy.signal import dlti
+
     period = None if dt is None else arguments.seconds(dt)
-    # SciPy marks continuous time with None, and python-control with 0. For python-control, None
-    # leaves the time base open.
+    # SciPy tells discrete time by the class, whatever dt is. python-control marks continuous time
+    # with 0, and leaves the time base open with None.
     if sys.dt is None and hasattr(sys, "isctime"):
         raise PlantError(
             "the model does not say whether it is continuous or discrete; build it with dt=0 "
             "if it is continuous, or with its period"
         )
-    if sys.dt:
-        own = period if sys.dt is True else float(sys.dt)
+    if sys.dt or isinstance(sys, dlti):
+        own = float(sys.dt) if sys.dt and sys.dt is not True else period
         if own and period and not np.isclose(own, period, rtol=1e-9, atol=0):
             raise PlantError(
                 f"dt is {period:g} s but the model is already discrete with period {own:g}; "
