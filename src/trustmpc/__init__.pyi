@@ -26,14 +26,14 @@ from .evaluation import Run as Run
 from .evaluation import backtest as backtest
 from .evaluation import compare as compare
 from .evaluation import simulate as simulate
+from .evaluation.study import Study as Study
+from .evaluation.study import study as study
 from .io import Series as Series
 from .io import read_series as read_series
 from .io.plant_file import plant_template as plant_template
 from .io.plant_file import read_plant as read_plant
 from .io.saved import load as load
 from .report import Report as Report
-from .report.study import Study as Study
-from .report.study import study as study
 from .stepping import Status as Status
 from .sweeps import Site as Site
 from .sweeps import sweep as sweep

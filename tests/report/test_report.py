@@ -107,6 +107,13 @@ def test_the_last_trust_is_not_the_fading_at_the_end_of_the_data(report):
     assert report.summary()["channels"][0]["last_trust"] > 0.9
 
 
+def test_the_lectures_figures_are_those_of_the_study(report):
+    epsilon = tm.theory.prediction_error(SYSTEM, ACTUAL, ACTUAL + 0.1 * NOISE, horizon=24)
+    assert report.summary()["forecast"]["epsilon"] == epsilon
+    ends = report.charts["fixed-trust"].panels[0].lines[0].y[[0, -1]]
+    assert ends == pytest.approx([report.study.runs[name].cost for name in ("lqr", "mpc")])
+
+
 def test_the_verdict_on_a_forecast(report):
     assert verdicts(report.study)["Forecast"].startswith("Saves a further")
     useless = tm.study(SYSTEM, np.cumsum(ACTUAL), NOISE)

@@ -8,8 +8,8 @@ import typer
 from trustmpc.cli.terminal import paragraph, print_json, print_table, say
 
 if TYPE_CHECKING:
+    from trustmpc.evaluation.study import LineUp
     from trustmpc.report import Report
-    from trustmpc.report.study import LineUp
 
 MOST_CHANNELS = 12
 

@@ -12,8 +12,8 @@ from typer import Option
 from trustmpc.errors import TrustMPCError
 
 if TYPE_CHECKING:
+    from trustmpc.evaluation.study import LineUp
     from trustmpc.io import Series
-    from trustmpc.report.study import LineUp
 
 
 def option(metavar: str, text: str, *flags: str) -> Any:
@@ -102,7 +102,7 @@ class Tuning:
     def line_up(self, usual_period: int | None, channels: int = 1) -> "LineUp":
         """Return the controllers to run on data that repeat after `usual_period` steps."""
         from trustmpc.controllers.adaptive import MAX_PHASES
-        from trustmpc.report.study import LineUp
+        from trustmpc.evaluation.study import LineUp
 
         if usual_period and usual_period * channels > MAX_PHASES:
             usual_period = None  # A day of very short steps is too long a pattern to keep.

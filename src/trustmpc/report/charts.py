@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.evaluation.study import NO_FORECAST, NO_GUARD, Study
 from trustmpc.report.drawing import AMBER, GREY, INK, PALETTE, RED, TEAL, Chart, Line, Panel
 from trustmpc.report.formats import number, steps, title
-from trustmpc.report.study import NO_FORECAST, NO_GUARD, Study
+from trustmpc.report.tables import prediction_errors
 from trustmpc.stepping import Status
+from trustmpc.theory import trust_curve
 
 MOST_PANELS = 6
 MOST_RUNS = 12
@@ -100,10 +102,10 @@ class Charts:
         return self._over_time(heading, caption, [Panel("", list(lines.values()), top or None)])
 
     def fixed_trust(self) -> Chart | None:
-        curve = self.study.curve
-        if curve is None:
+        if not (self.study.has_forecast and self.run.has_optimum):
             return None
-        ends, (epsilon, scale) = np.array([0.0, 1.0]), self.study.epsilon
+        curve = trust_curve(self.history, self.study.horizon)
+        ends, (epsilon, scale) = np.array([0.0, 1.0]), prediction_errors(self.study)
         lines = [Line("Fixed trust", curve.costs, AMBER, width=1.6, x=curve.trusts)]
         best = np.array([curve.best_trust]), np.array([curve.best_cost])
         lines += [

@@ -2,7 +2,7 @@
 
 import math
 
-from trustmpc.report.study import NO_FORECAST, NO_GUARD
+from trustmpc.evaluation.study import NO_FORECAST, NO_GUARD
 
 UNKNOWN = "n/a"
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.run import Run
+from trustmpc.evaluation.study import Study
 from trustmpc.report import formats, tables, words
 from trustmpc.report.charts import Charts
 from trustmpc.report.drawing import Chart
 from trustmpc.report.page import render
-from trustmpc.report.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from trustmpc.evaluation.study import Study
 from trustmpc.report.formats import UNKNOWN, number, percent, ratio, title
-from trustmpc.report.study import Study
 from trustmpc.stepping import Status
+from trustmpc.theory import prediction_error
 
 
 @dataclass(frozen=True)
@@ -79,14 +80,23 @@ def channel_figures(study: Study) -> dict[str, list[float]]:
         }
 
 
+def prediction_errors(study: Study) -> tuple[float, float]:
+    """Return the prediction error of the forecast, and of having none, which gives it a scale."""
+    system, actual, forecast = study.history.system, study.history.actual, study.history.forecast
+    with np.errstate(all="ignore"):
+        error = prediction_error(system, actual, forecast, horizon=study.horizon)
+        return error, prediction_error(system, actual, None)
+
+
 def summary(study: Study, channels: Sequence[str]) -> dict[str, Any]:
     """Return all figures as plain data, with None for any that is not finite."""
     forecast = None
     if study.has_forecast:
+        epsilon, scale = prediction_errors(study)
         forecast = {
             **(asdict(study.forecast_worth) if study.forecast_worth else {}),
-            "epsilon": study.epsilon[0],
-            "epsilon_without": study.epsilon[1],
+            "epsilon": epsilon,
+            "epsilon_without": scale,
             "missing_values": int((~np.isfinite(study.history.next_forecast)).sum()),
             "rejected_steps": int(study.run.steps_with(Status.FORECAST_REJECTED).sum()),
         }

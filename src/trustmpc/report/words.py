@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trustmpc.evaluation.study import NO_FORECAST, NO_GUARD, Study
 from trustmpc.report.formats import number, percent, ratio, steps, title
-from trustmpc.report.study import NO_FORECAST, NO_GUARD, Study
 from trustmpc.stepping import Status
 
 # Two learners that differ by less than this share of the cost may differ by chance.

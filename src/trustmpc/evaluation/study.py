@@ -18,7 +18,6 @@ from trustmpc.evaluation.run import Run
 from trustmpc.stepping import Status
 from trustmpc.system import LinearSystem
 from trustmpc.system.linear_system import require_plant
-from trustmpc.theory import TrustCurve, prediction_error, trust_curve
 
 NO_FORECAST, NO_GUARD = "adaptive-no-forecast", "adaptive-no-guard"
 
@@ -159,21 +158,6 @@ class Study:
         theirs = np.cumsum(self.runs[self.baseline or self.lead].stage_costs)
         with np.errstate(all="ignore"):
             return np.where(ours > self.negligible_cost, ours / theirs, np.nan)
-
-    @cached_property
-    def epsilon(self) -> tuple[float, float]:
-        """The prediction error of the forecast, and of having none, which gives it a scale."""
-        system, actual, forecast = self.history.system, self.history.actual, self.history.forecast
-        with np.errstate(all="ignore"):
-            error = prediction_error(system, actual, forecast, horizon=self.horizon)
-            return error, prediction_error(system, actual, None)
-
-    @cached_property
-    def curve(self) -> TrustCurve | None:
-        """The cost of each fixed trust. None without a forecast, or on a nonlinear plant."""
-        if not (self.has_forecast and self.run.has_optimum):
-            return None
-        return trust_curve(self.history, self.horizon)
 
     def _savings(self, before: float, after: float) -> tuple[float, float]:
         """Return a fall in cost as a share of the cost before, and of the largest possible fall."""

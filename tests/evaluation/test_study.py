@@ -30,8 +30,6 @@ def test_each_run_is_the_backtest_that_its_name_says():
     )
     assert study.guard.cost == cost["adaptive"] - cost["adaptive-no-guard"]
     assert study.guard.worst_ratio == pytest.approx(study.run.worst_ratio_to(study.runs["lqr"]))
-    assert study.epsilon[0] == tm.theory.prediction_error(SYSTEM, ACTUAL, forecast, horizon=6)
-    assert study.curve.costs[[0, -1]] == pytest.approx([cost["lqr"], cost["mpc"]])
 
 
 def test_a_useless_forecast_gets_no_credit_for_what_the_past_predicts():
