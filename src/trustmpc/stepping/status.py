@@ -27,6 +27,12 @@ class Status(IntFlag):
     """No plan keeps the state limits and their margins, so the least violation was planned."""
     SOLVER_FALLBACK = auto()
     """The QP solver failed, so the plan without limits was clipped."""
+    PRICE_MISSING = auto()
+    """A battery's price for this step was unknown, so the fallback was played."""
+    ACTUAL_MISSING = auto()
+    """A battery's guard has had no actual for the last step, and debited its worst case."""
+    MODEL_MISMATCH = auto()
+    """A battery's measured charge has long differed from the modelled one."""
 
     def __str__(self) -> str:
         return (self.name or "ok").lower().replace("_", " ").replace("|", ", ")
