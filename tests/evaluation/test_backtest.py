@@ -103,13 +103,9 @@ def test_one_channel_may_be_flat():
 
 def test_tables_whose_labels_disagree_are_not_paired_by_position():
     actual, forecast = (pd.DataFrame(a, HOURS, ["load", "sun"]) for a in (ACTUAL, FORECAST))
-    for muddled, cause in (
-        (forecast[["sun", "load"]], "columns"),
-        (forecast[::-1], "rows"),
-    ):
-        with pytest.raises(tm.TrustMPCError, match=cause):
-            tm.backtest(tm.MPC(SYSTEM), actual, muddled)
     expected = tm.backtest(tm.MPC(SYSTEM), ACTUAL, FORECAST).cost
+    for muddled in (forecast[["sun", "load"]], forecast[::-1]):
+        assert tm.backtest(tm.MPC(SYSTEM), actual, muddled).cost == expected
     for unrelated in (forecast.add_suffix(" forecast"), forecast.reset_index(drop=True)):
         assert tm.backtest(tm.MPC(SYSTEM), actual, unrelated).cost == expected
     in_berlin = forecast.tz_localize("UTC").tz_convert("Europe/Berlin")

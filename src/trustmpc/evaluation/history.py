@@ -1,8 +1,8 @@
 """The record that controllers are tested on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +12,11 @@ from trustmpc.controllers.controller import as_reference
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.optimum import hindsight_optimum
 from trustmpc.evaluation.trajectory import Trajectory
+from trustmpc.io.alignment import Forecasts, align, plain_mean, source_names
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import as_array, as_floats
+from trustmpc.system.checks import as_array
 
-# A cost this small beside the size of the pushes is rounding error.
+# A cost this small beside the size of the disturbances is rounding error.
 ROUNDING = 1e-20
 # The longest history that is made up on request.
 MAX_STEPS = 100_000_000
@@ -29,35 +30,34 @@ class History:
     actual: Matrix
     """Shape (T, k)."""
     forecast: Array | None
-    """Shape (T, k), or (T, rows, k) by issue time."""
+    """Shape (T, k), or (T, rows, k) by issue time. Of several sources, it is their plain mean."""
     x0: Vector
     reference: Matrix | None
     """Shape (T+1, n), or None for the plant's set-point."""
+    measured: np.ndarray
+    """Shape (T,). A step with an interpolated actual is run, but not learned from or scored."""
+    sources: dict[str, Array] | None = None
+    """Each source's forecast and bands, if they were given by name."""
 
     @classmethod
     def of(
         cls,
         system: LinearSystem,
         actual: ArrayLike,
-        forecast: ArrayLike | None = None,
+        forecast: Forecasts = None,
         x0: ArrayLike | None = None,
         reference: ArrayLike | None = None,
     ) -> Self:
         """Check and copy the arguments of `backtest`."""
-        if (
-            hasattr(actual, "actual")
-            and hasattr(actual, "forecast")
-            and not hasattr(actual, "shape")
-        ):
-            kind = type(actual).__name__
-            raise TrustMPCError(f"actual is a whole {kind}; pass its .actual and its .forecast")
-        _check_order(actual, forecast)
-        actual = as_array("actual", actual, ("T", system.k))
-        steps = len(actual)
-        if not steps:
-            raise TrustMPCError("actual is empty; pass at least one step")
-        if forecast is not None:
-            forecast = _as_forecasts(forecast, steps, system.k)
+        given = align(actual, forecast, system.k, gaps=False)
+        steps, measured = len(given.actual), given.interpolated.sum(axis=1) == 0
+        if not measured.any():
+            raise TrustMPCError(
+                "every step has an interpolated actual, so none can be scored; leave out the "
+                "channels with the most gaps, or use another part of the data"
+            )
+        sources = given.forecast if isinstance(given.forecast, dict) else None
+        mean = plain_mean(given.forecast) if isinstance(given.forecast, dict) else given.forecast
         if reference is not None:
             rows = as_reference(reference, system)[: steps + 1]
             if len(rows) != 1 and len(rows) < steps:
@@ -68,18 +68,38 @@ class History:
             reference = np.pad(rows, ((0, steps + 1 - len(rows)), (0, 0)), mode="edge")
         if x0 is None:
             x0 = system.reference if reference is None else reference[0]
-        return cls(system, actual, forecast, as_array("x0", x0, (system.n,)), reference)
+        start = as_array("x0", x0, (system.n,))
+        return cls(system, given.actual, mean, start, reference, measured, sources)
+
+    @property
+    def source_names(self) -> tuple[str, ...] | None:
+        """The names of the sources without their bands, or None if the forecast is one array."""
+        return None if self.sources is None else source_names(self.sources)
+
+    def without_forecast(self) -> Self:
+        """Return the same history with no advice."""
+        return replace(self, forecast=None, sources=None)
+
+    def scored(self, stage_costs: Vector) -> Vector:
+        """Return stage costs, shape (T+1,), with zero for the steps that were not measured."""
+        if self.measured.all():
+            return stage_costs
+        return np.where(np.append(self.measured, True), stage_costs, 0.0)
 
     @cached_property
     def w(self) -> Matrix:
-        """The pushes, shape (T, n)."""
+        """The disturbances, shape (T, n)."""
         nominal = self.system.nominal
         return np.dot(self.actual - nominal if nominal.any() else self.actual, self.system.E.T)
 
     @cached_property
     def optimum(self) -> Trajectory | None:
         """The best run in hindsight, or None if no run within the limits can be found."""
-        return hindsight_optimum(self.system, self.w, self.x0, self.reference)
+        best = hindsight_optimum(self.system, self.w, self.x0, self.reference)
+        if best is None or self.measured.all():
+            return best
+        costs = self.scored(best.stage_costs)
+        return replace(best, stage_costs=costs, cost=float(costs.sum()))
 
     @cached_property
     def negligible_cost(self) -> float:
@@ -95,35 +115,3 @@ class History:
         if self.forecast is None:
             return np.full_like(self.actual, np.nan)
         return self.forecast if self.forecast.ndim == 2 else self.forecast[:, 0]
-
-
-def _check_order(actual: object, forecast: object) -> None:
-    """Refuse two pandas objects whose labels show that pairing them by position would be wrong."""
-    for axis, name in (("index", "rows"), ("columns", "columns")):
-        ours: Any = getattr(actual, axis, None)
-        theirs: Any = getattr(forecast, axis, None)
-        if not all(getattr(labels, "is_unique", False) for labels in (ours, theirs)):
-            continue
-        if ours.shape != theirs.shape or ours.nlevels != theirs.nlevels:
-            continue
-        places = theirs.get_indexer(ours)
-        if (places >= 0).all() and (np.diff(places) < 0).any():
-            raise TrustMPCError(
-                f"forecast has the {name} of actual in another order; pass "
-                f"forecast.reindex({axis}=actual.{axis})"
-            )
-
-
-def _as_forecasts(forecast: ArrayLike, steps: int, channels: int) -> Array | None:
-    values = as_floats("forecast", forecast)
-    if not values.size:
-        return None
-    if channels == 1 and values.ndim in (1, 2) and values.shape[1:] != (1,):
-        values = values[..., None]
-    if values.ndim not in (2, 3) or values.shape[-1] != channels or len(values) != steps:
-        raise TrustMPCError(
-            f"forecast has shape {np.shape(forecast)} but actual has {steps} steps of {channels} "
-            f"channel(s); pass ({steps}, {channels}), or ({steps}, horizon, {channels}) for "
-            "forecasts by issue time, with NaN where there is none"
-        )
-    return values
