@@ -32,6 +32,35 @@ class Agent:
         raise AssertionError("an agent's forward pass is not its action")
 
 
+class NormalisedAgent(Agent):
+    """An on-policy agent that was trained behind VecNormalize, with or without it at hand."""
+
+    rollout_buffer, _last_original_obs = (), np.zeros(3)
+
+    def __init__(self, has_env):
+        self.has_env = has_env
+
+    def get_vec_normalize_env(self):
+        return self if self.has_env else None
+
+    def normalize_obs(self, observation):
+        return (observation - np.full(3, 10.0)) / 4
+
+
+def test_an_agent_sees_observations_as_it_did_in_training():
+    agent = NormalisedAgent(has_env=True)
+    assert tm.Policy(SYSTEM, agent).step([12, 0, 0])[0] == 0.5
+    assert tm.Policy(SYSTEM, agent).step(X, observation=[8, 0, 0])[0] == -0.5
+    assert tm.Policy(SYSTEM, agent, observation_of=lambda x: 2 * x).step([6, 0, 0])[0] == 0.5
+
+
+def test_an_agent_that_has_lost_its_statistics_is_refused():
+    agent = NormalisedAgent(has_env=False)
+    with pytest.raises(tm.TrustMPCError, match=r"VecNormalize\.load"):
+        tm.Policy(SYSTEM, agent)
+    assert tm.Policy(SYSTEM, agent, observation_of=agent.normalize_obs).step([12, 0, 0])[0] == 0.5
+
+
 @pytest.mark.parametrize("result", [[1, 2], (1.0, 2.0), np.float32([[1, 2]]), np.array([[1], [2]])])
 def test_any_array_like_result_is_played(result):
     policy = tm.Policy(SYSTEM, lambda x: result)

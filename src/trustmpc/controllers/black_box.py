@@ -74,6 +74,8 @@ class Consulted(BlackBox):
     ) -> None:
         super().__init__(system, horizon)
         self.fn, self.observation_of, self.is_agent = fn, observation_of, _is_agent(fn)
+        if self.is_agent and observation_of is None:
+            _require_statistics(fn)
         self.on_shadow = False
         self.memory: Any = None
 
@@ -87,6 +89,8 @@ class Consulted(BlackBox):
             seen = seen.copy()
         if not self.is_agent:
             return self.fn(seen)
+        if (normaliser := _normaliser(self.fn)) is not None:
+            seen = normaliser.normalize_obs(seen)
         # Only a recurrent agent returns a state, and it wants that back.
         recalled = {} if self.memory is None else {"state": self.memory}
         action, self.memory = self.fn.predict(seen, deterministic=True, **recalled)
@@ -131,6 +135,22 @@ def _is_agent(fn: Any) -> bool:
         f"fn is {fn!r}; pass a function of the state, such as lambda x: model.predict([x])[0], or "
         "an agent with predict(observation, deterministic=True)"
     )
+
+
+def _normaliser(agent: Any) -> Any:
+    """Return the VecNormalize that an agent was trained behind, which its predict leaves out."""
+    return agent.get_vec_normalize_env() if hasattr(agent, "get_vec_normalize_env") else None
+
+
+def _require_statistics(agent: Any) -> None:
+    """Refuse an agent that was loaded without its VecNormalize, where that leaves a trace."""
+    # On-policy agents keep a raw observation only behind VecNormalize. The others always do.
+    kept_raw = getattr(agent, "_last_original_obs", None) is not None
+    if kept_raw and hasattr(agent, "rollout_buffer") and _normaliser(agent) is None:
+        raise TrustMPCError(
+            "this agent was trained behind VecNormalize but loaded without it; load it with "
+            "env=VecNormalize.load(...), or pass an observation_of that scales as training did"
+        )
 
 
 def _as_input(action: Any, m: int) -> Vector:

@@ -23,8 +23,8 @@ class Policy(Controller):
     ----------
     fn
         A function of the state (n,), or an agent with Stable-Baselines3's `predict`, which is
-        asked for deterministic actions. If `step` is given an `observation`, it gets that
-        instead. Copies of this controller share it.
+        asked for deterministic actions, through its `VecNormalize` if it has one. If `step` is
+        given an `observation`, it gets that instead. Copies of this controller share it.
     observation_of
         Makes the policy's observation from a state. It is used wherever there is no real one: in
         backtests, in simulations, and as a guard's baseline.
