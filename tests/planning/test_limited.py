@@ -10,7 +10,7 @@ import trustmpc as tm
 from tests.builders import advance, drive, random_plant, random_series
 from tests.planning.oracle import best_input
 from trustmpc import Status
-from trustmpc.planning.correction import Correction
+from trustmpc.planning.active_set import ActiveSet
 from trustmpc.planning.solver import Solver
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
@@ -71,7 +71,7 @@ def test_unstable_plants_match_cvxpy_at_any_horizon(name, horizon):
 
 
 @pytest.mark.parametrize("build", [tm.Confident, tm.SelfTuning, tm.OffsetFree])
-def test_learners_plan_on_their_trusted_forecast(build):
+def test_learners_plan_on_their_corrected_forecast(build):
     assert compare_with_cvxpy(build(PLANTS["box"], horizon=8), steps=20, every=5) & LIMITS
 
 
@@ -169,9 +169,9 @@ def test_huge_values_leave_no_trace(name, size):
     series, x = random_series(4, system, 30), np.zeros(system.n)
     controller = tm.MPC(system, 12)
     expected, _ = drive(controller, *series, x)
-    for state, push in [(size, 1), (1, size), (size, size)] * 3:
+    for state, w in [(size, 1), (1, size), (size, size)] * 3:
         u = controller.step(
-            state * rng.uniform(-1, 1, system.n), push * rng.uniform(-1, 1, (12, system.k))
+            state * rng.uniform(-1, 1, system.n), w * rng.uniform(-1, 1, (12, system.k))
         )
         assert ((system.u_min <= u) & (u <= system.u_max)).all()
     assert_allclose(drive(controller, *series, x)[0], expected, rtol=0, atol=1e-7)
@@ -181,7 +181,7 @@ def test_copies_and_resets_do_not_depend_on_the_workspace():
     system = PLANTS["both kinds"]
     series, controller = random_series(3, system), tm.MPC(system, 10)
     first, x = drive(controller, *series, np.ones(3), stop=30)
-    solvers = [part.solver for _, part in controller.loop.walk() if isinstance(part, Correction)]
+    solvers = [part.solver for _, part in controller.loop.walk() if isinstance(part, ActiveSet)]
     assert solvers[0]._model is not None
     twins = [controller.copy(), pickle.loads(pickle.dumps(controller))]
     expected, _ = drive(controller, *series, x, start=30)

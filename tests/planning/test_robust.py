@@ -186,7 +186,7 @@ def test_limits_hold_for_every_actual_near_the_raw_forecast(name):
     assert broken
 
 
-def test_the_cost_follows_the_trusted_forecast_while_no_limit_binds():
+def test_the_cost_follows_the_corrected_forecast_while_no_limit_binds():
     forecast = 5 + 0.1 * np.sin(np.arange(50) / 3)
     robust, plain = (tm.Confident(STORE, 0.3, error_bound=bound) for bound in (0.1, None))
     expected = tm.backtest(plain, forecast, forecast).inputs

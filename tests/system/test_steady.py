@@ -10,7 +10,7 @@ def gain(*plant):
 
 
 @pytest.mark.parametrize("R", [0, 1, 1e24])
-def test_a_scalar_plant_cancels_the_push_whatever_the_input_costs(R):
+def test_a_scalar_plant_cancels_the_disturbance_whatever_the_input_costs(R):
     assert_allclose(gain(0.9, 2, 1, R), 0.5)
 
 

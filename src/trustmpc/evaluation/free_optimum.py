@@ -13,7 +13,7 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled.caching import cached
 from trustmpc.evaluation.trajectory import BLOCK
 from trustmpc.system import LinearSystem
-from trustmpc.system.scales import cost_scale
+from trustmpc.system.linear_system import cost_scale
 from trustmpc.system.units import with_unit_diagonal
 
 # Below this singular value the closed form for the end of the run loses too many digits.

@@ -14,8 +14,7 @@ from scipy import sparse
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.evaluation.free_optimum import reach
 from trustmpc.system import LinearSystem
-from trustmpc.system.linear_system import limited_states
-from trustmpc.system.scales import cost_scale
+from trustmpc.system.linear_system import cost_scale, limited_states
 
 # A bound this many times further off than the departure is large only upsets the solver.
 _FAR = 1e5

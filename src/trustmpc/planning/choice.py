@@ -3,9 +3,8 @@
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Vector
-from trustmpc.planning.closed_form import Planner
-from trustmpc.planning.limited import LimitedPlanner
-from trustmpc.planning.robust import RobustPlanner
+from trustmpc.planning.limited import LimitedPlanner, RobustPlanner
+from trustmpc.planning.planner import ClosedForm, Planner
 from trustmpc.planning.stages import check_plan_size
 from trustmpc.planning.terminal import safe_tail
 from trustmpc.planning.tightening import Tightening, as_bound
@@ -21,7 +20,7 @@ def planner_for(system: LinearSystem, forecast: Forecast, error_bound: ArrayLike
     horizon = len(forecast.path)
     bound = None if error_bound is None else as_bound("error_bound", error_bound, system)
     if not system.has_limits:
-        return Planner(system, horizon)
+        return ClosedForm(system, horizon)
     check_plan_size(system, horizon)
     if bound is None or not system.has_state_limits:
         return LimitedPlanner(system, horizon)
@@ -38,7 +37,7 @@ def tube_planner(system: LinearSystem, bound: Vector, horizon: int) -> tuple[Pla
         check_plan_size(system, horizon)
     tightening = Tightening(system, "disturbance_bound", bound, horizon, for_ever=True)
     if not system.has_limits:
-        return Planner(system, horizon), tightening.widest
+        return ClosedForm(system, horizon), tightening.widest
     tail = safe_tail(tightening)
     margin = tightening.margins(horizon + tail.stages)
     return RobustPlanner(system, Forecast(system, horizon), margin, tail), tightening.widest

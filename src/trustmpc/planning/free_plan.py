@@ -21,7 +21,7 @@ class FreePlan(Part):
     backward: Matrix
     """Takes (what lies ahead of step j+1, corrected[j]) to (what lies ahead of step j, -v[j])."""
     forward: Matrix
-    """Takes (x[j], feedforward[j], pushes[j]) to (x[j+1], u[j]), but for the drift."""
+    """Takes (x[j], feedforward[j], channels[j]) to (x[j+1], u[j]), but for the drift."""
     held_channels: Matrix
     drift: Vector
     columns: Integers
@@ -78,16 +78,16 @@ class FreePlan(Part):
             regulator.add_feedforward(reference[min(lead, last)], self.feedforward[lead])
 
     @kernel
-    def roll_out(self, x: Vector, pushes: Matrix) -> None:
-        """Write the `stages` that the law gives from x, if actual - nominal follows `pushes`."""
+    def roll_out(self, x: Vector, channels: Matrix) -> None:
+        """Write the `stages` that the law gives from x, if actual - nominal follows `channels`."""
         given, found, columns, stages = self.given, self.found, self.columns, self.stages
         forward, feedforward, drift = self.forward, self.feedforward, self.drift
         n, m = len(x), feedforward.shape[1]
         copy(x, given)
         for lead in range(len(stages)):
             copy(feedforward[lead], given[n:])
-            if lead < len(pushes):
-                copy(pushes[lead], given[n + m :])
+            if lead < len(channels):
+                copy(channels[lead], given[n + m :])
             else:
                 fill(given[n + m :], 0.0)
             affine(forward, given, drift, found)

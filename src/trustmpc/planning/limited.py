@@ -7,21 +7,24 @@ import numpy as np
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, flat, kernel
 from trustmpc.compiled.algebra import all_finite, clamp, copy, fill, is_finite
-from trustmpc.planning.closed_form import Planner
-from trustmpc.planning.correction import Correction
+from trustmpc.planning.active_set import ActiveSet
 from trustmpc.planning.free_plan import FreePlan
+from trustmpc.planning.planner import Planner
 from trustmpc.planning.stages import (
     condense,
     natural_sizes,
     stage_limits,
     violation_weights,
 )
-from trustmpc.stepping import Status, StepContext
+from trustmpc.stepping import Forecast, Regulator, Status, StepContext
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
 
 # A quantity that decisions move by less than this share of its natural size is out of their reach.
 IMMOVABLE = 1e-12
+# If the margins cannot all be kept, each lead counts half as much as the one before, down to this.
+# A far breach needs many worst cases in a row, and must not be bought off with a near one.
+LEAST_URGENCY = 1e-3
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class LimitedPlanner(Planner):
     """
 
     free: FreePlan
-    correction: Correction
+    correction: ActiveSet
     floor: Matrix
     ceiling: Matrix
     """The limits of a stage for each row of the schedule, then those of the tail."""
@@ -63,13 +66,12 @@ class LimitedPlanner(Planner):
         tail: Tail | None = None,
         urgency: Vector | float = 1.0,
     ) -> None:
-        super().__init__(system, horizon)
         low, high = stage_limits(system)
         tail = tail or Tail(0, np.zeros(system.m), low[0], high[0])
         self.horizon, stages = horizon, horizon + tail.stages
         self.floor = read_only(np.vstack([low, tail.low]))
         self.ceiling = read_only(np.vstack([high, tail.high]))
-        self.free = FreePlan(system, self.regulator, stages, tail.feedforward)
+        self.free = FreePlan(system, Regulator(system, horizon), stages, tail.feedforward)
         self.margin = read_only(np.zeros_like(self.free.stages) if margin is None else margin)
 
         C, natural = condense(system, horizon, stages), natural_sizes(system)
@@ -86,7 +88,7 @@ class LimitedPlanner(Planner):
         weights = (reach * movable * violation_weights(system)).T * urgency
         weights[: system.m, :horizon] = 0.0
         weights = weights.T.ravel() / (weights.max() or 1.0)
-        self.correction = Correction(read_only(C), read_only(weights), system.m)
+        self.correction = ActiveSet(read_only(C), read_only(weights), system.m)
         self.scale, self.met = 0.0, False
 
     @kernel
@@ -160,3 +162,31 @@ class LimitedPlanner(Planner):
     @kernel
     def restart(self) -> None:
         fill(self.correction.side, 0.0)
+
+
+class RobustPlanner(LimitedPlanner):
+    """The cost follows the corrected forecast, and the tightened limits follow the raw one."""
+
+    forecast: Forecast
+    centre: Matrix
+    """The raw forecast, with the corrected one standing in where it is missing."""
+
+    def __init__(
+        self, system: LinearSystem, forecast: Forecast, margin: Matrix, tail: Tail | None = None
+    ) -> None:
+        urgency = np.maximum(0.5 ** np.arange(len(margin)), LEAST_URGENCY)
+        super().__init__(system, len(forecast.path), margin, tail, urgency)
+        self.forecast, self.centre = forecast, np.zeros_like(forecast.path)
+
+    @kernel
+    def foresee(self, now: StepContext, x: Vector, corrected: Matrix) -> None:
+        centre, known, raw = flat(self.centre), flat(self.forecast.known), flat(self.forecast.path)
+        for i in range(len(centre)):
+            centre[i] = raw[i] if known[i] else flat(corrected)[i]
+        self.free.look_ahead(now, corrected)
+        self.free.roll_out(x, self.centre)
+
+    @kernel
+    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
+        """Tell whether some plan that begins with u keeps all the tightened limits."""
+        return self.met and all_finite(u) and self.fit(now, u)

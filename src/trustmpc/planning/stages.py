@@ -10,8 +10,7 @@ import numpy as np
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
 from trustmpc.errors import TrustMPCError
 from trustmpc.system import LinearSystem
-from trustmpc.system.linear_system import limited_states
-from trustmpc.system.scales import cost_scale, natural_units
+from trustmpc.system.linear_system import cost_scale, limited_states, natural_units
 
 # The programme is dense: at this size it takes nearly 2 GB, and a step can take seconds.
 MAX_ROWS = 6000
@@ -57,11 +56,9 @@ def free_response(system: LinearSystem, start: Matrix, steps: int, gain: Matrix)
     return response
 
 
-def impulse_response(
-    system: LinearSystem, u: Matrix, push: Matrix, steps: int, gain: Matrix
-) -> Cube:
-    """Return the same after an extra input and a push, both in step 0 only."""
-    start = system.B @ u + push
+def impulse_response(system: LinearSystem, u: Matrix, w: Matrix, steps: int, gain: Matrix) -> Cube:
+    """Return the same after an extra input and a disturbance, both in step 0 only."""
+    start = system.B @ u + w
     later = free_response(system, start, steps - 1, gain)
     return np.concatenate([np.vstack([u, start])[None], later])
 

@@ -18,7 +18,7 @@ from trustmpc.planning.stages import (
 from trustmpc.planning.tightening import Tightening
 from trustmpc.stepping import Regulator
 from trustmpc.system import LinearSystem
-from trustmpc.system.scales import natural_units
+from trustmpc.system.linear_system import natural_units
 
 # The resting point keeps the first of these shares of its margin to spare that it can.
 SPARE = (0.25, 0.02, 1e-4)
@@ -31,7 +31,7 @@ FAR = 1e6
 def safe_tail(tightening: Tightening) -> Tail:
     """Return enough stages of LQR about a safe resting point to imply all the later ones.
 
-    A plan that keeps them can then be shifted by a step, whatever the push, and keep them again.
+    A plan that keeps them can then be shifted by a step, and keep them for any disturbance.
     """
     system, horizon = tightening.system, tightening.horizon
     columns = stage_columns(system)
@@ -66,8 +66,8 @@ def _resting_point(
 ) -> tuple[Vector, Vector]:
     """Return the feedforward and the stage of the safe steady state nearest to LQR's own."""
     usual = Regulator(system, 1).set_point_u
-    pushes = np.column_stack([system.B, system.B @ usual + system.drift])
-    x = np.linalg.solve(np.eye(system.n) - system.F, pushes)
+    forcing = np.column_stack([system.B, system.B @ usual + system.drift])
+    x = np.linalg.solve(np.eye(system.n) - system.F, forcing)
     u = np.column_stack([np.eye(system.m), usual]) - system.K @ x
     steady, natural = np.vstack([u, x])[stage_columns(system)], natural_sizes(system)
     gain, rest = steady[:, :-1] * natural[: system.m], steady[:, -1]

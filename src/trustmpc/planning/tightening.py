@@ -1,4 +1,4 @@
-"""How far inside its limits a plan must stay, for pushes that are known only within a bound.
+"""How far inside its limits a plan must stay, for disturbances known only within a bound.
 
 If feedback -L e answers the gap e between the plant and its plan, then e[j+1] = (A - BL) e[j] +
 E error[j]. So after j steps a'x is off by at most the sum over i < j of |a' (A - BL)^i E| bound.
@@ -55,7 +55,7 @@ class Tightening:
         self, system: LinearSystem, name: str, bound: Vector, horizon: int, *, for_ever: bool
     ) -> None:
         self.system, self.horizon, self._for_ever = system, horizon, for_ever
-        self._pushes = system.E * bound * (1 + LEEWAY)
+        self._errors = system.E * bound * (1 + LEEWAY)
         low, high = stage_limits(system)
         self._spans = (high - low).min(axis=0)
         self._gain, self.widest = system.K, self._widest(system.K)
@@ -84,7 +84,7 @@ class Tightening:
 
     def _response(self, gain: Matrix) -> Cube:
         no_input = np.zeros((self.system.m, self.system.k))
-        return impulse_response(self.system, no_input, self._pushes, self.horizon, gain)
+        return impulse_response(self.system, no_input, self._errors, self.horizon, gain)
 
     def _widest(self, gain: Matrix) -> Vector:
         response = self._response(gain)

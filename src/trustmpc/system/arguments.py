@@ -21,8 +21,8 @@ _ROUNDING = 1e-9
 def check_size(count: int, what: str) -> None:
     """Refuse a number of states, inputs or channels that is zero or past the size limit."""
     if not 1 <= count <= MAX_SIZE:
-        mend = "; reduce the model or split it into parts" if count > 0 else ""
-        raise PlantError(f"the plant has {count:,} {what} but must have 1 to {MAX_SIZE:,}{mend}")
+        fix = "; reduce the model or split it into parts" if count > 0 else ""
+        raise PlantError(f"the plant has {count:,} {what} but must have 1 to {MAX_SIZE:,}{fix}")
 
 
 def state_matrix(value: ArrayLike) -> Matrix:

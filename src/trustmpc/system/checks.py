@@ -90,8 +90,8 @@ def as_array(
         if bad.any():
             index = np.argwhere(bad)[0].tolist()
             found = "NaN" if np.isnan(array[*index]) else "infinite"
-            mend = "a number, or inf or -inf for no limit" if allow_inf else "a finite number"
-            raise error(f"{name}{index or ''} is {found}; every entry must be {mend}")
+            wanted = "a number, or inf or -inf for no limit" if allow_inf else "a finite number"
+            raise error(f"{name}{index or ''} is {found}; every entry must be {wanted}")
     return array
 
 

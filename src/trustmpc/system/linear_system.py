@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import lru_cache
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -14,6 +15,10 @@ from trustmpc.system.checks import read_only
 from trustmpc.system.riccati import solve_riccati
 from trustmpc.system.state_space import discrete_arguments
 from trustmpc.system.steady import steady_gain
+from trustmpc.system.units import Scaled, in_natural_units
+
+# The cost does not see a state whose weight is below this, in natural units.
+_UNSEEN = 1e-6
 
 _NAMES = {"state_names": "A", "input_names": "B"}
 
@@ -35,7 +40,7 @@ class LinearSystem:
         Weights on the state, the input and the last state; Qf defaults to P. A scalar is that
         multiple of I, and a flat list is a diagonal.
     E
-        How the k channels push the state, (n, k). A scalar is that multiple of I, the default 1.
+        How the k channels disturb the state, (n, k). A scalar is that multiple of I, the default 1.
     nominal
         The channels' resting value, (k,), zero by default. A scalar fills any vector.
     u_min, u_max
@@ -46,7 +51,7 @@ class LinearSystem:
     dt
         The length of a step: seconds, a timedelta, or text such as "15min". Stored in seconds.
     drift
-        A known constant push, (n,), which lets states be in absolute units.
+        A known constant disturbance, (n,), which lets states be in absolute units.
     reference
         The default set-point, (n,).
     steady_input
@@ -263,3 +268,18 @@ def first_difference(one: LinearSystem, other: LinearSystem, *names: str) -> str
             if not np.array_equal(getattr(one, name), getattr(other, name)):
                 return name
     return None
+
+
+@lru_cache(maxsize=4)
+def natural_units(system: LinearSystem) -> Scaled:
+    """Return the plant in units of which one costs about 1."""
+    return in_natural_units(system.A, system.B, system.Q, system.R)
+
+
+def cost_scale(system: LinearSystem) -> Vector:
+    """Return sqrt(P[i, i]) for each state, or its natural unit where the cost never sees it.
+
+    Plans and the hindsight optimum both add up violations of state limits with these weights.
+    """
+    unit, weight = natural_units(system).state, np.sqrt(system.P.diagonal().clip(0))
+    return np.where(weight > _UNSEEN * unit, weight, unit)

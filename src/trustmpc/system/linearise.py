@@ -152,11 +152,11 @@ def _check_equilibrium(moved: Vector, tolerance: Vector, B: Matrix, u: Vector) -
         return
     i = np.argmax(np.abs(moved) - tolerance)
     change = np.linalg.lstsq(B, -moved, rcond=None)[0]
-    mend = "choose a state that some input can hold"
+    fix = "choose a state that some input can hold"
     if (np.abs(moved + B @ change) <= tolerance).all():
-        mend = f"try u = {_listed(u + change)}"
+        fix = f"try u = {_listed(u + change)}"
     raise PlantError(
-        f"x and u are not an equilibrium: x[{i}] moves by {moved[i]:.6g} in one step; {mend}. "
+        f"x and u are not an equilibrium: x[{i}] moves by {moved[i]:.6g} in one step; {fix}. "
         "If dynamics returns rates and not the next state, pass discretise(dynamics, dt)"
     )
 

@@ -36,7 +36,7 @@ def require_detectable(plant: Scaled) -> None:
     for point in np.unique(near / np.abs(near)):
         gaps = np.linalg.svd(hidden - point * np.eye(len(hidden)), compute_uv=False)
         if gaps[-1] < STABILITY_MARGIN * max(gaps[0], 1.0):
-            require_stabilisable(plant)  # A weight would not mend that, so it is named first.
+            require_stabilisable(plant)  # A weight would not fix that, so it is named first.
             raise PlantError(
                 f"the plant is not detectable: A has a mode at {_spelt(point)}, on the unit "
                 "circle, that Q does not see, so nothing holds it in place; give the states of "
@@ -63,13 +63,13 @@ def require_paid_for(plant: Scaled, K: Matrix) -> None:
 def _unreached_part(A: Matrix, B: Matrix) -> Matrix:
     """Return A on the directions that lie outside the span of B, AB, A^2 B and so on."""
     lengths = np.linalg.norm(B, axis=0)
-    pushes, floor = B[:, lengths > 0] / lengths[lengths > 0], _NO_COUPLING
+    frontier, floor = B[:, lengths > 0] / lengths[lengths > 0], _NO_COUPLING
     weakest = _NO_COUPLING * np.abs(A).max()
     rest = np.eye(len(A))
-    while pushes.size and rest.size:
-        directions, strengths, _ = np.linalg.svd(rest.T @ pushes)
+    while frontier.size and rest.size:
+        directions, strengths, _ = np.linalg.svd(rest.T @ frontier)
         reached, rest = np.hsplit(rest @ directions, [np.count_nonzero(strengths > floor)])
-        pushes, floor = A @ reached, weakest
+        frontier, floor = A @ reached, weakest
     return rest.T @ A @ rest
 
 

@@ -179,7 +179,7 @@ def building(
     heater_power, cooler_power
         The most heat that can be added and removed, in kW.
     outdoor, irradiance
-        The channels' usual values, assumed when no forecast is trusted.
+        The channels' usual values, assumed where the forecast is absent or not believed.
     dt
         The length of a step, in seconds or as text such as "15min".
     set_point
@@ -197,8 +197,8 @@ def building(
     Examples
     --------
     >>> house = building(resistance=5, capacitance=8, heater_power=9, outdoor=6, dt="1h")
-    >>> push = house.A @ house.reference + house.drift - house.reference
-    >>> (-house.S @ push).round(6)  # The steady heat: (21 - 6) / 5 kW.
+    >>> d = house.A @ house.reference + house.drift - house.reference
+    >>> (-house.S @ d).round(6)  # The steady heat: (21 - 6) / 5 kW.
     array([3.])
     """
     step, heater_power = seconds(dt), _positive("heater_power", heater_power)

@@ -1,4 +1,4 @@
-"""How the best input answers the pushes that lie ahead."""
+"""How the best input answers the disturbances that lie ahead."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -15,7 +15,7 @@ class Preview:
     """The gains of v[t] = sum_j G[j] w[t+j], in the form G[j] = readout decay^j entry.
 
     Ordinarily that is M^-1 B' (F')^j P. When the input is weighed around its steady value -S w,
-    that value answers the present push and the rest of the input answers only (I - BS) w.
+    that value answers the present disturbance, and the rest of the input only (I - BS) w.
     """
 
     readout: Matrix
@@ -36,7 +36,7 @@ class Preview:
 
     @property
     def held_entry(self) -> Matrix:
-        """The entry of a push that lasts for ever: the sum of decay^j entry."""
+        """The entry of a disturbance that lasts for ever: the sum of decay^j entry."""
         return read_only(np.linalg.solve(np.eye(len(self.decay)) - self.decay, self.entry))
 
 
@@ -44,7 +44,7 @@ def forecast_gains(system: LinearSystem, horizon: int) -> Cube:
     """Return G[j] E for each lead j, shape (horizon, m, k).
 
     The forecast ends at the horizon. With a steady input its last row is held instead, since a
-    push that seemed to stop would leave an offset.
+    disturbance that seemed to stop would leave an offset.
     """
     preview = Preview.of(system)
     gains = np.empty((horizon, system.m, system.k))

@@ -11,7 +11,7 @@ from trustmpc.system import arguments
 
 
 def zero_order_hold(A: Matrix, dt: float) -> tuple[Matrix, Matrix]:
-    """Return exp(A dt), and the matrix that turns a rate held for one step into a push."""
+    """Return exp(A dt), and the matrix that turns a rate held for one step into a change."""
     from scipy.linalg import expm, matrix_balance
 
     n = len(A)

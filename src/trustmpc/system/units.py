@@ -52,11 +52,11 @@ def _sizes(moves: Matrix, state_costs: Vector, input_costs: Vector) -> tuple[Vec
     while not size.all():
         known, unknown = np.flatnonzero(size), np.flatnonzero(size == 0)
         effect = (size[known, None] * moves[np.ix_(known, unknown)]).max(axis=0, initial=0.0)
-        push = (moves[np.ix_(unknown, known)] / size[known]).max(axis=1, initial=0.0)
+        cause = (moves[np.ix_(unknown, known)] / size[known]).max(axis=1, initial=0.0)
         if effect.any():
             size[unknown[effect > 0]] = effect[effect > 0].clip(_SMALLEST)
-        elif push.any():
-            size[unknown[push > 0]] = 1 / push[push > 0].clip(_SMALLEST)
+        elif cause.any():
+            size[unknown[cause > 0]] = 1 / cause[cause > 0].clip(_SMALLEST)
         else:
             size[unknown[0]] = 1.0
     size[n:] = np.maximum(size, (size[:, None] * moves).max(axis=0))[n:]

@@ -8,7 +8,7 @@ import numpy as np
 from trustmpc.compiled import Part
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.saving.values import decode, encode
-from trustmpc.planning.correction import Correction
+from trustmpc.planning.active_set import ActiveSet
 
 # Every integer that lasts is a count or a set of flags. This leaves room to go on counting.
 MAX_COUNT = 2**62
@@ -48,7 +48,7 @@ def read_state(controller: Controller, state: dict[str, Any], arrays: list[np.nd
             }
         )
         # The solver looks these up in a table.
-        if isinstance(part, Correction) and not np.isin(part.side, range(-2, 3)).all():
+        if isinstance(part, ActiveSet) and not np.isin(part.side, range(-2, 3)).all():
             raise ValueError(f"{prefix}side is out of range")
 
 

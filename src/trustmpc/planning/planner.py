@@ -1,4 +1,4 @@
-"""The best input when there are no limits."""
+"""What a planner is, and the one for a plant without limits."""
 
 import numpy as np
 
@@ -15,7 +15,25 @@ NEGLIGIBLE = 1e-18
 
 
 class Planner(Part):
-    """u = LQR's input - sum_j G[j] E corrected[j]. Planners with limits extend this one."""
+    """Turns the state and the corrected forecast, less its nominal value, into an input."""
+
+    @kernel
+    def plan(self, now: StepContext, x: Vector, corrected: Matrix, u: Vector) -> int:
+        """Write the first input of the best plan into u, and return `Status` flags."""
+        raise NotImplementedError
+
+    @kernel
+    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
+        """Tell whether playing u, in place of the plan just made, keeps this planner's promise."""
+        return True
+
+    @kernel
+    def restart(self) -> None:
+        """Drop what links the next plan to the last one."""
+
+
+class ClosedForm(Planner):
+    """u = LQR's input - sum_j G[j] E corrected[j]."""
 
     regulator: Regulator
     gains: Matrix
@@ -30,16 +48,6 @@ class Planner(Part):
 
     @kernel
     def plan(self, now: StepContext, x: Vector, corrected: Matrix, u: Vector) -> int:
-        """Write the first input of the best plan into u, and return `Status` flags."""
         self.regulator.propose(now, x, corrected, u)
         affine(self.gains, flat(corrected), u, u)
         return Status.OK.value
-
-    @kernel
-    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
-        """Tell whether playing u, in place of the plan just made, keeps this planner's promise."""
-        return True
-
-    @kernel
-    def restart(self) -> None:
-        """Drop what links the next plan to the last one."""

@@ -8,7 +8,7 @@ from trustmpc.compiled.algebra import combine, dot, fill
 from trustmpc.planning.solver import TOLERANCE, Solver
 from trustmpc.system.checks import read_only
 
-# A guess is mended at most this often, and holds at most this many rows, before DAQP takes over.
+# A guess is revised at most this often, and holds at most this many rows, before DAQP takes over.
 ROUNDS, MOST_HELD = 12, 512
 # A row whose squared distance from the span of those held is below this depends on them.
 DEPENDENT = 1e-8
@@ -16,7 +16,7 @@ DEPENDENT = 1e-8
 MOST_FORCE = 1e5
 
 
-class Correction(Part):
+class ActiveSet(Part):
     """Finds the least z'z with low <= C z <= high. Rows of C have length 1.
 
     The rows that bind change little from step to step. So it first holds those of `side` on their
@@ -103,7 +103,7 @@ class Correction(Part):
 
     @kernel
     def check(self, count: int) -> bool:
-        """Tell whether the forces are optimal. If not, mend `side`."""
+        """Tell whether the forces are optimal. If not, revise `side`."""
         side, move, low, high = self.side, self.move, self.low, self.high
         fill(move, 0.0)
         for i in range(count):
@@ -117,7 +117,7 @@ class Correction(Part):
             side[row] = passed if passed else side[row]
         for i in range(count):
             row = self.held[i]
-            # A bound can only push the plan inwards.
+            # A bound can only force the plan inwards.
             if self.force[i] * side[row] > 0.0:
                 equal = low[row] == high[row]
                 side[row] = -side[row] if equal else 0.0
