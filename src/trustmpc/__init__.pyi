@@ -32,8 +32,8 @@ from .io import Series as Series
 from .io import read_series as read_series
 from .io.plant_file import plant_template as plant_template
 from .io.plant_file import read_plant as read_plant
-from .io.saved import load as load
 from .report import Report as Report
+from .saving import load as load
 from .stepping import Status as Status
 from .sweeps import Site as Site
 from .sweeps import sweep as sweep

@@ -4,7 +4,7 @@ import numpy as np
 
 import trustmpc as tm
 from tests.builders import BUILDERS, HORIZON, advance, random_plant, random_series
-from trustmpc.controllers.saving.recipe import Writer
+from trustmpc.saving.recipe import Writer
 
 PLANTS = {
     "free": random_plant(1),
@@ -32,7 +32,7 @@ SAVEABLE = BUILDERS | {"Pipeline": pipeline}
 def own_objects(controller):
     """Return the keywords that `load` needs for a controller."""
     writer = Writer([])
-    writer.recipe(controller)
+    writer.add(controller)
     return writer.given
 
 

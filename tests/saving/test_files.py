@@ -11,8 +11,8 @@ import pytest
 
 import trustmpc as tm
 from tests.saving.cases import PLANTS, SAVEABLE, rough_run
-from trustmpc.controllers.saving.archive import pack, unpack
 from trustmpc.errors import DataError
+from trustmpc.saving.archive import pack, unpack
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and permissions")
 SMALL = tm.LinearSystem(A=1, B=1, Q=1, R=1)
@@ -48,59 +48,57 @@ def test_foreign_files_are_refused(path):
 
 def test_a_newer_format_asks_for_an_upgrade(path):
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("trustmpc.json", '{"format": 2}')
-    with pytest.raises(DataError, match=r"format 2, from a newer trustmpc.*upgrade"):
+        archive.writestr("trustmpc.json", '{"format": 3}')
+    with pytest.raises(DataError, match=r"format 3, from a newer trustmpc.*upgrade"):
         tm.load(path)
 
 
-def field(name, change):
+def field(name, change, learner=None):
     def edit(document, arrays):
-        form = document["state"][name]
-        if isinstance(form, dict):
-            arrays[form["array"]] = change(arrays[form["array"]])
+        state = (document["learners"][learner] if learner else document)["state"]
+        if isinstance(state[name], dict):
+            arrays[state[name]["array"]] = change(arrays[state[name]["array"]])
         else:
-            document["state"][name] = change(form)
+            state[name] = change(state[name])
 
     return edit
+
+
+def learner(document):
+    return document["learners"]["advice/gaps"]
 
 
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (field("x", lambda x: x[:1]), r"x is float64\(1,\) but must be float64\(3,\)"),
-        (field("x", lambda x: x.astype(np.float32)), "x is float32"),
-        (field("law.advice.rule.corrected", np.transpose), r"corrected is float64\(2, 6\)"),
-        (field("now.step", lambda _: -1), "step is out of range"),
-        (field("now.step", lambda _: 2**70), "step is out of range"),
-        (field("now.step", float), "step is float but must be int"),
-        (field("running", int), "running is int"),
-        (field("law.advice.rule.actuals.samples", np.negative), "samples is out of range"),
-        (field("law.advice.planner.correction.side", lambda s: s + 9), "side is out of range"),
-        (lambda d, _: d["state"].pop("target"), "target is missing"),
+        (field("estimate", lambda x: x[:1]), r"estimate is float64\(1,\) but must be float64\(3,"),
+        (field("estimate", lambda x: x.astype(np.float32)), "estimate is float32"),
+        (field("corrected", np.transpose, "advice/gaps"), r"corrected is float64\(2, 6\)"),
+        (field("step", lambda _: -1), "step is out of range"),
+        (field("step", lambda _: 2**70), "step is out of range"),
+        (field("step", float), "step is float but must be int"),
+        (field("steps", bool, "advice/gaps"), "steps is bool"),
+        (field("advice/planner/active_set", lambda s: s + 9), "active set is out of range"),
+        (lambda d, _: d["state"].pop("step"), "step is missing"),
         (lambda d, _: d["state"].update(A=1), "A is unknown"),
-        (lambda d, _: d.pop("systems"), "damaged"),
+        (lambda d, _: d.pop("recipe"), "damaged"),
         (lambda _, arrays: arrays.pop(), "damaged"),
-        (lambda d, _: d["controller"].update({"class": "Path"}), "no controller called 'Path'"),
-        (lambda d, _: d["controller"]["with"].update(horizon=10**9), "horizon is"),
-        (lambda d, _: d["controller"]["with"].update(horizon=7), "but must be"),
+        (lambda _, arrays: arrays.append(np.array([{}])), "does not hold numbers"),
+        (lambda d, _: learner(d).update(version=99), "gaps has version 99, from a newer"),
+        (lambda d, _: d["recipe"][-1].update({"class": "Path"}), "no controller or plant called"),
+        (lambda d, _: d["recipe"][-1].update({"class": "Report"}), "no controller or plant called"),
+        (lambda d, _: d["recipe"][1]["with"].update(horizon=10**9), "horizon is"),
+        (lambda d, _: d["recipe"][1]["with"].update(horizon=7), "but must be"),
     ],
 )
 def test_wrong_content_is_refused_even_with_a_right_checksum(edit, message, path):
-    controller = SAVEABLE["Adaptive"](PLANTS["limited"])
+    controller = tm.Guard(SAVEABLE["GAPS"](PLANTS["limited"]))
     rough_run(controller, np.ones(3), 0, 5)
     controller.save(path)
     document, arrays = unpack(path)
     edit(document, arrays)
     path.write_bytes(pack(document, arrays))
     with pytest.raises(DataError, match=message):
-        tm.load(path)
-
-
-def test_a_pickled_array_is_not_read(path, monkeypatch):
-    document, arrays = unpack(path)
-    monkeypatch.setattr(np, "save", lambda file, a, **_: np.lib.format.write_array(file, a))
-    path.write_bytes(pack(document, [*arrays, np.array([{}])]))
-    with pytest.raises(DataError, match="Object arrays cannot be loaded"):
         tm.load(path)
 
 

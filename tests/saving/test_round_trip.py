@@ -14,8 +14,8 @@ from sklearn.tree import ExtraTreeRegressor
 import trustmpc as tm
 from tests.builders import drive, random_series
 from tests.saving.cases import PLANTS, SAVEABLE, own_objects, pipeline, rough_run, shown
+from trustmpc import saving
 from trustmpc.controllers import PlannedController
-from trustmpc.io.saved import CONTROLLERS
 from trustmpc.trust import FullTrust
 
 FREE = PLANTS["free"]
@@ -34,9 +34,11 @@ def assert_continues(controller, path, /, **given):
     return loaded
 
 
-def test_every_class_that_can_be_loaded_is_tested():
-    tested = {type(build(FREE)).__name__ for build in SAVEABLE.values()}
-    assert CONTROLLERS.keys() - tested == {"Custom"}
+def test_extra_state_is_kept_in_the_same_file(path):
+    saving.save(tm.LQR(FREE), path, extra={"live": {"time": "06:00", "last": np.arange(3)}})
+    controller, extra = saving.read(path)
+    assert type(controller) is type(tm.load(path)) is tm.LQR and extra["live"]["time"] == "06:00"
+    assert_array_equal(extra["live"]["last"], [0, 1, 2])
 
 
 @pytest.mark.parametrize("plant", PLANTS)

@@ -12,6 +12,7 @@ from numba import njit, types
 
 from trustmpc.compiled.bridge import LAYOUTS, PartType, Slot, register_method
 from trustmpc.compiled.caching import OPTIONS, cached, fingerprint, is_cached
+from trustmpc.compiled.naming import Saved
 
 T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -42,6 +43,8 @@ class Part:
     which copies of the part share.
     """
 
+    saved: ClassVar[Saved] = Saved()
+    """The names of its `Kept` fields in saved files."""
     shared_by_copies: ClassVar[tuple[str, ...]] = ()
     """Plain attributes that a copy refers to, and does not duplicate, such as a user's policy."""
 
@@ -60,6 +63,7 @@ class Part:
         cls._numba_type_ = PartType(name, (parent.name, *parent.ancestors))
         cls._slots, cls._fields = dict(cls._slots), dict(cls._fields)
         LAYOUTS[name] = cls._slots
+        cls.saved = cls.saved.under(super(cls, cls).saved)  # type: ignore[misc]
 
         for field, annotation in inspect.get_annotations(cls, eval_str=True).items():
             if get_origin(annotation) is ClassVar:
@@ -94,6 +98,10 @@ class Part:
         """Return a kernel without its type checks, for a hot caller that has made its own."""
         return MethodType(getattr(type(self), method).compiled.entry_point, self)
 
+    def inner_parts(self) -> dict[str, "Part"]:
+        """Return the parts that this one holds, by attribute."""
+        return {name: getattr(self, name) for name in self._inner_parts}
+
     def walk(self, path: str = "") -> Iterator[tuple[str, "Part"]]:
         """Yield this part and every part inside it, each with a dotted prefix that names it."""
         yield path, self
@@ -111,6 +119,14 @@ class Part:
                 setattr(self, name, value)
             else:
                 getattr(self, name)[...] = value
+
+    def remembered(self) -> Any:
+        """Return what it keeps in Python objects, as plain data to be saved, or None."""
+        return None
+
+    def recall(self, memory: Any) -> None:
+        """Take back what `remembered` returned, unless that was None. `Kept` fields come first."""
+        raise NotImplementedError
 
     def reset(self) -> None:
         """Forget everything, here and in every part inside."""

@@ -4,6 +4,7 @@ from trustmpc.controllers.adaptive import Adaptive
 from trustmpc.controllers.classic import PI, FixedGain
 from trustmpc.controllers.combiners import Mix, Projection, Switching
 from trustmpc.controllers.controller import Controller
+from trustmpc.controllers.custom import Custom
 from trustmpc.controllers.disentangled import Disentangled
 from trustmpc.controllers.guard import Guard
 from trustmpc.controllers.lqr import LQR
@@ -21,6 +22,7 @@ __all__ = [
     "Adaptive",
     "Confident",
     "Controller",
+    "Custom",
     "Disentangled",
     "FixedGain",
     "Guard",

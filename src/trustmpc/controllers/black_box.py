@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import in_python, kernel
+from trustmpc.compiled import Saved, in_python, kernel
 from trustmpc.compiled.algebra import all_finite, copy
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding.failures import Failures
@@ -67,6 +67,7 @@ class BlackBox(Law):
 class Consulted(BlackBox):
     """Asks a user's function, or an agent with `predict`."""
 
+    saved = Saved("policy")
     shared_by_copies = ("fn", "observation_of")
 
     def __init__(
@@ -103,6 +104,12 @@ class Consulted(BlackBox):
     @in_python
     def forget(self) -> None:
         self.memory = None
+
+    def remembered(self) -> Any:
+        return self.memory
+
+    def recall(self, memory: Any) -> None:
+        self.memory = memory
 
     def reset(self) -> None:
         super().reset()

@@ -1,14 +1,13 @@
 """What every controller offers: `step`, and all that goes with running for months."""
 
-import copy
-import os
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 from numpy import ascontiguousarray, ndarray
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.saving import Saveable
 from trustmpc.stepping import Law, Loop, Status
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array, as_floats
@@ -18,7 +17,7 @@ _NO_ROWS = np.empty((0, 0))
 _FLOAT = np.dtype(np.float64)
 
 
-class Controller:
+class Controller(Saveable):
     """The base of all controllers.
 
     Attributes
@@ -31,13 +30,17 @@ class Controller:
         Its compiled parts.
     """
 
+    shared_by_copies = ("settings", "system")
+
+    _root: Loop
+
     def __init__(self, system: LinearSystem, law: Law, **settings: Any) -> None:
-        self.system, self.loop = system, Loop(system, law)
-        self.settings = {name: _detached(value) for name, value in settings.items()}
-        self._attach()
+        self.system = system
+        super().__init__(Loop(system, law), **settings)
 
     def _attach(self) -> None:
         # A step takes about a microsecond, so what it needs is looked up once.
+        self.loop = self._root
         self._step = self.loop.entry_point("step")
         self._now, self._u = self.loop.now, self.loop.last.u
         self._state_shape, self._channels = (self.system.n,), self.system.k
@@ -98,22 +101,10 @@ class Controller:
         self.loop.now.step += whole_number("skipped", skipped, 0, 2**53)
         self.loop.restart()
 
-    def reset(self) -> None:
-        """Forget everything, as if newly built."""
-        self.loop.reset()
-
-    def copy(self) -> Self:
-        """Return an independent controller in the same state."""
-        return copy.deepcopy(self)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the controller, with all that it has learned, to a file that `load` reads.
-
-        The file is replaced in one move, so a crash or a full disk leaves the old one whole.
-        """
-        from trustmpc.controllers.saving import save  # It imports this module.
-
-        save(self, path)
+    def arguments(self) -> dict[str, Any]:
+        # A wrapper has no plant among its arguments: it takes that of the controller inside.
+        is_wrapper = "controller" in self.settings
+        return super().arguments() | ({} if is_wrapper else {"system": self.system})
 
     @property
     def horizon(self) -> int:
@@ -152,34 +143,6 @@ class Controller:
         """The largest ratio so far of cost to the baseline's cost. None if there is no guard."""
         guard = self.loop.law.guard()
         return guard and guard.account.worst_ratio
-
-    def __repr__(self) -> str:
-        given = (f"{name}={value!r}" for name, value in self.settings.items() if value is not None)
-        return f"{type(self).__name__}({', '.join(given)})"
-
-    def __getstate__(self) -> dict[str, Any]:
-        attached = ("_step", "_now", "_u", "_state_shape", "_channels")
-        return {name: value for name, value in vars(self).items() if name not in attached}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._attach()
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = memo[id(self)] = type(self).__new__(type(self))
-        # The plant and the settings never change, so copies share them.
-        memo[id(self.system)], memo[id(self.settings)] = self.system, self.settings
-        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
-        return twin
-
-    def __copy__(self) -> Self:
-        return self.copy()  # A shallow copy would step the original too.
-
-
-def _detached(setting: Any) -> Any:
-    """Copy a setting that holds numbers, since its owner may change it later."""
-    holds_numbers = isinstance(setting, list | tuple) or hasattr(setting, "__array__")
-    return copy.deepcopy(setting) if holds_numbers else setting
 
 
 def as_forecast(forecast: ArrayLike, channels: int) -> Matrix:

@@ -7,11 +7,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, flat, in_python, kernel
+from trustmpc.compiled import Kept, Saved, flat, in_python, kernel
 from trustmpc.compiled.algebra import copy as copy_into
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.horizon import USUAL_HORIZON, check_horizon
 from trustmpc.errors import TrustMPCError
+from trustmpc.saving.values import data_in
 from trustmpc.stepping import Law, Loop, Status, StepContext, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array
@@ -32,6 +33,7 @@ class PlainController(Protocol):
 class Delegated(Law):
     """Asks a plain Python controller for each input."""
 
+    saved = Saved("adapter", own_trust="trust")
     shared_by_copies = ("as_given",)
 
     x: Vector
@@ -103,6 +105,14 @@ class Delegated(Law):
         super().reset()
         if hasattr(self.controller, "reset"):
             self.controller.reset()
+
+    def remembered(self) -> dict[str, Any]:
+        """Return the controller's data. Its other attributes come with it at `load`."""
+        return data_in(self.controller, self.as_given)
+
+    def recall(self, memory: dict[str, Any]) -> None:
+        for name, value in memory.items():
+            object.__setattr__(self.controller, name, value)
 
 
 class Overridden(Delegated):

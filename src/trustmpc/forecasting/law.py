@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, flat, in_python, kernel
+from trustmpc.compiled import Kept, Saved, flat, in_python, kernel
 from trustmpc.compiled.algebra import combine, dot, is_finite
 from trustmpc.compiled.algebra import copy as copy_into
 from trustmpc.errors import TrustMPCError
@@ -33,6 +33,7 @@ class Forecasting(Law):
     source holds one of k slots from fit to fit; a last slot is for the level that they vary around.
     """
 
+    saved = Saved("pipeline", version=1, transient=("forecast",), inner="controller")
     shared_by_copies = ("unmixer", "regressor", "model")
 
     inner: Law
@@ -144,13 +145,12 @@ class Forecasting(Law):
                 )
         return [record, self.slots, self.due]
 
-    def recall(self, memory: list[Any] | None) -> None:
-        if memory is not None:
-            record, self.slots, self.due = memory
-            self.model = self.model_of(as_array("record", record, ("rows", len(self.nominal))))
-            usable = np.intersect1d(self.slots, range(len(self.nominal)))
-            if not len(usable) == len(self.slots) == self.model.series.shape[1]:
-                raise TrustMPCError("the unmixer finds other sources than were saved")
+    def recall(self, memory: list[Any]) -> None:
+        record, self.slots, self.due = memory
+        self.model = self.model_of(as_array("record", record, ("rows", len(self.nominal))))
+        usable = np.intersect1d(self.slots, range(len(self.nominal)))
+        if not len(usable) == len(self.slots) == self.model.series.shape[1]:
+            raise TrustMPCError("the unmixer finds other sources than were saved")
 
     @kernel
     def observe(self, last: Transition) -> None:

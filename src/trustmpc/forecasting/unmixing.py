@@ -36,6 +36,10 @@ class _WhitenAndRotate:
     def __init__(self, sources: int | None = None) -> None:
         self.sources = None if sources is None else whole_number("sources", sources)
 
+    def arguments(self) -> dict[str, Any]:
+        """Return the arguments that build it afresh."""
+        return {"sources": self.sources}
+
     def fit(self, actual: ArrayLike) -> Self:
         """Learn the mixture from a record of shape (T, k), in order of time."""
         record = _as_record(actual)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, Part, kernel
+from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import bilinear, combine, copy, dot, fill, is_finite, multiply
 from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
@@ -28,6 +28,8 @@ class Account(Part):
     reserve that pays for the way back to the baseline. The next gap, A d + B (u - baseline's u),
     does not depend on the push, so the credit after a step is known before it.
     """
+
+    saved = Saved("account")
 
     A: Matrix
     B: Matrix

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, kernel
+from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.compiled.algebra import (
     add_product,
     all_finite,
@@ -30,6 +30,8 @@ class Guarded(Law):
     The baseline runs on a shadow state, under the same pushes. The fallback is its input minus
     K (x - shadow), which never costs credit.
     """
+
+    saved = Saved("guard", advice="advice", baseline="baseline", ours="played", theirs="shadow")
 
     advice: Law
     baseline: Law

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, flat, kernel
+from trustmpc.compiled import Kept, Saved, flat, kernel
 from trustmpc.compiled.algebra import all_finite, clip, combine, copy, fill
 from trustmpc.stepping import Law, Regulator, Status, StepContext, Transition
 from trustmpc.system import LinearSystem
@@ -14,6 +14,15 @@ class Mixed(Law):
 
     The share is fixed here. A subclass chooses it at each step, in `choose_share`.
     """
+
+    saved = Saved(
+        "mix",
+        transient=("own_corrected",),
+        advice="advice",
+        baseline="baseline",
+        own_trust="trust",
+        own_corrected="corrected",
+    )
 
     advice: Law
     baseline: Law

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, Part, flat, kernel
+from trustmpc.compiled import Kept, Part, Saved, flat, kernel
 from trustmpc.compiled.algebra import dot, is_finite
 from trustmpc.stepping import Forecast, Transition
 from trustmpc.system import LinearSystem
@@ -22,6 +22,8 @@ DECAY = 0.999
 
 class Record(Part):
     """The past errors of what the advice expected, and of the forecast as the user gave it."""
+
+    saved = Saved("record")
 
     E: Matrix
     weights: Vector

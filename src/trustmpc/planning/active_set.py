@@ -1,9 +1,11 @@
 """The cheapest departure from a plan that brings it within limits."""
 
+from typing import Any
+
 import numpy as np
 
 from trustmpc.arrays import Integers, Matrix, Vector
-from trustmpc.compiled import Kept, Part, in_python, kernel
+from trustmpc.compiled import Kept, Part, Saved, in_python, kernel
 from trustmpc.compiled.algebra import combine, dot, fill
 from trustmpc.planning.solver import TOLERANCE, Solver
 from trustmpc.system.checks import read_only
@@ -22,6 +24,8 @@ class ActiveSet(Part):
     The rows that bind change little from step to step. So it first holds those of `side` on their
     bounds and checks the optimality conditions, and calls DAQP only if that leads nowhere.
     """
+
+    saved = Saved("planner", transient=("side",), side="active_set")
 
     gram: Matrix
     """C C'."""
@@ -49,6 +53,11 @@ class ActiveSet(Part):
         self.solved = self.met = False
         self.held, self.force = np.zeros(most, np.int64), np.zeros(most)
         self.factor = np.zeros((most, most))
+
+    def restore(self, values: dict[str, Any]) -> None:
+        super().restore(values)
+        if not np.isin(self.side, range(-2, 3)).all():  # The solver looks these up in a table.
+            raise ValueError("the active set is out of range")
 
     @kernel
     def solve(self) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, flat, kernel
+from trustmpc.compiled import Kept, Saved, flat, kernel
 from trustmpc.compiled.algebra import all_finite, clamp, copy, fill, is_finite
 from trustmpc.planning.active_set import ActiveSet
 from trustmpc.planning.free_plan import FreePlan
@@ -42,6 +42,8 @@ class LimitedPlanner(Planner):
 
     Where the state limits cannot be met, the plan has the least total violation.
     """
+
+    saved = Saved("planner", transient=("met",))
 
     free: FreePlan
     correction: ActiveSet

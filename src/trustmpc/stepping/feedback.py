@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, kernel
+from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.compiled.algebra import add_product, all_finite, combine, copy, dot
 from trustmpc.stepping.law import Law, StepContext, Transition
 from trustmpc.stepping.status import Status
@@ -45,6 +45,8 @@ class Integrating(Proportional):
     The update is computed as (ki - L kp) e + L (applied - offset - integral). The first term is
     usually zero, and then a wild measurement moves the integral no more than it moves the actuator.
     """
+
+    saved = Saved("pi")
 
     L: Matrix
     direct: Matrix

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, Part, flat, kernel
+from trustmpc.compiled import Kept, Part, Saved, flat, kernel
 from trustmpc.compiled.algebra import fill, is_finite
 from trustmpc.stepping.status import Status
 from trustmpc.system import LinearSystem
@@ -15,6 +15,8 @@ class Forecast(Part):
 
     While a law observes a step, this still holds the forecast given for it.
     """
+
+    saved = Saved("forecast", transient=("path", "known"))
 
     path: Kept[Matrix]
     """forecast - nominal, shape (horizon, k), and zero where there is no advice."""

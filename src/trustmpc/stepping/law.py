@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, Part, kernel
+from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import bilinear, combine
 from trustmpc.system import LinearSystem
 
@@ -31,6 +31,8 @@ class StepContext(Part):
 
 class Transition(Part):
     """What happened in the step that has just ended."""
+
+    saved = Saved("last_step", u="input", w="disturbance", steady_u="steady_input")
 
     error: Kept[Vector]
     """x - reference at its start."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, Part, flat, kernel
+from trustmpc.compiled import Kept, Part, Saved, flat, kernel
 from trustmpc.compiled.algebra import advance, all_finite, clip, combine, copy, dot, is_finite
 from trustmpc.stepping.law import Law, StepContext, Transition
 from trustmpc.stepping.regulator import Regulator
@@ -13,6 +13,8 @@ from trustmpc.system import LinearSystem
 
 class Loop(Part):
     """Recovers each push from the states, asks a law for an input, and makes that input safe."""
+
+    saved = Saved(x="estimate", target="reference", simulated_x="simulated_state")
 
     law: Law
     fallback: Regulator

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix
-from trustmpc.compiled import kernel
+from trustmpc.compiled import Saved, kernel
 from trustmpc.compiled.algebra import copy
 from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
@@ -13,6 +13,8 @@ from trustmpc.trust.rule import TrustRule
 
 class DisentangledTrust(TrustRule):
     """Takes each channel for a source, and E for the mixing matrix."""
+
+    saved = Saved("disentangled")
 
     fit: TrustFit
     E: Matrix

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, Part, flat, kernel
+from trustmpc.compiled import Kept, Part, Saved, flat, kernel
 from trustmpc.compiled.algebra import bilinear, clamp, copy, dot, fill, multiply
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
@@ -101,6 +101,8 @@ class TrustFit(Part):
     the trusts that were best in one trial challenge the long-run ones on the next. Once the
     challengers' lead is convincing, all that came before the last trial is dropped.
     """
+
+    saved = Saved("fit", past="fit/past", trial="fit/trial")
 
     F: Matrix
     P: Matrix

@@ -1,6 +1,6 @@
 """Trust that never changes."""
 
-from trustmpc.compiled import kernel
+from trustmpc.compiled import Saved, kernel
 from trustmpc.stepping import StepContext
 from trustmpc.system import LinearSystem
 from trustmpc.trust.rule import SingleTrustRule, TrustRule
@@ -9,11 +9,15 @@ from trustmpc.trust.rule import SingleTrustRule, TrustRule
 class FixedTrust(SingleTrustRule):
     """Scales the forecast by a given trust."""
 
+    saved = Saved("fixed_trust")
+
     learns = False
 
 
 class FullTrust(TrustRule):
     """Believes the forecast as it stands."""
+
+    saved = Saved("full_trust")
 
     learns = False
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, flat, kernel
+from trustmpc.compiled import Kept, Saved, flat, kernel
 from trustmpc.compiled.algebra import (
     add_product,
     all_finite,
@@ -28,6 +28,8 @@ class GradientTrust(SingleTrustRule):
 
         du = -K dx - v        gradient = 2 x'Q dx + 2 u'R du        dx <- A dx + B du
     """
+
+    saved = Saved("gaps")
 
     A: Matrix
     B: Matrix

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, kernel
+from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.compiled.algebra import dot, is_finite
 from trustmpc.stepping import StepContext, Transition
 from trustmpc.system import LinearSystem
@@ -13,6 +13,8 @@ from trustmpc.trust.rule import TrustRule
 
 class OffsetTrust(TrustRule):
     """Adds to each entry of the forecast an exponential average of actual - forecast."""
+
+    saved = Saved("offset_free")
 
     unmix: Matrix
     gain: float

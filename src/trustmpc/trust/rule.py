@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, Part, flat, kernel
+from trustmpc.compiled import Kept, Part, Saved, flat, kernel
 from trustmpc.compiled.algebra import fill
 from trustmpc.stepping import Forecast, StepContext, Transition
 from trustmpc.system import LinearSystem
@@ -17,6 +17,8 @@ class TrustRule(Part):
     Each step calls `learn` for the step before, reads the new forecast into `forecast`, and calls
     `weigh`. So in `learn`, `forecast.path[0]` is what was forecast for the push just seen.
     """
+
+    saved = Saved("rule", version=1, transient=("corrected",))
 
     learns: ClassVar[bool] = True
 

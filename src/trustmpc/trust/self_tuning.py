@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, kernel
+from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.compiled.algebra import copy, dot, fill, inner_loop, is_finite, multiply
 from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
@@ -41,6 +41,8 @@ class SelfTuningTrust(SingleTrustRule):
         N += a'g_f + b'g_w + a'S b            D += 2 b'g_f + b'S b
         g_w <- F (g_w + S a)                  g_f <- F (g_f + S b)
     """
+
+    saved = Saved("self_tuning")
 
     F: Matrix
     P: Matrix

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, kernel
+from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.compiled.algebra import dot
 from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
@@ -13,6 +13,8 @@ from trustmpc.trust.rule import SingleTrustRule
 
 class ThresholdTrust(SingleTrustRule):
     """The threshold rule of Li et al. (SIGMETRICS 2022). Trust never returns."""
+
+    saved = Saved("threshold")
 
     E: Matrix
     unmix: Matrix

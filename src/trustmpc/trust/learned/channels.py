@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import qr
 
 from trustmpc.arrays import Integers, Matrix, Vector
-from trustmpc.compiled import Kept, Part, kernel
+from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import bilinear, copy, dot, multiply
 from trustmpc.stepping import Forecast
 from trustmpc.system import LinearSystem
@@ -25,6 +25,8 @@ CANCELLING = 100.0
 
 class Channels(Part):
     """The user's own channels, when the columns of E are independent."""
+
+    saved = Saved("channels")
 
     unmix: Matrix
     """Gives the actuals from the push."""

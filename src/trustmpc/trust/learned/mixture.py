@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, Part, kernel
+from trustmpc.compiled import Kept, Part, Saved, kernel
 
 # No model's share falls below this, so that one that becomes best takes over in a few steps.
 LEAST_SHARE = 1e-3
@@ -22,6 +22,8 @@ class Mixture(Part):
     The likelihood is Student's t with 7 degrees of freedom, at the scale of the model that has
     been best of late.
     """
+
+    saved = Saved("mixture")
 
     shares: Kept[Matrix]
     levels: Kept[Matrix]

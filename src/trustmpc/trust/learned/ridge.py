@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
-from trustmpc.compiled import Kept, Part, kernel
+from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import dot
 
 # A sample's weight shrinks by this factor with each later one: a memory of 1,000 samples.
@@ -22,6 +22,8 @@ class Ridge(Part):
     The models that use only the first `sizes[i]` features share one Cholesky factor, since the
     factor of a leading block is the leading block of the factor.
     """
+
+    saved = Saved("ridge")
 
     sizes: Integers
     prior: Vector

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, kernel
+from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.compiled.algebra import dot, fill, multiply
 from trustmpc.stepping import Status, StepContext, Transition
 from trustmpc.system import LinearSystem
@@ -33,6 +33,10 @@ class LearnedTrust(TrustRule):
     The first prediction is used wherever the forecast is missing or rejected, and competes with
     the second everywhere else. Channels are learned separately, in time linear in their number.
     """
+
+    saved = Saved(
+        "corrector", actuals="actuals", errors="errors", advised="advised", unadvised="unadvised"
+    )
 
     channels: Channels
     units: Units

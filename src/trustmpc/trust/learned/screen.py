@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Integers, Matrix, Vector
-from trustmpc.compiled import Kept, Part, kernel
+from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.trust.learned.units import LARGEST
 
 # In multiples of the largest actual so far: beyond WILD an entry is wild, and beyond ABSURD it is
@@ -21,6 +21,8 @@ class Screen(Part):
     An event is brief. So wild entries are believed if they fill at most a quarter of the horizon
     and end within it, unless the last wild entry proved false. They are never learned from.
     """
+
+    saved = Saved("screen")
 
     peak: Kept[Vector]
     samples: Kept[Integers]

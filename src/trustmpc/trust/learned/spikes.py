@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from trustmpc.arrays import Integers, Vector
-from trustmpc.compiled import Kept, Part, kernel
+from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import clamp
 
 # A miss of more than this many usual misses is a spike, until it lasts.
@@ -18,6 +18,8 @@ GAIN, WARM_UP = 0.005, 20
 
 class SpikeFilter(Part):
     """Clips an actual that neither its own past nor the forecast foresaw."""
+
+    saved = Saved("spikes")
 
     usual: Kept[Vector]
     samples: Kept[Integers]

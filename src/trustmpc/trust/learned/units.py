@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, Part, kernel
+from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import clamp, fill
 
 # A conversion is fitted on as many wild steps as half the record, within these bounds.
@@ -20,6 +20,8 @@ COUNT, FORECAST, ACTUAL, FORECAST_SQUARES, ACTUAL_SQUARES, PRODUCTS = range(6)
 
 class Units(Part):
     """Keeps path = scale x forecast + offset, which is the forecast itself until that fails."""
+
+    saved = Saved("units")
 
     path: Kept[Matrix]
     scale: Kept[Vector]

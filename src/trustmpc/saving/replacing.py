@@ -13,9 +13,9 @@ from trustmpc.errors import DataError
 ABANDONED_AFTER = 3600
 
 
-def replace_file(path: Path, data: bytes) -> None:
+def replace_file(path: str | os.PathLike[str], data: bytes) -> None:
     """Write a file so that, whenever the process or the power fails, it is all old or all new."""
-    target = path.resolve()  # A link stays a link.
+    target = Path(path).resolve()  # A link stays a link.
     if not target.parent.is_dir():
         raise DataError(f"there is no folder {target.parent}; make it, or save elsewhere")
     old = target.stat() if target.exists() else None

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import math
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from trustmpc.errors import DataError
+from trustmpc.saving.values import NUMERIC
 
-FORMAT = 1
-DOCUMENT = "trustmpc.json"
+FORMAT = 2
+# All arrays share one member, as a member for each would take most of the time of a save.
+DOCUMENT, ARRAYS = "trustmpc.json", "arrays.bin"
 # A zip holds the name of its first member at this byte.
 NAME_AT = 30
 # The zip's comment, and so the end of the file, is the SHA-256 of all before it, in hexadecimal.
@@ -21,19 +24,20 @@ SEAL = 64
 
 def pack(document: dict[str, Any], arrays: list[np.ndarray]) -> bytes:
     """Return the bytes of a file. The same content always gives the same bytes."""
+    layouts = [(array.dtype.str, array.shape) for array in arrays]
+    text = json.dumps({"format": FORMAT} | document | {"arrays": layouts}, allow_nan=False)
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(DOCUMENT), json.dumps(document, allow_nan=False))
-        for number, array in enumerate(arrays):
-            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+        archive.writestr(zipfile.ZipInfo(DOCUMENT), text)
+        archive.writestr(zipfile.ZipInfo(ARRAYS), b"".join([array.tobytes() for array in arrays]))
         archive.comment = bytes(SEAL)
-    body = buffer.getvalue()[:-SEAL]
-    return body + _seal(body)
+    with buffer.getbuffer() as data:
+        data[-SEAL:] = _seal(data[:-SEAL])
+    return buffer.getvalue()
 
 
 def unpack(path: Path) -> tuple[dict[str, Any], list[np.ndarray]]:
-    """Return the document and the arrays of a file that is whole and of this format."""
+    """Return the document and the arrays of a file that is whole, and of no newer format."""
     with path.open("rb") as file:
         data = file.read(NAME_AT + len(DOCUMENT))
         if data[NAME_AT:] != DOCUMENT.encode():
@@ -48,15 +52,14 @@ def unpack(path: Path) -> tuple[dict[str, Any], list[np.ndarray]]:
             raise ValueError("it has been compressed")
         document = json.loads(archive.read(DOCUMENT))
         if document["format"] <= FORMAT:
-            if document["format"] != FORMAT or data[-SEAL:] != _seal(data[:-SEAL]):
+            if data[-SEAL:] != _seal(data[:-SEAL]):
                 raise ValueError("its checksum does not match")
-            members = (archive.open(f"{n}.npy") for n in range(len(archive.infolist()) - 1))
-            return document, [np.lib.format.read_array(m, allow_pickle=False) for m in members]
+            return document, _arrays(archive, document)
     except Exception as cause:  # Stray bytes make zipfile and NumPy raise errors of many kinds.
         raise damaged(path, cause) from cause
     raise DataError(
-        f"{path} has format {document['format']}, from a newer trustmpc; this one reads format "
-        f"{FORMAT}, so upgrade it"
+        f"{path} has format {document['format']}, from a newer trustmpc; this one reads formats up "
+        f"to {FORMAT}, so upgrade it"
     )
 
 
@@ -64,5 +67,18 @@ def damaged(path: Path, cause: object) -> DataError:
     return DataError(f"{path} is damaged ({cause}); load an earlier copy, or start afresh")
 
 
-def _seal(body: bytes) -> bytes:
+def _arrays(archive: zipfile.ZipFile, document: dict[str, Any]) -> list[np.ndarray]:
+    if document["format"] == 1:
+        members = (archive.open(f"{n}.npy") for n in range(len(archive.infolist()) - 1))
+        return [np.lib.format.read_array(member, allow_pickle=False) for member in members]
+    data, start, arrays = archive.read(ARRAYS), 0, []
+    for kind, shape in document["arrays"]:
+        if np.dtype(kind).kind not in NUMERIC:
+            raise ValueError("an array does not hold numbers")
+        arrays.append(np.frombuffer(data, kind, math.prod(shape), start).reshape(shape).copy())
+        start += arrays[-1].nbytes
+    return arrays
+
+
+def _seal(body: bytes | memoryview) -> bytes:
     return hashlib.sha256(body).hexdigest().encode()

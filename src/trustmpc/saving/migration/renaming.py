@@ -1,0 +1,27 @@
+"""Give fields their new names, and lose none by accident."""
+
+from dataclasses import dataclass
+
+from trustmpc.saving.migration.learners import Fields
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """Stands in a table for a field that is not carried over, and says why nothing is lost."""
+
+    reason: str
+
+
+def renamed(old: Fields, table: "dict[str, str] | dict[str, str | Dropped]") -> Fields:
+    """Return fields by the names in a table. An entry that ends in a dot renames a whole group.
+
+    A field that is not listed keeps its name, with slashes for dots. `load` refuses a name that
+    no part has, so a field that has gone must be listed as `Dropped`.
+    """
+    values = {}
+    for name, value in old.items():
+        listed = (key for key in table if key == name or (key[-1] == "." and name.startswith(key)))
+        key = max(listed, key=len, default="")
+        if not isinstance(new := table.get(key, ""), Dropped):
+            values[new + name.removeprefix(key).replace(".", "/")] = value
+    return values

@@ -1,0 +1,149 @@
+"""How to build an object afresh: its public class and that class's arguments."""
+
+import inspect
+import pkgutil
+import re
+from functools import cache
+from itertools import count
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from trustmpc.errors import TrustMPCError
+from trustmpc.saving.values import NotDataError, decode, encode
+
+# The arguments that may hold a user's own object, and the keywords by which `load` takes them.
+KEYWORDS = {
+    "fn": "policy",
+    "observation_of": "observation_of",
+    "q_function": "q_function",
+    "unmixer": "unmixer",
+    "regressor": "regressor",
+    "controller": "controller",
+}
+
+
+def class_named(name: str) -> type | None:
+    """Return the class `trustmpc.<name>` if a file may have it built: one with `arguments()`."""
+    if re.fullmatch(r"([a-z]+\.)?[A-Z]\w*", name):
+        try:
+            found = pkgutil.resolve_name(f"trustmpc.{name}")
+        except AttributeError:
+            return None
+        if isinstance(found, type) and hasattr(found, "arguments"):
+            return found
+    return None
+
+
+@cache
+def public_name(cls: type) -> str | None:
+    """Return the name that `class_named` knows a class by, or None."""
+    if not cls.__module__.startswith("trustmpc."):
+        return None
+    names = (cls.__name__, f"{cls.__module__.split('.')[1]}.{cls.__name__}")
+    return next((name for name in names if class_named(name) is cls), None)
+
+
+@cache
+def parameters(cls: type) -> dict[str, inspect.Parameter]:
+    """Return the named parameters of a constructor."""
+    found = inspect.signature(cls).parameters
+    return {name: p for name, p in found.items() if p.kind is not p.VAR_KEYWORD}
+
+
+def is_rebuilt_by(cls: type, arguments: dict[str, Any]) -> bool:
+    """Tell whether these are the arguments of a class, and lack none that it needs."""
+    named = parameters(cls)
+    needed = {name for name, p in named.items() if p.default is p.empty}
+    return needed <= arguments.keys() <= named.keys()
+
+
+class Writer:
+    """Lists objects, each after those that it is built from, and gathers the user's own."""
+
+    def __init__(self, arrays: list[np.ndarray]) -> None:
+        self.arrays = arrays
+        self.recipe: list[dict[str, Any]] = []
+        self.given: dict[str, Any] = {}
+        self._numbers: dict[int, int] = {}
+
+    def needs(self) -> dict[str, str]:
+        """Return each keyword that `load` must be given, with the name of what it was."""
+        return {word: getattr(v, "__name__", type(v).__name__) for word, v in self.given.items()}
+
+    def add(self, made: Any, in_baseline: bool = False) -> dict[str, int]:
+        """List an object, unless it is listed, and return how to refer to it."""
+        if id(made) not in self._numbers:
+            cls, arguments = made.rebuilt_by() if hasattr(made, "rebuilt_by") else _plain(made)
+            if public_name(cls) is None:
+                raise TrustMPCError(
+                    f"this {cls.__name__} cannot be saved, as `load` builds only trustmpc's own "
+                    "controllers; use one of those, or a class that derives from none, in a Guard"
+                )
+            forms = {
+                key: self._argument(key, value, in_baseline or key == "baseline")
+                for key, value in arguments.items()
+            }
+            self._numbers[id(made)] = len(self.recipe)
+            self.recipe.append({"class": public_name(cls), "with": forms})
+        return {"object": self._numbers[id(made)]}
+
+    def _argument(self, key: str, value: Any, in_baseline: bool) -> Any:
+        if value is None:
+            return None
+        kind: type = type(value)
+        if hasattr(value, "rebuilt_by") or public_name(kind) or key == "system":
+            return self.add(value, in_baseline)
+        if key in KEYWORDS:
+            form: dict[str, Any] = {"given": self._keyword(value, KEYWORDS[key], in_baseline)}
+            if key == "controller" and hasattr(value, "system"):
+                form["system"] = self.add(value.system)
+            return form
+        try:
+            return encode(value, self.arrays)
+        except NotDataError:  # Such as a Fraction or a pandas Series.
+            numbers = float(value) if isinstance(value, Real) else np.asarray(value, dtype=float)
+            return encode(numbers, self.arrays)
+
+    def _keyword(self, value: Any, stem: str, in_baseline: bool) -> str:
+        if in_baseline:
+            stem = "baseline" if stem == "controller" else f"baseline_{stem}"
+        keywords = (stem if n == 1 else f"{stem}_{n}" for n in count(1))
+        return next(word for word in keywords if self.given.setdefault(word, value) is value)
+
+
+def _plain(made: Any) -> tuple[type, dict[str, Any]]:
+    """Describe what has no state, such as a plant. A user's subclass counts as its parent."""
+    return next(filter(public_name, type(made).__mro__), type(made)), made.arguments()
+
+
+def build(
+    recipe: list[dict[str, Any]], arrays: list[np.ndarray], given: dict[str, Any]
+) -> list[Any]:
+    """Return the objects of a recipe, made by the constructors that check users' arguments."""
+    built: list[Any] = []
+
+    def argument(form: Any) -> Any:
+        match form:
+            case {"object": number}:
+                return built[number]
+            case {"given": keyword, "system": system}:
+                _check_plant(given[keyword], argument(system))
+                return given[keyword]
+            case {"given": keyword}:
+                return given[keyword]
+        return decode(form, arrays)
+
+    for entry in recipe:
+        if (cls := class_named(entry["class"])) is None:
+            raise TrustMPCError(f"there is no controller or plant called {entry['class']!r}")
+        built.append(cls(**{key: argument(form) for key, form in entry["with"].items()}))
+    return built
+
+
+def _check_plant(controller: Any, saved: Any) -> None:
+    system = getattr(controller, "system", saved)  # Its constructor refuses one without a plant.
+    for name, value in saved.arguments().items():
+        if not np.array_equal(getattr(saved, name, value), getattr(system, name, value)):
+            raise TrustMPCError(f"your controller's plant has another {name} than was saved")
