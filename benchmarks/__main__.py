@@ -4,7 +4,16 @@ import os
 import subprocess
 import sys
 
-NAMES = ("scoreboard", "speed", "limits", "interfaces", "sweeps", "policies", "disentangled")
+NAMES = (
+    "scoreboard",
+    "speed",
+    "limits",
+    "state_limits",
+    "interfaces",
+    "sweeps",
+    "policies",
+    "disentangled",
+)
 
 for name in NAMES:
     one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}

@@ -10,8 +10,12 @@ import trustmpc as tm
 from tests.builders import advance, drive, random_plant, random_series
 from tests.planning.oracle import best_input
 from trustmpc import Status
+from trustmpc.evaluation.optimum import hindsight_optimum
+from trustmpc.planning import stages
 from trustmpc.planning.active_set import ActiveSet
+from trustmpc.planning.interior_point import InteriorPoint
 from trustmpc.planning.solver import Solver
+from trustmpc.planning.staged import Staged
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 
@@ -81,8 +85,34 @@ def test_daqp_alone_gives_the_same_inputs(name):
     series, controller = random_series(2, system), tm.MPC(system, 10)
     expected = tm.backtest(controller, *series).inputs
     # With no room to hold a row, every guess fails.
-    controller.loop.law.planner.correction.held = np.zeros(0, np.int64)
+    controller.loop.law.planner.active_set.held = np.zeros(0, np.int64)
     assert_allclose(tm.backtest(controller, *series).inputs, expected, rtol=0, atol=1e-7)
+
+
+@pytest.mark.parametrize("guessing", [True, False])
+@pytest.mark.parametrize("name", PLANTS)
+def test_the_staged_solvers_alone_give_the_same_inputs(name, guessing, monkeypatch):
+    system = PLANTS[name]
+    series = random_series(2, system)
+    expected = tm.backtest(tm.MPC(system, 10), *series)
+    monkeypatch.setattr(stages, "DENSE_ROWS", 0)
+    monkeypatch.setattr(stages, "MOST_DENSE_ROWS", 0)
+    if not guessing:
+        monkeypatch.setattr(Staged, "try_guess", lambda *arguments: False)
+    run = tm.backtest(tm.MPC(system, 10), *series)
+    steps = np.abs(expected.states).max(axis=1)[:-1] < 100  # Until a plant is lost.
+    assert_allclose(run.inputs[steps], expected.inputs[steps], rtol=0, atol=2e-6)
+    assert_array_equal(run.status[steps], expected.status[steps])
+
+
+@pytest.mark.parametrize("size", [1.2, 2.0])
+def test_a_long_plan_with_unmet_limits_starts_as_the_hindsight_optimum_does(size):
+    system = PLANTS["battery"]
+    actual = size * np.sin(np.arange(1000) / 9)
+    controller = tm.MPC(system, len(actual))
+    u = controller.step([0.9], actual)
+    assert controller.status & ~LIMITS == Status.LIMIT_UNMET
+    assert_allclose(u, hindsight_optimum(system, actual, [0.9]).inputs[0], atol=1e-5)
 
 
 def test_limits_out_of_reach_change_nothing_and_need_no_solver(monkeypatch):
@@ -150,7 +180,9 @@ def test_a_whole_run_in_view_violates_as_little_as_the_hindsight_optimum():
 
 
 def test_a_failed_solve_clips_the_plan_without_limits(monkeypatch):
-    monkeypatch.setattr(Solver, "solve", lambda *arguments, **options: None)
+    monkeypatch.setattr(Solver, "solve", lambda *arguments: None)
+    monkeypatch.setattr(InteriorPoint, "solve", lambda *arguments: False)
+    monkeypatch.setattr(Staged, "try_guess", lambda *arguments: False)
     system, forecast = PLANTS["battery"], np.full(24, -0.9)
     controller = tm.MPC(system)
     free = tm.MPC(tm.LinearSystem(1, 1, 0.01, 1)).step([5.0], forecast)
@@ -192,8 +224,10 @@ def test_copies_and_resets_do_not_depend_on_the_workspace():
 
 
 def test_a_programme_that_is_too_large_is_refused():
-    with pytest.raises(tm.TrustMPCError, match=r"most is 6,000; use a horizon of at most 1,500"):
-        tm.MPC(PLANTS["both kinds"], 10_000)
+    with pytest.raises(
+        tm.TrustMPCError, match=r"most is 1,000,000; use a horizon of at most 5,000"
+    ):
+        tm.MPC(tm.plants.storage(np.zeros(100), x_max=1), 10_000)
 
 
 @pytest.mark.parametrize("seed", [2, 657, 700])

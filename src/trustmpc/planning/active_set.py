@@ -1,5 +1,6 @@
 """The cheapest departure from a plan that brings it within limits."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,11 +8,14 @@ import numpy as np
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.compiled import Kept, Part, Saved, in_python, kernel
 from trustmpc.compiled.algebra import combine, dot, fill
-from trustmpc.planning.solver import TOLERANCE, Solver
+from trustmpc.planning.interior_point import InteriorPoint
+from trustmpc.planning.solver import Solver
+from trustmpc.planning.staged import TOLERANCE
+from trustmpc.planning.stages import Layout
 from trustmpc.system.checks import read_only
 
-# A guess is revised at most this often, and holds at most this many rows, before DAQP takes over.
-ROUNDS, MOST_HELD = 12, 512
+# A guess is revised at most this often before a solver takes over.
+ROUNDS = 12
 # A row whose squared distance from the span of those held is below this depends on them.
 DEPENDENT = 1e-8
 # Rounding in C z grows with the multipliers. Past this sum it could exceed the tolerance.
@@ -22,13 +26,14 @@ class ActiveSet(Part):
     """Finds the least z'z with low <= C z <= high. Rows of C have length 1.
 
     The rows that bind change little from step to step. So it first holds those of `side` on their
-    bounds and checks the optimality conditions, and calls DAQP only if that leads nowhere.
+    bounds and checks the optimality conditions, and calls a solver only if that leads nowhere:
+    DAQP for a small programme whose bounds can be met, and otherwise one that goes stage by stage.
     """
 
     saved = Saved("planner", transient=("side",), side="active_set")
 
     gram: Matrix
-    """C C'."""
+    """C C', or empty where that would be too large."""
     low: Vector
     high: Vector
     side: Kept[Vector]
@@ -39,18 +44,29 @@ class ActiveSet(Part):
     solved: bool
     met: bool
     """Whether the solution passes no bound."""
+    passed: bool
+    """Whether the guess passes one."""
     held: Integers
+    decisions: int
     factor: Matrix
     """The Cholesky factor of the held rows of `gram`, with its diagonal inverted."""
     force: Vector
 
-    def __init__(self, C: Matrix, weights: Vector, inputs: int) -> None:
-        rows, most = len(C), min(C.shape[1], MOST_HELD)
-        self.solver, self.inputs = Solver(C, weights), inputs
-        self.gram = read_only(C @ C.T)
+    def __init__(self, layout: Layout) -> None:
+        self.inputs, self.decisions, rows = layout.m, layout.decisions, layout.scale.size
+        C = layout.condensed() if layout.is_dense else np.zeros((0, 0))
+        most, self.gram = min(C.shape[1], layout.most_held), read_only(C @ C.T)
+        self.solver: Any = None
+        self.interior: Any = None
+        if not layout.suits_daqp or layout.weights.any():
+            self.interior = InteriorPoint(layout.staged())
+        if layout.suits_daqp:
+            # Proving that limits cannot be met can take DAQP long, so it gives way early if it can.
+            iterations = 20 + 2 * C.shape[1] if self.interior else 200 + 10 * rows
+            self.solver = Solver(read_only(C), iterations)
         self.low, self.high = np.zeros(rows), np.zeros(rows)
         self.side, self.guess, self.move = np.zeros(rows), np.zeros(rows), np.zeros(rows)
-        self.solved = self.met = False
+        self.solved = self.met = self.passed = False
         self.held, self.force = np.zeros(most, np.int64), np.zeros(most)
         self.factor = np.zeros((most, most))
 
@@ -67,7 +83,8 @@ class ActiveSet(Part):
             bound = self.high[row] if side[row] > 0.0 else self.low[row]
             side[row] = self.guess[row] = side[row] if abs(bound) < MOST_FORCE else 0.0
             passed |= abs(side[row]) > 1.0
-        for _ in range(0 if passed else ROUNDS):
+        self.passed = passed
+        for _ in range(ROUNDS if len(self.gram) and not passed else 0):
             count = self.hold(count)
             if count < 0:
                 break
@@ -88,6 +105,8 @@ class ActiveSet(Part):
                 continue
             bound = self.high[row] if side[row] > 0.0 else self.low[row]
             if count == len(held):
+                if count < self.decisions:
+                    return -1
                 side[row] = 0.0
                 continue
             new, gram = L[count], self.gram[row]
@@ -135,14 +154,29 @@ class ActiveSet(Part):
 
     @in_python
     def call_solver(self) -> None:
-        solver = self.solver
-        z = solver.solve(self.low, self.high, self.side, soft=False)
-        self.met = z is not None
-        # A warm start can fail where a cold one does not.
-        for start in (self.guess, 0.0):
-            if z is None:
-                self.side[:] = start
-                z = solver.solve(self.low, self.high, self.side, soft=True)
-        self.solved = z is not None
+        """Try the solvers from the quickest on. A guess that passes a bound is no use to DAQP."""
+        tries = (self._try_guess, self._daqp) if self.passed else (self._daqp, self._try_guess)
+        self.solved = tries[0]() or tries[1]() or self._cold_start()
+        self.met = self.solved and np.abs(self.side).max() < 2
+
+    def _daqp(self) -> bool:
+        if self.passed:
+            self.side[:] = 0.0
+        z = self.solver and self.solver.solve(self.low, self.high, self.side)
         if z is not None:
-            self.move[: self.inputs] = solver.C[: self.inputs] @ z
+            self.move[: self.inputs] = self.solver.C[: self.inputs] @ z
+        return z is not None
+
+    def _try_guess(self) -> bool:
+        self.side[:] = self.guess
+        return self._staged(self.interior and self.interior.staged.try_guess)
+
+    def _cold_start(self) -> bool:
+        self.side[:] = 0.0
+        return self._staged(self.interior.solve) if self.interior else self._daqp()
+
+    def _staged(self, solve: Callable[[Vector, Vector, Vector], bool] | None) -> bool:
+        solved = solve is not None and solve(self.low, self.high, self.side)
+        if solved:
+            self.move[: self.inputs] = self.interior.staged.rows[: self.inputs]
+        return solved

@@ -11,27 +11,26 @@ import numpy as np
 
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.compiled import Part, flat, kernel
-from trustmpc.compiled.algebra import fill
-from trustmpc.planning.staged import Staged
-from trustmpc.system.checks import read_only
+from trustmpc.compiled.algebra import all_finite, fill
+from trustmpc.planning.staged import PRICE, PROHIBITIVE, Staged
 
 ITERATIONS = 80
 # No row weighs more than 1 / COMPLIANCE in a Newton step, which leaves the recursion some digits.
-COMPLIANCE = 1e-10
+COMPLIANCE = 1e-12
 # Rows and decisions are this accurate, on a scale where z = 0 misses the worst bound by 1.
-ACCURACY = 1e-8
-# The price of passing a hard bound, and the distance from which a bound counts as none.
-PROHIBITIVE, FAR = 1e14, 1e12
+# Where the limits leave almost no room, progress stalls and the second figure is accepted.
+ACCURACY, STALLED = 1e-8, 1e-6
+# A bound this far off counts as none.
+FAR = 1e12
 # Steps go this share of the way to where a positive variable would vanish.
 STEP_BACK = 0.995
 ROOM, FORCE, EXCESS, SPARE = range(4)
 
 
 class InteriorPoint(Part):
-    """Solves a `Staged` programme from a cold start. A price of 0 marks a hard row."""
+    """Solves a `Staged` programme from a cold start."""
 
     staged: Staged
-    prices: Vector
     count: int
     """The number of finite bounds, which fill the start of each array below."""
     row: Integers
@@ -44,36 +43,34 @@ class InteriorPoint(Part):
     stiffness: Vector
     gap: Vector
 
-    def __init__(self, staged: Staged, prices: Vector) -> None:
-        most = 2 * len(prices)
-        self.staged, self.prices = staged, read_only(np.where(prices > 0, prices, PROHIBITIVE))
-        self.count, self.row = 0, np.zeros(most, np.int64)
+    def __init__(self, staged: Staged) -> None:
+        most = 2 * len(staged.prices)
+        self.staged, self.count, self.row = staged, 0, np.zeros(most, np.int64)
         self.sign, self.bound, self.stiffness, self.gap = (np.zeros(most) for _ in range(4))
         self.point, self.step, self.inverse = (np.zeros((4, most)) for _ in range(3))
 
     def solve(self, low: Vector, high: Vector, side: Vector) -> bool:
         """Leave the solution in `staged`, write each row's `side`, and tell whether that worked."""
-        self.start(low, high, MU)
+        self.start(low, high)
         # The loop is in Python so that Ctrl-C is heard.
-        self.its = 0
         for _ in range(ITERATIONS):
             error = self.iterate()
-            self.its += 1
             if not error > ACCURACY:
-                return error <= ACCURACY and self.finish(side)
-        return False
+                break
+        return error <= STALLED and self.finish(side)
 
     @kernel
-    def start(self, low: Vector, high: Vector, mu: float) -> None:
-        point, k = self.point, 0
+    def start(self, low: Vector, high: Vector) -> None:
+        """Begin with mu at the price, from where forces can fall to any size in a few steps."""
+        point, prices, mu, k = self.point, self.staged.prices, PRICE, 0
         self.staged.clear()
         for row in range(len(low)):
             for sign, bound in ((1.0, high[row]), (-1.0, -low[row])):
                 if bound < FAR:
                     self.row[k], self.sign[k], self.bound[k] = row, sign, bound
                     room = max(bound, 0.0) + 1.0
-                    force = min(mu / room, self.prices[row] / 2)
-                    spare = self.prices[row] - force
+                    force = min(mu / room, prices[row] / 2)
+                    spare = prices[row] - force
                     point[ROOM, k], point[FORCE, k] = mu / force, force
                     point[EXCESS, k], point[SPARE, k] = mu / spare, spare
                     k += 1
@@ -113,7 +110,7 @@ class InteriorPoint(Part):
 
     @kernel
     def aim(self, mu: float) -> float:
-        """Write the Newton step towards mu, corrected by the last, and return its longest length."""
+        """Write the step towards mu, corrected by the last one, and return its longest length."""
         staged, point, step, inverse = self.staged, self.point, self.step, self.inverse
         row, sign, bound, stiffness, gap = self.row, self.sign, self.bound, self.stiffness, self.gap
         rows, force, row_step = staged.rows, staged.force, staged.row_step
@@ -149,14 +146,13 @@ class InteriorPoint(Part):
     @kernel
     def finish(self, side: Vector) -> bool:
         """Write `side`, and tell whether the hard bounds are kept."""
-        point, kept = self.point, True
+        point, kept = self.point, all_finite(self.staged.rows)
         fill(side, 0.0)
         for k in range(self.count):
-            row, passed = self.row[k], point[EXCESS, k] > 10 * ACCURACY
-            kept &= not (passed and self.prices[row] == PROHIBITIVE)
+            row, passed = self.row[k], point[EXCESS, k] > ACCURACY
+            kept &= not (passed and self.staged.prices[row] == PROHIBITIVE)
             if point[ROOM, k] < 10 * ACCURACY:
                 side[row] += self.sign[k] * (point[FORCE, k] + passed * PROHIBITIVE)
         for row in range(len(side)):
             side[row] = np.sign(side[row]) * (1 + (abs(side[row]) >= PROHIBITIVE))
         return kept
-MU=1e3

@@ -10,18 +10,11 @@ from trustmpc.compiled.algebra import all_finite, clamp, copy, fill, is_finite
 from trustmpc.planning.active_set import ActiveSet
 from trustmpc.planning.free_plan import FreePlan
 from trustmpc.planning.planner import Planner
-from trustmpc.planning.stages import (
-    condense,
-    natural_sizes,
-    stage_limits,
-    violation_weights,
-)
+from trustmpc.planning.stages import Layout, stage_limits
 from trustmpc.stepping import Forecast, Regulator, Status, StepContext
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
 
-# A quantity that decisions move by less than this share of its natural size is out of their reach.
-IMMOVABLE = 1e-12
 # If the margins cannot all be kept, each lead counts half as much as the one before, down to this.
 # A far breach needs many worst cases in a row, and must not be bought off with a near one.
 LEAST_URGENCY = 1e-3
@@ -46,7 +39,7 @@ class LimitedPlanner(Planner):
     saved = Saved("planner", transient=("met",))
 
     free: FreePlan
-    correction: ActiveSet
+    active_set: ActiveSet
     floor: Matrix
     ceiling: Matrix
     """The limits of a stage for each row of the schedule, then those of the tail."""
@@ -76,40 +69,31 @@ class LimitedPlanner(Planner):
         self.free = FreePlan(system, Regulator(system, horizon), stages, tail.feedforward)
         self.margin = read_only(np.zeros_like(self.free.stages) if margin is None else margin)
 
-        C, natural = condense(system, horizon, stages), natural_sizes(system)
-        reach = np.linalg.norm(C, axis=1).reshape(stages, -1)
-        movable = reach > IMMOVABLE * natural
-        movable[:horizon, : system.m] = True
-        self.reach = read_only((reach * movable).ravel())
-        self.per_reach = read_only((movable / np.where(movable, reach, 1.0)).ravel())
-        C *= self.per_reach[:, None]
-        # Arithmetic on subnormal numbers is slow, and they change no sum.
-        C[np.abs(C) < 1e-50] = 0.0
-        C[~movable.ravel(), 0] = 1.0  # Such rows get no bounds, and need only have length 1.
-
-        weights = (reach * movable * violation_weights(system)).T * urgency
-        weights[: system.m, :horizon] = 0.0
-        weights = weights.T.ravel() / (weights.max() or 1.0)
-        self.correction = ActiveSet(read_only(C), read_only(weights), system.m)
+        layout = Layout(system, horizon, stages, urgency)
+        self.reach, self.per_reach = (
+            read_only(layout.reach.ravel()),
+            read_only(layout.scale.ravel()),
+        )
+        self.active_set = ActiveSet(layout)
         self.scale, self.met = 0.0, False
 
     @kernel
     def plan(self, now: StepContext, x: Vector, corrected: Matrix, u: Vector) -> int:
         self.foresee(now, x, corrected)
-        first, correction = self.free.stages[0], self.correction
-        side, width = correction.side, len(first)
+        first, active_set = self.free.stages[0], self.active_set
+        side, width = active_set.side, len(first)
         for row in range(len(side) - width):
             side[row] = side[row + width]
         copy(first[: len(u)], u)
         self.met = self.fit(now, u[:0])
-        if not correction.solved:
+        if not active_set.solved:
             return Status.SOLVER_FALLBACK.value
         status = Status.OK.value if self.met else Status.LIMIT_UNMET.value
         if self.scale == 0.0:
             return status
 
         for i in range(len(u)):
-            u[i] += correction.move[i] * self.scale * self.reach[i]
+            u[i] += active_set.move[i] * self.scale * self.reach[i]
             if side[i] != 0.0:
                 u[i] = self.ceiling[0, i] if side[i] > 0.0 else self.floor[0, i]
         for i in range(len(u), width):
@@ -130,8 +114,8 @@ class LimitedPlanner(Planner):
 
         Tell whether all limits are then met.
         """
-        correction, stages, per_reach = self.correction, self.free.stages, self.per_reach
-        low, high, floor, ceiling = correction.low, correction.high, self.floor, self.ceiling
+        active_set, stages, per_reach = self.active_set, self.free.stages, self.per_reach
+        low, high, floor, ceiling = active_set.low, active_set.high, self.floor, self.ceiling
         margin, period, width = self.margin, len(floor) - 1, stages.shape[1]
         excess, met, phase = 0.0, True, now.step % period
         for lead in range(len(stages)):
@@ -150,20 +134,20 @@ class LimitedPlanner(Planner):
                     excess = max(excess, low[row], -high[row])
 
         # Measuring by the worst excess makes every tolerance free of units.
-        self.scale, correction.solved = excess, is_finite(excess) and all_finite(flat(stages))
-        if correction.solved and excess > 0.0:
+        self.scale, active_set.solved = excess, is_finite(excess) and all_finite(flat(stages))
+        if active_set.solved and excess > 0.0:
             for row in range(len(low)):
                 low[row] /= excess
                 high[row] /= excess
-            correction.solve()
-            met &= correction.met
-        if excess == 0.0 or not correction.solved:
+            active_set.solve()
+            met &= active_set.met
+        if excess == 0.0 or not active_set.solved:
             self.restart()
-        return met and correction.solved
+        return met and active_set.solved
 
     @kernel
     def restart(self) -> None:
-        fill(self.correction.side, 0.0)
+        fill(self.active_set.side, 0.0)
 
 
 class RobustPlanner(LimitedPlanner):

@@ -9,12 +9,28 @@ import numpy as np
 
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
 from trustmpc.compiled import Part, flat, kernel
-from trustmpc.compiled.algebra import affine, combine, copy, dot, fill
+from trustmpc.compiled.algebra import affine, combine, dot, fill, inner_loop
 from trustmpc.system.checks import read_only
+
+# The price of passing a soft row of weight 1, which rounding grows with, and of a hard row.
+PRICE, PROHIBITIVE = 1e6, 1e14
+# A guess holds its rows with springs this stiff, which are reset at most PASSES times.
+STIFFNESS, PASSES = 1e8, 4
+# It is revised at most this often, at about the cost of an interior-point iteration each time.
+ROUNDS = 6
+# Held rows must come this near to their bounds, and the last pass must move z less than SETTLED.
+TOLERANCE, SETTLED = 1e-10, 1e-4
+
+
+@inner_loop
+def flush(values: Vector) -> None:
+    """Zero what has decayed, since arithmetic on subnormal numbers is slow."""
+    for i in range(len(values)):
+        values[i] = 0.0 if abs(values[i]) < 1e-200 else values[i]
 
 
 class Staged(Part):
-    """The decisions z, their rows C z, and Newton steps on both."""
+    """The decisions z, their rows C z, and Newton steps on both. Rows of weight 0 are hard."""
 
     stage: Matrix
     """Takes (z[j], x[j]) to (u[j], x[j+1]), all as departures from the plan without limits."""
@@ -25,10 +41,12 @@ class Staged(Part):
     """What each is multiplied by, shape (stages, width)."""
     horizon: int
     """Later stages decide nothing."""
+    prices: Vector
     z: Matrix
     rows: Vector
     weight: Vector
     force: Vector
+    multiplier: Vector
     z_step: Matrix
     row_step: Vector
     factors: Cube
@@ -39,8 +57,12 @@ class Staged(Part):
     found: Vector
     zero: Vector
 
-    def __init__(self, stage: Matrix, columns: Integers, scale: Matrix, m: int, horizon: int) -> None:
+    def __init__(
+        self, stage: Matrix, columns: Integers, scale: Matrix, weights: Vector, m: int, horizon: int
+    ) -> None:
         size, stages = len(stage), len(scale)
+        self.prices = read_only(np.where(weights > 0, PRICE * weights, PROHIBITIVE))
+        self.multiplier = np.zeros(scale.size)
         self.stage, self.transposed = read_only(stage), read_only(stage.T)
         self.columns, self.scale, self.horizon = columns, read_only(scale), horizon
         self.z, self.z_step = np.zeros((stages, m)), np.zeros((stages, m))
@@ -48,6 +70,60 @@ class Staged(Part):
         self.factors = np.zeros((stages, m, size))
         self.P, self.hessian = np.zeros((size, size)), np.zeros((size, size))
         self.given, self.found, self.zero = (np.zeros(size) for _ in range(3))
+
+    @kernel
+    def try_guess(self, low: Vector, high: Vector, side: Vector) -> bool:
+        """Solve from a guess of each row's `side`, as in `ActiveSet`. Tell whether that worked."""
+        self.clear()
+        fill(self.multiplier, 0.0)
+        for _ in range(ROUNDS):
+            held = self.hold(low, high, side)
+            if not self.revise(low, high, side):
+                return held
+        return False
+
+    @kernel
+    def hold(self, low: Vector, high: Vector, side: Vector) -> bool:
+        """Bring the guessed rows to their bounds by the method of multipliers, if it can."""
+        rows, weight, force, multiplier = self.rows, self.weight, self.force, self.multiplier
+        for row in range(len(side)):
+            weight[row] = STIFFNESS if abs(side[row]) == 1.0 else 0.0
+            if not weight[row]:
+                multiplier[row] = side[row] / 2 * self.prices[row]
+        self.factor()
+        for done in range(PASSES + 1):
+            miss = 0.0
+            for row in range(len(side)):
+                force[row] = multiplier[row]
+                if weight[row]:
+                    gap = rows[row] - (high[row] if side[row] > 0.0 else low[row])
+                    multiplier[row] += STIFFNESS * gap if done else 0.0
+                    force[row], miss = multiplier[row] + STIFFNESS * gap, max(miss, abs(gap))
+            step = flat(self.z_step)
+            if done and miss < TOLERANCE and dot(step, step) < SETTLED**2:
+                return True
+            if done < PASSES:
+                self.direction()
+                self.move(1.0)
+        return False
+
+    @kernel
+    def revise(self, low: Vector, high: Vector, side: Vector) -> bool:
+        """Move each row that breaks the optimality conditions one place, and tell if any did."""
+        revised = False
+        for row in range(len(side)):
+            value, force, was = self.rows[row], self.multiplier[row], side[row]
+            beyond = (value > high[row] + TOLERANCE) - (value < low[row] - TOLERANCE)
+            if was == 0.0:
+                side[row] = beyond
+            elif abs(was) == 2.0:
+                side[row] = was if beyond * was > 0.0 else was / 2
+            elif force * was < 0.0:
+                side[row] = -was if low[row] == high[row] else 0.0
+            elif abs(force) > self.prices[row]:
+                side[row] = 2 * was
+            revised |= side[row] != was
+        return revised
 
     @kernel
     def factor(self) -> None:
@@ -90,6 +166,7 @@ class Staged(Part):
                 z_step[j, a] = -slope * factors[j, a, a]
                 for b in range(a + 1, size):
                     found[b] -= slope * factors[j, a, b]
+            flush(found)
             given, found = found, given
 
         fill(given, 0.0)
@@ -99,6 +176,7 @@ class Staged(Part):
             affine(stage, given, zero, found)
             for i in range(width):
                 row_step[j * width + i] = found[columns[i]] * scale[j, i]
+            flush(found)
             given, found = found, given
 
     @kernel

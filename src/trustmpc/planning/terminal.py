@@ -6,9 +6,8 @@ import numpy as np
 from trustmpc.arrays import Cube, Vector
 from trustmpc.errors import TrustMPCError
 from trustmpc.planning.limited import Tail
-from trustmpc.planning.solver import Exit
+from trustmpc.planning.solver import OPTIMAL
 from trustmpc.planning.stages import (
-    MAX_ROWS,
     free_response,
     natural_sizes,
     stage_columns,
@@ -26,6 +25,8 @@ SPARE = (0.25, 0.02, 1e-4)
 LEAST_MARGIN = 1e-3
 # A missing limit is put this many extents away, which also makes the tail finite.
 FAR = 1e6
+# The tail is proved by dense linear programmes with up to this many rows.
+MAX_ROWS = 6000
 
 
 def safe_tail(tightening: Tightening) -> Tail:
@@ -46,7 +47,7 @@ def safe_tail(tightening: Tightening) -> Tail:
     high = np.where(limited & np.isinf(high), rest + far, high)
 
     unit = np.diag(1 / natural_units(system).state)
-    stages, most = 1, MAX_ROWS // len(low) - horizon
+    stages, most = 1, MAX_ROWS // len(low)
     while stages <= most:
         rows = free_response(system, unit, stages + 1, system.K)
         rows = rows[:, columns[limited]] / size[limited, None]
@@ -57,7 +58,7 @@ def safe_tail(tightening: Tightening) -> Tail:
         stages += 1 + stages // 2
     raise TrustMPCError(
         f"the plant settles so slowly under LQR that proving its limits takes more than "
-        f"{MAX_ROWS:,} constraints; use longer steps, a shorter horizon or a larger Q"
+        f"{MAX_ROWS:,} constraints; use longer steps or a larger Q"
     )
 
 
@@ -86,7 +87,7 @@ def _resting_point(
             below / scale,
             primal_tol=1e-11,
         )
-        if flag == Exit.OPTIMAL:
+        if flag == OPTIMAL:
             return usual + scale * change * natural[: system.m], rest + scale * gain @ change
     worst = excess.argmax()
     raise TrustMPCError(
