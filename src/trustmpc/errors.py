@@ -1,4 +1,4 @@
-"""The errors that trustmpc raises. Each message names the cause and the mend."""
+"""The errors that trustmpc raises. Each message names the cause and the fix."""
 
 
 class TrustMPCError(ValueError):

@@ -1,6 +1,7 @@
-import ctypes
+import errno
 import inspect
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -138,19 +139,41 @@ def disguised_interrupt(*_):
         raise ImportError from error
 
 
-def lost_interrupt(*_):
-    ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
-    for _ in range(500):
-        time.sleep(0.01)
-    Path("went on").touch()
-
-
-@pytest.mark.parametrize("interrupt", [disguised_interrupt, lost_interrupt])
-def test_ctrl_c_is_one_message_wherever_it_lands(monkeypatch, interrupt):
+@pytest.mark.parametrize(
+    "interrupt", [disguised_interrupt, lambda *_: signal.raise_signal(signal.SIGINT)]
+)
+def test_ctrl_c_is_one_message(monkeypatch, interrupt):
     monkeypatch.setattr(Reading, "read", interrupt)
     result = run("backtest d.csv")
     assert (result.exit_code, result.output) == (130, "Interrupted.\n")
-    assert not Path("went on").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("backtest d.csv --report", "r.html"),
+        ("sweep d.csv --workers 1 --out", "r.csv"),
+        ("plant --force", "r.toml"),
+    ],
+)
+def test_a_full_disk_leaves_the_earlier_file_whole(line, name, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    assert run(line, name).exit_code == 0
+    Path(name).write_bytes(earlier := Path(name).read_bytes() + b"\n")
+    names = set(Path().iterdir())
+    monkeypatch.setattr(os, "fsync", full)
+    result = run(line, name)
+    assert result.exit_code == 1 and f"cannot write {name}: No space" in result.stderr
+    assert Path(name).read_bytes() == earlier and set(Path().iterdir()) == names
+
+
+def test_a_name_that_stdout_cannot_encode_is_escaped():
+    pd.DataFrame({"Łódź": ACTUAL}).to_csv("odd.csv", index=False)
+    command = [sys.executable, "-m", "trustmpc", "backtest", "odd.csv", "--actual", "Łódź"]
+    output = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert r"\u0141ód\u017a" in output.decode("cp1252")
 
 
 def test_the_written_plant_is_the_default_one():

@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import matplotlib
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 
 import trustmpc as tm
+from trustmpc.io.actuals import Actuals
 from trustmpc.report import formats, words
 from trustmpc.report.drawing import decimate
 
@@ -40,7 +42,7 @@ def svg_settings():
 
 
 def verdicts(study):
-    return {finding.topic: finding.verdict for finding in words.findings(study)}
+    return {card.topic: card.verdict for card in words.cards(study)}
 
 
 def strict(report):
@@ -140,7 +142,7 @@ def test_a_zero_optimum_gives_no_ratio():
     house = tm.plants.building(resistance=5, capacitance=8, heater_power=9, outdoor=6, dt="1h")
     report = tm.Report(tm.study(house, 6 + ACTUAL[:100], 6 + ACTUAL[:100] + NOISE[:100]))
     assert strict(report)["controllers"]["lqr"]["ratio"] is None
-    assert "would cost nothing" in words.context(report.study)
+    assert "would cost nothing" in report.page.context
 
 
 def test_a_nonlinear_run_that_diverges_is_compared_with_the_baseline_only():
@@ -151,7 +153,7 @@ def test_a_nonlinear_run_that_diverges_is_compared_with_the_baseline_only():
     controllers = {"guarded": tm.Guard(wild), "wild": wild, "usual": tm.LQR(SYSTEM)}
     runs = {name: tm.simulate(c, dynamics, [0.5], 60) for name, c in controllers.items()}
     report = tm.Report(runs)
-    assert "wild diverged. No optimum is known" in words.context(report.study)
+    assert "wild diverged. No optimum is known" in report.page.context
     assert verdicts(report.study)["Guard"] == "Guaranteed on the linear model only"
     assert strict(report)["controllers"]["wild"]["cost"] is None
     lost = tm.Report({"wild": runs["wild"], "usual": runs["usual"]}).html()
@@ -171,6 +173,61 @@ def test_a_loss_is_called_a_loss():
     }
     times = runs["MPC"].cost / runs["LQR"].cost
     assert tm.Report(runs).headline == f"MPC costs {times:.3g} times as much as LQR."
+
+
+def test_broken_limits_come_before_the_saving():
+    tight = SYSTEM.replace(x_min=-1, x_max=1)
+    report = tm.Report(tm.study(tight, ACTUAL[:100], ACTUAL[:100] + NOISE[:100], horizon=3))
+    broken = np.mean(np.abs(report.study.run.states[1:]) > 1 + 1e-5)
+    assert report.headline.startswith(f"Adaptive broke the state limits in {broken:.1%} of the")
+    assert report.page.cards[0].topic == "Limits"
+
+
+@pytest.mark.parametrize("allowance", [0, 5])
+@pytest.mark.parametrize("baseline", [tm.LQR(SYSTEM), tm.FixedGain(SYSTEM, 0.5)], ids=repr)
+def test_a_passed_bound_comes_before_the_saving(allowance, baseline):
+    guard = tm.Guard(tm.MPC(SYSTEM), allowance=allowance, baseline=baseline)
+    ours, theirs = (tm.backtest(c, ACTUAL, ACTUAL) for c in (guard, baseline))
+    report = tm.Report({"ours": ours, "theirs": theirs}, baseline="theirs")
+    assert report.headline.startswith("ours costs") and not report.study.guard.bound_passed
+    # As if limits had forced one dear input on it early in the run.
+    dear = replace(ours, inputs=ours.inputs + 10 * (np.arange(600) == 2)[:, None])
+    report = tm.Report({"ours": dear, "theirs": theirs}, baseline="theirs")
+    assert re.match("ours passed the bound of its guard. It costs .* less", report.headline)
+    assert verdicts(report.study)["Guard"] == "Bound passed"
+
+
+def test_a_saving_comes_with_the_store_and_the_ramps_that_it_takes():
+    load = 100 + 30 * np.sin(np.arange(300) / 4)
+    report = tm.Report(tm.study(tm.plants.storage(100, dt="15min"), load, load), channels="load")
+    supply, stored = report.study.run.inputs[:, 0], report.study.run.states[:, 0]
+    power, capacity = np.abs(supply - (load - 100)).max(), np.ptp(stored) / 4
+    said = f"power of {power:.3g} in the unit of load, and a capacity of {capacity:.3g} in that"
+    assert said in report.page.context and "not money" in report.page.context
+    ramp = np.abs(np.diff(supply)).max()
+    figures = {"lowest": supply.min(), "highest": supply.max(), "largest_ramp": ramp}
+    assert report.summary()["inputs"] == [{"name": "supply above nominal", **figures}]
+    assert report.charts["states"].panels[0].title == "stored energy"
+
+
+def test_interpolated_actuals_are_in_no_score():
+    filled = np.arange(600) % 10 == 3
+    actual = Actuals.marked(np.where(filled, 50, ACTUAL), filled)
+    run = tm.backtest(tm.LQR(SYSTEM.replace(x_max=40)), actual, ACTUAL + 1)
+    x, u = run.states[:, 0], run.inputs[:, 0]
+    assert run.cost == pytest.approx(
+        (x[:-1] ** 2 + u**2)[~filled].sum() + SYSTEM.P.item() * x[-1] ** 2
+    )
+    assert run.violations == 0 < np.sum(x > 40)
+    report = tm.Report({"LQR": run})
+    assert report.summary()["channels"][0]["forecast_rmse"] == pytest.approx(1)
+    assert "leaves out 60 steps" in report.page.context
+
+
+def test_the_name_of_a_run_changes_nothing_that_is_said_of_it():
+    runs = [tm.backtest(kind(SYSTEM), ACTUAL) for kind in (tm.MPC, tm.SelfTuning, tm.LQR)]
+    named = tm.Report(dict(zip(["adaptive", "adaptive-no-forecast", "c"], runs, strict=True)))
+    assert named.page.cards == [] and named.study.forecast_worth is None
 
 
 def test_a_large_plant_shows_the_channels_that_matter_and_lists_all():

@@ -1,21 +1,25 @@
-"""`trustmpc backtest`."""
+"""`trustmpc backtest` and `trustmpc demo`."""
 
 from dataclasses import asdict
-from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument
-
-from trustmpc.cli.answer import answer, settings_note
-from trustmpc.cli.options import AsJson, PlantFile, Reading, ReportFile, Tuning
-from trustmpc.cli.paths import check_output
+from trustmpc.cli.options import AsJson, DataFile, PlantFile, Reading, ReportFile, Tuning
+from trustmpc.cli.output import answer, check_outputs, paragraph
 from trustmpc.cli.progress import show_progress
+
+if TYPE_CHECKING:
+    from trustmpc.evaluation.study import LineUp
+    from trustmpc.report import Report
+
+DEMO_NOTES = (
+    "The data is generated: 12 weeks of hourly load in MW. Its forecast is good for four weeks, "
+    "10% too high for the next four, and then half a day late.",
+    "The plant is one ideal store that smooths the load (A = B = R = 1, Q = 0.1, E = -1).",
+)
 
 
 def backtest(
-    data: Annotated[
-        Path, Argument(metavar="DATA", help="A CSV, Excel, Parquet or JSON file of actuals.")
-    ],
+    data: DataFile,
     *,
     system: PlantFile = None,
     report: ReportFile = None,
@@ -27,7 +31,7 @@ def backtest(
 
     Columns are found by their names where that is unambiguous. The output says which were taken.
     """
-    check_output(report, [data, system, reading.forecast_source])
+    check_outputs([data, system, reading.forecast_source], report=report)
     with show_progress() as tell:
         from trustmpc.evaluation.history import History
         from trustmpc.io.plant_choice import choose_plant
@@ -44,10 +48,51 @@ def backtest(
             title=data.name,
             channels=series.channels,
             times=series.times,
-            notes=[*series.notes, *plant_notes, settings_note(line_up)],
+            notes=[*series.notes, *plant_notes, _settings_note(line_up)],
         )
         if report:
             tell("Drawing the report", None)
             result.write(report)
     facts = {"columns": asdict(series.columns), "counts": asdict(series.counts)}
-    answer(result, line_up, report, as_json, plant=system and str(system), **facts)
+    shown = _summary(result, line_up, plant=system and str(system), **facts) if as_json else None
+    answer(shown or result.page, report)
+
+
+def demo(*, report: ReportFile = None, as_json: AsJson = False, tuning: Tuning) -> None:
+    """Try the controllers on a generated forecast that goes bad.
+
+    It needs no file.
+    """
+    check_outputs([], report=report)
+    with show_progress() as tell:
+        from trustmpc import scenarios
+        from trustmpc.evaluation.history import History
+        from trustmpc.report import Report
+
+        scenario = scenarios.storage()
+        system = scenario.system.replace(
+            state_names="stored energy (MWh)", input_names="supply above nominal (MW)"
+        )
+        line_up = tuning.line_up(scenario.period)
+        result = Report(
+            line_up.study(History.of(system, scenario.actual, scenario.forecast), tell),
+            title="Demo: a load forecast that is good, then biased, then broken",
+            channels=["load (MW)"],
+            notes=[*DEMO_NOTES, _settings_note(line_up)],
+        )
+        if report:
+            tell("Drawing the report", None)
+            result.write(report)
+    answer(_summary(result, line_up) if as_json else result.page, report)
+    if not as_json:
+        paragraph("Next, on your own data: trustmpc backtest DATA.csv --report report.html")
+
+
+def _settings_note(line_up: "LineUp") -> str:
+    pattern = f"a period of {line_up.period:,}" if line_up.period else "no period"
+    return f"The controllers have a horizon of {line_up.horizon:,} steps, and {pattern}."
+
+
+def _summary(report: "Report", line_up: "LineUp", **more: Any) -> dict[str, Any]:
+    settings = {name: value for name, value in vars(line_up).items() if name != "baseline"}
+    return {**report.summary(), "settings": settings, **more, "notes": report.notes}

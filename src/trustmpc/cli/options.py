@@ -7,7 +7,7 @@ from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from trustmpc.errors import TrustMPCError
 
@@ -22,11 +22,18 @@ def option(metavar: str, text: str, *flags: str) -> Any:
 
 
 Columns = list[str] | None
+DataFile = Annotated[
+    Path, Argument(metavar="DATA", help="A CSV, Excel, Parquet or JSON file of actuals.")
+]
 PlantFile = Annotated[
     Path | None,
     option("PLANT.toml", "Your plant; see `trustmpc plant`. Default: a store for each channel."),
 ]
 ReportFile = Annotated[Path | None, option("OUT.html", "Also write a report, as one HTML file.")]
+StepsFile = Annotated[Path | None, option("STEPS.csv", "Also write a row for each step.")]
+StateFile = Annotated[
+    Path | None, option("STATE.tmpc", "Also save the trained controller, to go on live.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
 
 
@@ -73,11 +80,15 @@ class Reading:
     forecast_sheet: Annotated[str | None, option("NAME", "Its sheet of forecasts.")] = None
     encoding: Annotated[str | None, option("NAME", "Such as cp1252. Default: UTF-8.")] = None
 
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those that were given."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
     def read(self, path: Path, horizon: int = 24) -> "Series":
         from trustmpc.io import read_series
 
-        given = {name: value for name, value in vars(self).items() if value is not None}
-        return read_series(path, horizon=horizon, **given)
+        return read_series(path, horizon=horizon, **self.keywords)
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from trustmpc.cli.options import Reading, option
-from trustmpc.cli.paths import check_output
+from trustmpc.cli.output import check_outputs, paragraph
 from trustmpc.cli.progress import show_progress
-from trustmpc.cli.terminal import paragraph
 from trustmpc.errors import TrustMPCError
 
 
@@ -29,7 +28,7 @@ def plant(
     """
     if path.suffix.lower() != ".toml":
         raise TrustMPCError(f"{path} is the file to write, so end it in .toml; data goes in --data")
-    check_output(path, [data, reading.forecast_source], replaces=None)
+    check_outputs([data, reading.forecast_source], plant=path)
     if path.exists() and not force:
         raise TrustMPCError(f"{path} exists; give another name, or --force to replace it")
     if data is None and reading != Reading():
@@ -37,13 +36,13 @@ def plant(
     with show_progress() as tell:
         from trustmpc.io.plant_choice import choose_plant
         from trustmpc.io.plant_file import plant_template
+        from trustmpc.report.files import write_file
         from trustmpc.system import plants
 
         tell("Making the plant", None)
         series = None if data is None else reading.read(data)
         system = plants.storage(0.0) if series is None else choose_plant(series, None)[0]
-    with path.open("w" if force else "x", encoding="utf-8") as file:
-        file.write(plant_template(system))
+    write_file(path, plant_template(system))
     for note in series.notes if series else ():
         paragraph(note, first="- ")
     todo = "Edit it" if series else "Edit it, and set nominal to your data's usual value"

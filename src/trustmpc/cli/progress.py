@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from trustmpc.cli.terminal import say
+from trustmpc.cli.output import say
 
 COMPILING = "Compiling the controllers. This happens once, and later runs start quickly."
 

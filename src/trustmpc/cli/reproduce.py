@@ -4,9 +4,8 @@ from pathlib import Path
 from typing import Annotated
 
 from trustmpc.cli.options import option
-from trustmpc.cli.paths import check_output
+from trustmpc.cli.output import check_outputs, paragraph, say
 from trustmpc.cli.progress import show_progress
-from trustmpc.cli.terminal import paragraph, say
 
 # A run replaces this file, so its name is one that no other page would have.
 PAGE = Path("trustmpc-lecture.html")
@@ -17,16 +16,17 @@ def reproduce(*, report: Annotated[Path, option("OUT.html", "The page to write."
 
     The figures and verdicts go into one HTML page. It needs no data.
     """
-    check_output(report)
+    check_outputs([], report=report)
     with show_progress() as tell:
         from trustmpc import lecture
+        from trustmpc.report.files import write_file
 
         findings, count = [], len(lecture.EXPERIMENTS)
         for done, experiment in enumerate(lecture.EXPERIMENTS):
             tell(f"Running experiment {done + 1} of {count}", done / count)
             findings.append(experiment())
         tell("Drawing the page", None)
-        report.write_text(lecture.html(findings), encoding="utf-8")
+        write_file(report, lecture.html(findings))
     paragraph(f"{lecture.tally(findings)}.", bold=True)
     for finding in findings:
         paragraph(finding.title)

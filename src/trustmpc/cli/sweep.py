@@ -12,9 +12,8 @@ import typer
 from typer import Argument, Option
 
 from trustmpc.cli.options import PlantFile, Reading, ReportFile, Tuning, option
-from trustmpc.cli.paths import check_output
+from trustmpc.cli.output import check_outputs, paragraph, print_cards, print_table, say
 from trustmpc.cli.progress import show_progress
-from trustmpc.cli.terminal import paragraph, print_table, say
 from trustmpc.errors import TrustMPCError
 
 if TYPE_CHECKING:
@@ -58,11 +57,14 @@ class Tunings:
         tuning, settings = Tuning(period=self.period, no_guard=self.no_guard), self.settings
         for values in product(*settings.values()):
             line_up = replace(tuning, **dict(zip(settings, values, strict=True))).line_up(None)
-            lead, *rivals = line_up.controllers(plants.storage(0.0))
-        return {lead: partial(_lead, tuning), **{name: partial(_rival, name) for name in rivals}}
+            subject, *rivals = line_up.controllers(plants.storage(0.0))
+        return {
+            subject: partial(_subject, tuning),
+            **{name: partial(_rival, name) for name in rivals},
+        }
 
 
-def _lead(
+def _subject(
     tuning: Tuning, system: "LinearSystem", period: int | None, **settings: Any
 ) -> "AnyController":
     line_up = replace(tuning, **settings).line_up(period, system.k)
@@ -98,8 +100,8 @@ def sweep(
     with show_progress() as tell:
         from trustmpc import sweeps
         from trustmpc.io.plant_file import read_plant
-        from trustmpc.report.fleet import Fleet
-        from trustmpc.report.results_file import is_results_file, write_results
+        from trustmpc.report.files import write_csv, write_file
+        from trustmpc.report.fleet import Fleet, is_results_file
 
         # A second `trustmpc sweep *.csv` also names what the first one wrote.
         files = [f for f in _files(data) if not (is_results_file(f) or f.suffix == ".journal")]
@@ -107,15 +109,15 @@ def sweep(
             files = [file for file in files if file.resolve() != forecasts.resolve()]
         if not files:
             raise TrustMPCError("found no data files; name some, or a folder that holds them")
-        _check_outputs(out, report, journal, [*files, system, reading.forecast_source])
+        inputs = [*files, system, reading.forecast_source]
+        check_outputs(inputs, out=out, report=report, journal=journal)
         if out.is_file() and out.stat().st_size and not is_results_file(out):
             raise TrustMPCError(f"{out} exists and is not a sweep's results; give another --out")
 
         horizon = max(tunings.settings["horizon"])
         plant = None if system is None else read_plant(system)
-        keywords = {name: value for name, value in vars(reading).items() if value is not None}
         sites = {
-            name: sweeps.Site(file, plant, horizon=horizon, **keywords)
+            name: sweeps.Site(file, plant, horizon=horizon, **reading.keywords)
             for name, file in zip(_short_names(files), files, strict=True)
         }
         controllers = tunings.controllers()
@@ -131,10 +133,10 @@ def sweep(
                 progress=lambda done, total: tell(f"Done {done:,} of {total:,} runs", done / total),
             )
         fleet = Fleet(runs, list(tunings.settings), baseline="lqr")
-        write_results(fleet.runs, out)
+        write_csv(out, fleet.runs.rename(columns={"scenario": "site"}))
         if report:
             tell("Drawing the report", None)
-            report.write_text(fleet.html(), encoding="utf-8")
+            write_file(report, fleet.html())
 
     if system is None:
         paragraph("Each site has the default plant, an ideal store. Give your own with --system.")
@@ -168,19 +170,6 @@ def _short_names(files: list[Path]) -> list[str]:
     return [path.relative_to(shared).as_posix() for path in paths]
 
 
-def _check_outputs(
-    out: Path, report: Path | None, journal: Path, inputs: list[Path | None]
-) -> None:
-    check_output(out, inputs, replaces=None)
-    check_output(journal, inputs, replaces=None)
-    check_output(report, inputs)
-    if out.suffix.lower() != ".csv":
-        raise TrustMPCError(f"--out is {out}, but the results are CSV; end its name with .csv")
-    outputs = [path.resolve() for path in (out, report, journal) if path]
-    if len(set(outputs)) < len(outputs):
-        raise TrustMPCError("--out, --report and --journal share a name; give each its own")
-
-
 def _cluster(scheduler: str | None) -> AbstractContextManager[Any]:
     if not scheduler:
         return nullcontext()
@@ -199,9 +188,8 @@ def _cluster(scheduler: str | None) -> AbstractContextManager[Any]:
 def _print_summary(fleet: "Fleet") -> None:
     paragraph(fleet.headline, bold=True)
     if (table := fleet.controller_table()).rows:
-        print_table(table, lead=0)
-    for finding in fleet.findings():
-        paragraph(f"{finding.verdict}. {finding.text}", first=f"{finding.topic + ':':12}")
+        print_table(table)
+    print_cards(fleet.cards())
     for failure in fleet.failures[:MOST_FAILURES]:
         say(f"Failed: {failure}")
     if len(fleet.failures) > MOST_FAILURES:

@@ -12,7 +12,7 @@ from trustmpc.evaluation.history import History
 from trustmpc.evaluation.trajectory import stage_costs
 from trustmpc.stepping import Status
 
-# A limit counts as broken when it is passed by more than this share of the state and its pushes.
+# A limit is broken when it is passed by more than this share of the state and its disturbances.
 LIMIT_TOLERANCE = 1e-6
 
 
@@ -52,7 +52,15 @@ class Run:
 
     @cached_property
     def stage_costs(self) -> Vector:
-        """The cost of each step and then the terminal cost, shape (T+1,)."""
+        """The cost of each step and then the terminal cost, shape (T+1,).
+
+        It is zero for a step whose actual was interpolated.
+        """
+        return self.history.scored(self.simulated_costs)
+
+    @cached_property
+    def simulated_costs(self) -> Vector:
+        """`stage_costs` with the interpolated steps counted, as a guard's bound counts them."""
         history = self.history
         return stage_costs(history.system, history.w, self.states, self.inputs, history.reference)
 
@@ -79,7 +87,7 @@ class Run:
 
     @property
     def violations(self) -> int:
-        """The number of steps that ended with a state outside its limits."""
+        """The number of measured steps that ended with a state outside its limits."""
         system, states = self.history.system, self.states[1:]
         if not system.has_state_limits:
             return 0
@@ -87,7 +95,8 @@ class Run:
         within = np.clip(states, system.x_min[rows], system.x_max[rows])
         size = np.nan_to_num(np.abs(within), posinf=0.0).max(axis=0)
         size += np.abs(self.history.w).max(axis=0) + np.abs(system.drift)
-        return int(np.sum(~(np.abs(states - within) <= LIMIT_TOLERANCE * size).all(axis=1)))
+        kept = (np.abs(states - within) <= LIMIT_TOLERANCE * size).all(axis=1)
+        return int(np.sum(~kept & self.history.measured))
 
     def steps_with(self, flag: Status) -> np.ndarray:
         """Return a mask, shape (T,), of the steps whose status has this flag."""
@@ -95,7 +104,7 @@ class Run:
 
     def worst_ratio_to(self, baseline: "Run") -> float:
         """Return the largest ratio, over all steps, of the cost so far to another run's."""
-        ours, theirs = np.cumsum(self.stage_costs), np.cumsum(baseline.stage_costs)
+        ours, theirs = np.cumsum(self.simulated_costs), np.cumsum(baseline.simulated_costs)
         with np.errstate(divide="ignore", invalid="ignore"):
             return float(np.where(ours == theirs, 1.0, ours / theirs)[ours > 0].max(initial=0.0))
 

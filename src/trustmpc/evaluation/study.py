@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Vector
 from trustmpc.controllers import LQR, MPC, Adaptive, SelfTuning
-from trustmpc.controllers.custom import AnyController
+from trustmpc.controllers.custom import AnyController, unwrap
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.backtest import replay
 from trustmpc.evaluation.history import History
@@ -19,7 +19,8 @@ from trustmpc.stepping import Status
 from trustmpc.system import LinearSystem
 from trustmpc.system.linear_system import require_plant
 
-NO_FORECAST, NO_GUARD = "adaptive-no-forecast", "adaptive-no-guard"
+# A sum of costs may pass an exact bound by this share.
+ROUNDING = 1e-9
 
 Progress = Callable[[str, float], object]
 """Is told what is being done, and the share of the work that is finished."""
@@ -61,6 +62,8 @@ class GuardRecord:
     includes_terminal_cost: bool
     worst_ratio: float
     """The largest ratio, over all steps, of the cost so far to the baseline's."""
+    bound_passed: bool
+    """Whether the cost so far was ever above the bound, which only a monitored guard allows."""
     active_steps: int
     last_active_step: int | None
     credit: float
@@ -74,12 +77,21 @@ class Study:
     Parameters
     ----------
     runs
-        By name. The first that is not the baseline is the `lead`, which a report is about.
+        By name. The first that is not the baseline is the `subject`, which a report is about.
     baseline
         The name of the run to compare with. The default is a run of `LQR`, if there is one.
+    without_forecast, without_guard
+        The names of the runs in which the subject had no forecast, and no guard.
     """
 
-    def __init__(self, runs: Mapping[str, Run], baseline: str | None = None) -> None:
+    def __init__(
+        self,
+        runs: Mapping[str, Run],
+        baseline: str | None = None,
+        *,
+        without_forecast: str | None = None,
+        without_guard: str | None = None,
+    ) -> None:
         listed = list(runs.values()) if isinstance(runs, Mapping) else []
         if not listed or not all(isinstance(run, Run) for run in listed):
             raise TrustMPCError('runs must map names to runs, as in {"LQR": backtest(...)}')
@@ -89,13 +101,23 @@ class Study:
         if baseline is None:
             regulators = (n for n, run in self.runs.items() if isinstance(run.controller, LQR))
             baseline = next(regulators, None)
-        elif baseline not in self.runs:
-            raise TrustMPCError(f"baseline is {baseline!r}; pass one of {list(self.runs)}")
+        roles = {"without_forecast": without_forecast, "without_guard": without_guard}
+        for role, name in {"baseline": baseline, **roles}.items():
+            if name not in (None, *self.runs):
+                raise TrustMPCError(f"{role} is {name!r}; pass one of {list(self.runs)}")
         self.baseline = baseline
-        self.lead = min(self.runs, key=lambda name: name == baseline)
-        self.run = self.runs[self.lead]
+        self.without_forecast, self.without_guard = without_forecast, without_guard
+        self.subject = min(self.runs, key=lambda name: name == baseline)
+        self.run = self.runs[self.subject]
         self.history = self.run.history
         self.horizon: int = getattr(self.run.controller, "horizon", 24)
+
+    def against(self, baseline: str) -> "Study":
+        """Return the same runs, judged against another baseline."""
+        if baseline == self.subject:
+            return Study(self.runs, baseline)
+        roles = {"without_forecast": self.without_forecast, "without_guard": self.without_guard}
+        return Study(self.runs, baseline, **roles)
 
     @property
     def optimal_cost(self) -> float:
@@ -122,40 +144,59 @@ class Study:
 
     @cached_property
     def forecast_worth(self) -> ForecastWorth | None:
-        """None unless the lead was also run without its forecast."""
-        if NO_FORECAST not in self.runs:
+        """None unless the subject was also run without its forecast."""
+        if self.without_forecast is None:
             return None
-        without = self.runs[NO_FORECAST].cost
+        without = self.runs[self.without_forecast].cost
         return ForecastWorth(without, *self._savings(without, self.run.cost))
 
     @cached_property
     def guard(self) -> GuardRecord | None:
-        """None if the lead has no guard."""
+        """None if the subject has no guard."""
         controller, system = self.run.controller, self.history.system
         if not getattr(controller, "guarantee", None):
             return None
+        slack, allowance = (float(controller.settings[key]) for key in ("slack", "allowance"))
         active = np.flatnonzero(self.run.steps_with(Status.GUARD_ACTIVE))
         terminal = np.allclose(system.Qf, system.P, rtol=1e-9, atol=0.0)
+        covered = slice(None if terminal else -1)
         worst = controller.worst_ratio
+        passed = not allowance and worst > (1 + slack) * (1 + ROUNDING)
         if self.baseline is not None:
-            worst = np.fmax.reduce(self.ratio_so_far[: None if terminal else -1])
+            worst = np.fmax.reduce(self.ratio_so_far[covered])
+        if self.baseline is not None and self.guards_the_baseline:
+            ours = np.cumsum(self.run.simulated_costs)
+            bound = (1 + slack) * np.cumsum(self.runs[self.baseline].simulated_costs) + allowance
+            passed = np.any((ours > bound * (1 + ROUNDING) + self.negligible_cost)[covered])
+        unguarded = math.nan if self.without_guard is None else self.runs[self.without_guard].cost
         return GuardRecord(
             guarantee=controller.guarantee,
-            slack=float(controller.settings["slack"]),
-            allowance=float(controller.settings["allowance"]),
+            slack=slack,
+            allowance=allowance,
             includes_terminal_cost=terminal,
             worst_ratio=float(worst),
+            bound_passed=bool(passed),
             active_steps=len(active),
             last_active_step=int(active[-1]) if len(active) else None,
             credit=controller.credit,
-            cost=self.run.cost - self.runs[NO_GUARD].cost if NO_GUARD in self.runs else math.nan,
+            cost=self.run.cost - unguarded,
         )
 
     @cached_property
+    def guards_the_baseline(self) -> bool:
+        """Whether the subject's guard has the baseline of this study as its own."""
+        own = getattr(self.run.controller, "settings", {}).get("baseline")
+        usual = None if self.baseline is None else self.runs[self.baseline].controller
+        if own is None:
+            return isinstance(usual, LQR)
+        kinds = [(type(c), repr(getattr(c, "settings", None))) for c in (unwrap(own), usual)]
+        return kinds[0] == kinds[1]
+
+    @cached_property
     def ratio_so_far(self) -> Vector:
-        """The lead's cost so far over the baseline's, shape (T+1,). NaN while it is still zero."""
-        ours = np.cumsum(self.run.stage_costs)
-        theirs = np.cumsum(self.runs[self.baseline or self.lead].stage_costs)
+        """The subject's cost so far over the baseline's, shape (T+1,). NaN while it is zero."""
+        ours = np.cumsum(self.run.simulated_costs)
+        theirs = np.cumsum(self.runs[self.baseline or self.subject].simulated_costs)
         with np.errstate(all="ignore"):
             return np.where(ours > self.negligible_cost, ours / theirs, np.nan)
 
@@ -185,7 +226,7 @@ class LineUp:
     baseline: AnyController | None = None
 
     def controllers(self, system: LinearSystem) -> dict[str, AnyController]:
-        """Build them, with the lead first."""
+        """Build them, with the subject first."""
         # A baseline is still worth comparing with when there is no guard to hand it to.
         guarded = None if self.slack is None else self.baseline
         adaptive = Adaptive(
@@ -209,10 +250,13 @@ class LineUp:
         tell = progress or (lambda doing, share: None)
         tell("Building the controllers", 0.0)
         jobs = {name: (c, history) for name, c in self.controllers(history.system).items()}
+        roles = {}
         if _has_forecast(history):
-            jobs[NO_FORECAST] = jobs["adaptive"][0], replace(history, forecast=None)
+            name = roles["without_forecast"] = "adaptive-no-forecast"
+            jobs[name] = jobs["adaptive"][0], history.without_forecast()
         if self.slack is not None:
-            jobs[NO_GUARD] = Adaptive(history.system, self.horizon, self.period, None), history
+            name = roles["without_guard"] = "adaptive-no-guard"
+            jobs[name] = Adaptive(history.system, self.horizon, self.period, None), history
 
         runs, done, total = {}, 0, (len(jobs) + 1) * len(history.actual)
 
@@ -227,7 +271,7 @@ class LineUp:
         tell("Finding the hindsight optimum", done / total)
         _ = history.optimum
         tell("Finding the hindsight optimum", 1.0)
-        return Study(runs, "lqr" if self.baseline is None else "baseline")
+        return Study(runs, "lqr" if self.baseline is None else "baseline", **roles)
 
 
 def study(

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from trustmpc.lecture.finding import Finding, number
-from trustmpc.report.page import render
-from trustmpc.report.tables import Table
+from trustmpc.report.page import Table, render
 
 
 def html(findings: Sequence[Finding]) -> str:

@@ -8,14 +8,24 @@ from typing import Any
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.evaluation.study import NO_FORECAST, NO_GUARD, Study
-from trustmpc.report.drawing import AMBER, GREY, INK, PALETTE, RED, TEAL, Chart, Line, Panel
+from trustmpc.evaluation.study import Study
+from trustmpc.report.drawing import (
+    AMBER,
+    GREY,
+    INK,
+    PALETTE,
+    RED,
+    TEAL,
+    Chart,
+    Line,
+    Panel,
+    largest,
+)
 from trustmpc.report.formats import number, steps, title
 from trustmpc.report.tables import prediction_errors
 from trustmpc.stepping import Status
 from trustmpc.theory import trust_curve
 
-MOST_PANELS = 6
 MOST_RUNS = 12
 CLOSE_UP = 168
 
@@ -26,17 +36,17 @@ class Charts:
     def __init__(self, study: Study, channels: Sequence[str], times: Any) -> None:
         self.study, self.channels, self.times = study, channels, times
         self.run, self.history, self.system = study.run, study.history, study.history.system
-        self.lead = title(study.lead)
+        self.subject = title(study.subject)
         palette = cycle(PALETTE)
         self.colours = {n: GREY if n == study.baseline else next(palette) for n in study.runs}
-        pushes = np.abs(self.history.actual - self.system.nominal).mean(axis=0)
-        self.pushed = bool(pushes.any()) or study.has_forecast
-        self.shown, self.selection = _largest(
-            pushes * np.abs(self.system.E).sum(axis=0), "channels"
-        )
+        sizes = np.abs(self.history.actual - self.system.nominal).mean(axis=0)
+        self.disturbed = bool(sizes.any()) or study.has_forecast
+        self.shown, self.selection = largest(sizes * np.abs(self.system.E).sum(axis=0), "channels")
 
     def all(self) -> dict[str, Chart]:
         """Return the charts by name, in the order of the page."""
+        system = self.system
+        u_min, u_max = system.u_min[None], system.u_max[None]
         charts = {
             "forecast": self.forecast(),
             "close-up": self.close_up(),
@@ -44,13 +54,15 @@ class Charts:
             "cost": self.cost(),
             "fixed-trust": self.fixed_trust(),
             "guard": self.guard(),
-            "states": self.states(),
-            "inputs": self.inputs(),
+            "states": self._signals(
+                "states", system.state_names, system.x_min, system.x_max, system.P
+            ),
+            "inputs": self._signals("inputs", system.input_names, u_min, u_max, system.M),
         }
         return {name: chart for name, chart in charts.items() if chart}
 
     def forecast(self) -> Chart | None:
-        if not self.pushed:
+        if not self.disturbed:
             return None
         short = len(self.history.actual) <= 2 * CLOSE_UP
         panels = [self._channel(c, 0, corrected=short) for c in self.shown]
@@ -60,9 +72,9 @@ class Charts:
 
     def close_up(self) -> Chart | None:
         start = len(self.history.actual) - CLOSE_UP
-        if not self.pushed or start <= CLOSE_UP:
+        if not self.disturbed or start <= CLOSE_UP:
             return None
-        caption = f"The last {steps(CLOSE_UP)}, with what {self.lead} expected just before each."
+        caption = f"The last {steps(CLOSE_UP)}, with what {self.subject} expected just before each."
         panels = [self._channel(c, start, corrected=True) for c in self.shown]
         return self._over_time("The corrected forecast", caption + self.selection, panels)
 
@@ -72,7 +84,8 @@ class Charts:
         learners = {
             name: run.trust
             for name, run in self._compared().items()
-            if name == self.study.lead or (name != NO_FORECAST and np.ptp(run.trust) > 0)
+            if name == self.study.subject
+            or (name != self.study.without_forecast and np.ptp(run.trust) > 0)
         }
         panels = [
             Panel(self.channels[c], [self._line(n, trust[:, c]) for n, trust in learners.items()])
@@ -93,7 +106,7 @@ class Charts:
                 name: self._line(name, np.cumsum(run.stage_costs - least))
                 for name, run in self._compared().items()
             }
-        ends = (lines[name].y.max() for name in (study.lead, study.baseline or study.lead))
+        ends = (lines[name].y.max() for name in (study.subject, study.baseline or study.subject))
         top = 1.6 * max((end for end in ends if math.isfinite(end)), default=math.inf)
         heading = "Cost so far" if optimum is None else "Cost so far, above the optimum"
         caption = "Lower is better. A flat stretch loses nothing."
@@ -110,7 +123,7 @@ class Charts:
         best = np.array([curve.best_trust]), np.array([curve.best_cost])
         lines += [
             Line("Best fixed trust", best[1], AMBER, "dots", 2, best[0]),
-            Line(self.lead, np.full(2, self.run.cost), TEAL, width=1.6, x=ends),
+            Line(self.subject, np.full(2, self.run.cost), TEAL, width=1.6, x=ends),
         ]
         if math.isfinite(optimum := self.study.optimal_cost):
             lines.append(Line("Optimum", np.full(2, optimum), INK, "dashed", 0.8, ends))
@@ -128,14 +141,14 @@ class Charts:
         if guard is None:
             return None
         credit, active = self.run.credit, self.run.steps_with(Status.GUARD_ACTIVE)
-        lines = [self._line(self.study.lead, credit)]
+        lines = [self._line(self.study.subject, credit)]
         if active.any():
             lines.append(Line("Guard stepped in", np.where(active, credit, np.nan), RED, "dots"))
         panels = [Panel("Credit", lines)]
         if self.study.baseline is not None:
             so_far = self.study.ratio_so_far[: None if guard.includes_terminal_cost else -1]
-            lines = [self._line(self.study.lead, so_far)]
-            if not guard.allowance:
+            lines = [self._line(self.study.subject, so_far)]
+            if self.study.guards_the_baseline and not guard.allowance:
                 bound = np.full(len(so_far), 1 + guard.slack)
                 lines.insert(0, Line("1 + slack", bound, INK, "dashed", 0.8))
             panels.append(Panel(f"Cost so far / {title(self.study.baseline)}", lines))
@@ -145,22 +158,14 @@ class Charts:
         )
         return self._over_time("The guard", caption, panels)
 
-    def states(self) -> Chart:
-        system = self.system
-        return self._signals("states", "x", system.x_min, system.x_max, np.diag(system.P))
-
-    def inputs(self) -> Chart:
-        system = self.system
-        return self._signals(
-            "inputs", "u", system.u_min[None], system.u_max[None], np.diag(system.M)
-        )
-
-    def _signals(self, kind: str, letter: str, low: Matrix, high: Matrix, weight: Vector) -> Chart:
-        """Draw the lead's states or inputs over the baseline's, with their limits."""
-        names = dict.fromkeys(n for n in (self.study.baseline, self.study.lead) if n is not None)
+    def _signals(
+        self, kind: str, labels: Sequence[str], low: Matrix, high: Matrix, weight: Matrix
+    ) -> Chart:
+        """Draw the subject's states or inputs over the baseline's, with their limits."""
+        names = dict.fromkeys(n for n in (self.study.baseline, self.study.subject) if n is not None)
         values = getattr(self.run, kind)
         with np.errstate(all="ignore"):
-            shown, selection = _largest(weight * values.var(axis=0), kind)
+            shown, selection = largest(weight.diagonal() * values.var(axis=0), kind)
         panels = []
         for i in shown:
             lines = [self._line(n, getattr(self.study.runs[n], kind)[:, i], 0.7) for n in names]
@@ -170,7 +175,7 @@ class Charts:
                     # Over a long run a schedule is a solid band, which must not hide the states.
                     place = 0 if limit.min() < limit.max() else len(lines)
                     lines.insert(place, Line("Limit", repeated, RED, "dashed", 0.6))
-            panels.append(Panel(f"{letter}[{i}]", lines))
+            panels.append(Panel(labels[i], lines))
         caption = "What the plant did." if kind == "states" else "What the actuators were told."
         return self._over_time(kind.capitalize(), caption + selection, panels)
 
@@ -182,26 +187,19 @@ class Charts:
             lines.insert(0, Line("Forecast", forecast, AMBER, width=1.6 * width, x=x))
         if corrected:
             expected = self.run.corrected_forecast[start:, c]
-            lines.append(Line(f"Expected by {self.lead}", expected, TEAL, width=width, x=x))
+            lines.append(Line(f"Expected by {self.subject}", expected, TEAL, width=width, x=x))
         return Panel(self.channels[c], lines)
 
     def _compared(self) -> dict[str, Any]:
-        """Return the runs to draw, with the lead last so that it lies on top."""
+        """Return the runs to draw, with the subject last so that it lies on top."""
         study = self.study
-        names = dict.fromkeys([study.lead, *list(study.runs)[:MOST_RUNS], study.baseline])
-        return {n: study.runs[n] for n in reversed(names) if n is not None and n != NO_GUARD}
+        names = dict.fromkeys([study.subject, *list(study.runs)[:MOST_RUNS], study.baseline])
+        return {n: study.runs[n] for n in reversed(names) if n and n != study.without_guard}
 
     def _line(self, name: str, y: Vector, width: float = 1.3) -> Line:
-        if name == NO_FORECAST:
+        if name == self.study.without_forecast:
             return Line(title(name), y, TEAL, "dashed", 1.0)
         return Line(title(name), y, self.colours[name], width=width)
 
     def _over_time(self, heading: str, caption: str, panels: list[Panel]) -> Chart:
         return Chart(heading, caption, panels, times=self.times)
-
-
-def _largest(sizes: Vector, noun: str) -> tuple[list[int], str]:
-    """Choose the panels to show, and say so if some are left out."""
-    shown = sorted(np.argsort(-sizes, kind="stable")[:MOST_PANELS].tolist())
-    note = f" Of {len(sizes):,} {noun}, the {MOST_PANELS} that matter most are shown."
-    return shown, note if len(sizes) > MOST_PANELS else ""

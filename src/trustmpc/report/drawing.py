@@ -16,6 +16,7 @@ INK, MUTED, RULE = "#22292f", "#66707a", "#e4e6e8"
 TEAL, AMBER, PLUM, GREY, RED = "#0b7a75", "#dd9234", "#8465b0", "#98a1aa", "#c2483d"
 PALETTE = (TEAL, PLUM, AMBER, "#3f7fc4", RED, "#7f9a3a", "#c46a9e", "#8a6a4f")
 
+MOST_PANELS = 6
 # About one for each pixel across a chart.
 BUCKETS = 700
 # Matplotlib's own arithmetic overflows on an axis that reaches the largest floats.
@@ -105,6 +106,13 @@ class Chart:
             # States run one step longer than the data, which must not give them other ticks.
             last = min(high, len(self.times) - 1)
             column[-1].set_xticks(*_date_ticks(self.times, low, last))
+
+
+def largest(sizes: Vector, noun: str) -> tuple[list[int], str]:
+    """Choose the panels to show, and say so if some are left out."""
+    shown = sorted(np.argsort(-sizes, kind="stable")[:MOST_PANELS].tolist())
+    note = f" Of {len(sizes):,} {noun}, the {MOST_PANELS} that matter most are shown."
+    return shown, note if len(sizes) > MOST_PANELS else ""
 
 
 def decimate(y: Vector, buckets: int = BUCKETS) -> Integers:

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import cycle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from trustmpc.report.drawing import PALETTE, Chart, Line, Panel
-from trustmpc.report.formats import UNKNOWN, number, percent, ratio, title
-from trustmpc.report.page import render
-from trustmpc.report.tables import Table
-from trustmpc.report.words import UNSEEN, Finding
+from trustmpc.report.formats import UNKNOWN, compared, number, percent, ratio, title
+from trustmpc.report.page import Card, Table, render
 
 # The page lists no more sites or failures than this. The results file has them all.
 MOST_LISTED = 500
+_RESULTS_START = '"site","controller","horizon",'.encode("utf-8-sig")
 
 
 class Fleet:
@@ -25,7 +25,7 @@ class Fleet:
     Parameters
     ----------
     runs
-        The result of `sweep`. Its first controller, with its first settings, leads.
+        The result of `sweep`. Its first controller, with its first settings, is the subject.
     settings
         The columns that tell one choice of a controller's settings from another.
     baseline
@@ -49,22 +49,22 @@ class Fleet:
             if runs[name].nunique() > 1:
                 chosen += runs[name].map(lambda v, n=name: "" if pd.isna(v) else f", {n} {v:g}")
         label = runs["controller"].map(title) + chosen.map(lambda text: text and f" ({text[2:]})")
-        self.lead = label.iloc[0]
+        self.subject = label.iloc[0]
         labelled = self.runs.assign(label=label, is_baseline=runs["controller"] == baseline)
         self._done = labelled[runs["error"].isna()]
         self._failed = labelled[runs["error"].notna()]
-        self._led = self._done[self._done["label"] == self.lead].sort_values(
+        self._own = self._done[self._done["label"] == self.subject].sort_values(
             "saving", kind="stable"
         )
 
     @property
     def headline(self) -> str:
         """The answer in one sentence."""
-        savings = self._led["saving"].dropna()
+        savings = self._own["saving"].dropna()
         if savings.empty:
-            return f"{self.lead} could not be compared with {self.baseline} at any site."
+            return f"{self.subject} could not be compared with {self.baseline} at any site."
         where = "the one site" if len(savings) == 1 else f"the median of {len(savings):,} sites"
-        return f"At {where}, {self.lead} {self._against_baseline(savings.median())}."
+        return f"At {where}, {self.subject} {self._against_baseline(savings.median())}."
 
     @cached_property
     def failures(self) -> list[str]:
@@ -93,33 +93,35 @@ class Fleet:
         }
         if done["violations"].any():
             columns["Steps outside limits"] = [f"{v:,}" for v in groups["violations"].sum()]
-        return Table.of(columns)
+        return Table.of(columns, "Every controller", highlight=0 if len(self._own) else None)
 
     def site_table(self) -> Table:
-        """Return the lead's result at each site, the worst first."""
-        led, done = self._led.head(MOST_LISTED), self._done
+        """Return the subject's result at each site, the worst first."""
+        own, done = self._own.head(MOST_LISTED), self._done
         cheapest = done.sort_values("cost", kind="stable").groupby("scenario")["label"].first()
         return Table.of(
             {
-                "Site": list(led["scenario"]),
-                "Steps": [f"{steps:,}" for steps in led["steps"]],
-                "Saving": list(map(percent, led["saving"])),
-                "Cost / optimum": list(map(ratio, led["ratio"])),
-                "Mean trust": [number(trust, 2) for trust in led["mean_trust"]],
-                "Cheapest": [cheapest.get(site, UNKNOWN) for site in led["scenario"]],
+                "Site": list(own["scenario"]),
+                "Steps": [f"{steps:,}" for steps in own["steps"]],
+                "Saving": list(map(percent, own["saving"])),
+                "Cost / optimum": list(map(ratio, own["ratio"])),
+                "Mean trust": [number(trust, 2) for trust in own["mean_trust"]],
+                "Cheapest": [cheapest.get(site, UNKNOWN) for site in own["scenario"]],
             }
         )
 
-    def findings(self) -> list[Finding]:
+    def cards(self) -> list[Card]:
         """Return what there is to say of the best and the worst site, and of failures."""
-        found, led = [], self._led.dropna(subset="saving")
-        for topic, place in (("Worst site", 0), ("Best site", -1)) if len(led) > 1 else ():
-            site = led.iloc[place]
-            text = f"At {site['scenario']}, {self.lead} {self._against_baseline(site['saving'])}."
-            found.append(Finding(topic, f"{percent(site['saving'])} saved", text))
+        found, own = [], self._own.dropna(subset="saving")
+        for topic, place in (("Worst site", 0), ("Best site", -1)) if len(own) > 1 else ():
+            site = own.iloc[place]
+            text = (
+                f"At {site['scenario']}, {self.subject} {self._against_baseline(site['saving'])}."
+            )
+            found.append(Card(topic, f"{percent(site['saving'])} saved", text))
         if failed := self._failed["scenario"].nunique():
             text = "Runs that failed are in none of the figures. The results file has each cause."
-            found.append(Finding("Failures", f"{failed:,} of {self.sites:,} sites", text))
+            found.append(Card("Failures", f"{failed:,} of {self.sites:,} sites", text))
         return found
 
     def chart(self) -> Chart | None:
@@ -139,21 +141,27 @@ class Fleet:
 
     def html(self) -> str:
         """Return the page, which needs no other file and no network."""
-        listed = self._led.head(MOST_LISTED).dropna(subset="notes")
+        listed = self._own.head(MOST_LISTED).dropna(subset="notes")
         return render(
             "fleet.html",
             title="Sweep",
             fleet=self,
             most=MOST_LISTED,
-            compared=len(self._led),
+            compared=len(self._own),
             readings=list(zip(listed["scenario"], listed["notes"], strict=True)),
         )
 
     def _against_baseline(self, saving: float) -> str:
-        if abs(saving) < UNSEEN:
-            return f"costs the same as {self.baseline}"
-        if np.isinf(saving):
-            return "diverged"
-        return (
-            f"costs {percent(abs(saving))} {'less' if saving > 0 else 'more'} than {self.baseline}"
-        )
+        return "diverged" if np.isinf(saving) else f"costs {compared(saving, self.baseline)}"
+
+
+def is_results_file(path: Path) -> bool:
+    """Tell whether a file holds the rows of a sweep over sites."""
+    try:
+        # Opening a pipe would wait, and take its data.
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return file.read(len(_RESULTS_START)) == _RESULTS_START
+    except OSError:
+        return False

@@ -1,19 +1,20 @@
 """How numbers and names are written for people."""
 
 import math
-
-from trustmpc.evaluation.study import NO_FORECAST, NO_GUARD
+from typing import Any
 
 UNKNOWN = "n/a"
+# Below this a share is written as 0.0%.
+UNSEEN = 0.0005
 
 _TITLES = {
     "adaptive": "Adaptive",
     "self-tuning": "Self-tuning",
     "mpc": "MPC",
     "lqr": "LQR",
-    "baseline": "Your baseline",
-    NO_FORECAST: "Adaptive, no forecast",
-    NO_GUARD: "Adaptive, no guard",
+    "baseline": "your baseline",
+    "adaptive-no-forecast": "Adaptive, no forecast",
+    "adaptive-no-guard": "Adaptive, no guard",
 }
 
 
@@ -59,3 +60,32 @@ def ratio(value: float) -> str:
 
 def steps(count: int) -> str:
     return f"{count:,} step{'' if count == 1 else 's'}"
+
+
+def span(count: int, times: Any = None) -> str:
+    """Say how long a history is, and its first and last day if it has time stamps."""
+    if times is None:
+        return steps(count)
+    return f"{steps(count)} · {times[0]:%d %b %Y} to {times[-1]:%d %b %Y %Z}".strip()
+
+
+def compared(saving: float, other: str) -> str:
+    """Say how a cost compares with another, given the share of that one which it saves.
+
+    >>> compared(0.25, "LQR"), compared(-2, "LQR")
+    ('25.0% less than LQR', '3 times as much as LQR')
+    """
+    if abs(saving) < UNSEEN:
+        return f"the same as {other}"
+    if saving < -1:
+        return f"{number(1 - saving, 3)} times as much as {other}"
+    return f"{percent(abs(saving))} {'less' if saving > 0 else 'more'} than {other}"
+
+
+def strict(data: Any) -> Any:
+    """Return data for strict JSON, with None for each number that is not finite."""
+    if isinstance(data, dict):
+        return {key: strict(entry) for key, entry in data.items()}
+    if isinstance(data, list):
+        return [strict(entry) for entry in data]
+    return None if isinstance(data, float) and not math.isfinite(data) else data

@@ -1,16 +1,83 @@
-"""Self-contained HTML pages: the templates, and figures set into them."""
+"""An answer laid out for people, and how it becomes one self-contained HTML file."""
 
 import io
+import os
 import re
 import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
+
+from trustmpc.report.drawing import Chart
+from trustmpc.report.files import write_file
+from trustmpc.report.formats import UNKNOWN
 
 if TYPE_CHECKING:
     from jinja2 import Environment
     from markupsafe import Markup
     from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True)
+class Card:
+    """A topic, its verdict in a few words, and the evidence."""
+
+    topic: str
+    verdict: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text, each named by its first cell. Row number `highlight` stands out."""
+
+    headings: list[str]
+    rows: list[list[str]]
+    title: str = ""
+    caption: str = ""
+    highlight: int | None = None
+
+    @classmethod
+    def of(
+        cls,
+        columns: dict[str, list[str]],
+        title: str = "",
+        caption: str = "",
+        highlight: int | None = None,
+    ) -> Self:
+        """Build a table from its columns, leaving out those in which nothing is known."""
+        kept = {name: cells for name, cells in columns.items() if set(cells) != {UNKNOWN}}
+        rows = [list(row) for row in zip(*kept.values(), strict=True)]
+        return cls(list(kept), rows, title, caption, highlight)
+
+
+@dataclass(frozen=True)
+class Page:
+    """A command's answer, from the top of the page down. The terminal shows it without charts."""
+
+    title: str
+    """What the data is."""
+    about: str
+    """How much data there is; see `formats.span`."""
+    headline: str
+    context: str
+    cards: Sequence[Card] = ()
+    tables: Sequence[Table] = ()
+    charts: Callable[[], Iterable[Chart]] = tuple
+    """Called only for HTML, as charts may take more runs."""
+    notes: Sequence[str] = ()
+    """What was read and chosen."""
+    assumptions: Sequence[str] = ()
+
+    def html(self) -> str:
+        """Return the page, which needs no other file and no network."""
+        return render("answer.html", title=self.title, page=self)
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write the page to a file."""
+        write_file(path, self.html())
 
 
 def render(template: str, **values: Any) -> str:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from trustmpc.errors import TrustMPCError
@@ -12,7 +11,7 @@ from trustmpc.evaluation.study import Study
 from trustmpc.report import formats, tables, words
 from trustmpc.report.charts import Charts
 from trustmpc.report.drawing import Chart
-from trustmpc.report.page import render
+from trustmpc.report.page import Page
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,7 +23,8 @@ class Report:
     Parameters
     ----------
     runs
-        The result of `study`, or runs by name. The first that is not the baseline leads.
+        The result of `study`, or runs by name. It is about the first that is not the
+        baseline.
     baseline
         The name of the run to compare with. The default is the study's, or a run of `LQR`.
     title
@@ -56,7 +56,7 @@ class Report:
         notes: Iterable[str] = (),
     ) -> None:
         if isinstance(runs, Study):
-            self.study = runs if baseline is None else Study(runs.runs, baseline)
+            self.study = runs if baseline is None else runs.against(baseline)
         else:
             self.study = Study(runs, baseline)
         steps, k = self.study.history.actual.shape
@@ -86,35 +86,31 @@ class Report:
 
     def summary(self) -> dict[str, Any]:
         """Return the figures as data for strict JSON, with None for any that is not finite."""
-        return tables.summary(self.study, self.channels)
+        return formats.strict(tables.summary(self.study, self.channels))
+
+    @property
+    def page(self) -> Page:
+        """The words, the tables and the charts, in their order."""
+        study = self.study
+        return Page(
+            self.title,
+            formats.span(len(study.history.actual), self.times),
+            self.headline,
+            words.context(study, self.channels),
+            words.cards(study),
+            tables.every_table(study, self.channels),
+            lambda: self.charts.values(),
+            self.notes,
+            list(words.assumptions(study)),
+        )
 
     def html(self) -> str:
         """Return the page, which needs no other file and no network."""
-        study = self.study
-        return render(
-            "report.html",
-            title=self.title,
-            length=formats.steps(len(study.history.actual)),
-            times=self.times,
-            headline=self.headline,
-            context=words.context(study),
-            findings=words.findings(study),
-            baseline=study.baseline and formats.title(study.baseline),
-            scores=tables.score_table(study),
-            lead=list(study.runs).index(study.lead),
-            channels=tables.channel_table(study, self.channels),
-            charts=self.charts,
-            notes=self.notes,
-            assumptions=list(words.assumptions(study)),
-        )
+        return self.page.html()
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Write the page to a file."""
-        page = self.html()
-        try:
-            Path(path).write_text(page, encoding="utf-8", errors="replace")
-        except OSError as error:
-            raise TrustMPCError(f"cannot write the report {path}: {error.strerror}") from None
+        """Write the page to a file. If that fails, an earlier file stays whole."""
+        self.page.write(path)
 
 
 def _as_times(times: Any, steps: int) -> Any:

@@ -7,24 +7,37 @@ from typing import Any
 
 import numpy as np
 
+from trustmpc.evaluation.run import Run
 from trustmpc.evaluation.study import Study
 from trustmpc.report.formats import UNKNOWN, number, percent, ratio, title
+from trustmpc.report.page import Table
 from trustmpc.stepping import Status
 from trustmpc.theory import prediction_error
 
 
 @dataclass(frozen=True)
-class Table:
-    """Rows of text. The first column names the row, and the others are figures."""
+class Range:
+    """How far a state or an input went, and the most that it changed in a step."""
 
-    headings: list[str]
-    rows: list[list[str]]
+    name: str
+    lowest: float
+    highest: float
+    largest_ramp: float
 
-    @classmethod
-    def of(cls, columns: dict[str, list[str]]) -> "Table":
-        """Build a table from its columns, leaving out those in which nothing is known."""
-        kept = {name: cells for name, cells in columns.items() if set(cells) != {UNKNOWN}}
-        return cls(list(kept), [list(row) for row in zip(*kept.values(), strict=True)])
+
+def ranges(run: Run, kind: str) -> list[Range]:
+    """Return the range of each of a run's "states" or "inputs"."""
+    system, values = run.history.system, getattr(run, kind)
+    with np.errstate(all="ignore"):
+        ramps = np.abs(np.diff(values, axis=0)).max(axis=0, initial=0.0)
+    figures = np.column_stack([values.min(axis=0), values.max(axis=0), ramps]).tolist()
+    names = system.state_names if kind == "states" else system.input_names
+    return [Range(name, *row) for name, row in zip(names, figures, strict=True)]
+
+
+def every_table(study: Study, channels: Sequence[str]) -> list[Table]:
+    """Return the tables of the page."""
+    return [score_table(study), range_table(study), channel_table(study, channels)]
 
 
 def score_table(study: Study) -> Table:
@@ -40,11 +53,27 @@ def score_table(study: Study) -> Table:
     }
     if study.history.system.has_state_limits:
         columns["Steps outside limits"] = [f"{s.violations:,}" for s in scores]
-    return Table.of(columns)
+    caption = f"Savings are against {title(study.baseline)}." if study.baseline else ""
+    return Table.of(columns, "Every controller", caption, list(study.runs).index(study.subject))
+
+
+def range_table(study: Study) -> Table:
+    """Return a row for each input and state, with its range under the subject and the baseline."""
+    columns = {}
+    for name in dict.fromkeys([study.subject, study.baseline or study.subject]):
+        rows = ranges(study.runs[name], "inputs") + ranges(study.runs[name], "states")
+        under = "" if name == study.subject else f", {title(name)}"
+        columns["Input or state"] = [row.name for row in rows]
+        columns[f"Range{under}"] = [
+            f"{number(r.lowest, 3)} to {number(r.highest, 3)}" for r in rows
+        ]
+        columns[f"Ramp{under}"] = [number(row.largest_ramp, 3) for row in rows]
+    caption = f"The peaks under {title(study.subject)}, and the largest change in one step."
+    return Table.of(columns, "What it takes", caption)
 
 
 def channel_table(study: Study, channels: Sequence[str]) -> Table:
-    """Return a row for each channel, with what the lead learned of it."""
+    """Return a row for each channel, with what the subject learned of it."""
     figures = channel_figures(study)
     headings = {
         "mean_trust": "Mean trust",
@@ -56,7 +85,8 @@ def channel_table(study: Study, channels: Sequence[str]) -> Table:
     for key, heading in headings.items():
         write = _trust if key.endswith("trust") else lambda value: number(value, 3)
         columns[heading] = [write(value) for value in figures[key]]
-    return Table.of(columns)
+    caption = "Errors are root-mean-square, one step ahead, in the channel's own unit."
+    return Table.of(columns, "Each channel", caption)
 
 
 def channel_figures(study: Study) -> dict[str, list[float]]:
@@ -64,7 +94,7 @@ def channel_figures(study: Study) -> dict[str, list[float]]:
     run, actual, forecast = study.run, study.history.actual, study.history.next_forecast
     advised = np.isfinite(forecast)
     # Both errors are over the same steps, or over all of them where a channel has no forecast.
-    counted = advised | ~advised.any(axis=0)
+    counted = (advised | ~advised.any(axis=0)) & study.history.measured[:, None]
     trust = np.where(advised.any(axis=0), run.trust, np.nan)
 
     def error(predicted: np.ndarray) -> list[float]:
@@ -89,7 +119,7 @@ def prediction_errors(study: Study) -> tuple[float, float]:
 
 
 def summary(study: Study, channels: Sequence[str]) -> dict[str, Any]:
-    """Return all figures as plain data, with None for any that is not finite."""
+    """Return all figures as plain data."""
     forecast = None
     if study.has_forecast:
         epsilon, scale = prediction_errors(study)
@@ -101,29 +131,21 @@ def summary(study: Study, channels: Sequence[str]) -> dict[str, Any]:
             "rejected_steps": int(study.run.steps_with(Status.FORECAST_REJECTED).sum()),
         }
     figures = channel_figures(study)
-    return _finite(
-        {
-            "steps": len(study.history.actual),
-            "optimal_cost": study.optimal_cost,
-            "controllers": {name: asdict(score) for name, score in study.scores.items()},
-            "baseline": study.baseline,
-            "forecast": forecast,
-            "guard": asdict(study.guard) if study.guard else None,
-            "channels": [
-                {"name": name, **{key: values[c] for key, values in figures.items()}}
-                for c, name in enumerate(channels)
-            ],
-        }
-    )
+    return {
+        "steps": len(study.history.actual),
+        "scored_steps": int(study.history.measured.sum()),
+        "optimal_cost": study.optimal_cost,
+        "controllers": {name: asdict(score) for name, score in study.scores.items()},
+        "baseline": study.baseline,
+        "forecast": forecast,
+        "guard": asdict(study.guard) if study.guard else None,
+        **{kind: [asdict(r) for r in ranges(study.run, kind)] for kind in ("states", "inputs")},
+        "channels": [
+            {"name": name, **{key: values[c] for key, values in figures.items()}}
+            for c, name in enumerate(channels)
+        ],
+    }
 
 
 def _trust(value: float) -> str:
     return f"{value:z.2f}" if abs(value) < 100 else number(value, 3)
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(entry) for key, entry in value.items()}
-    if isinstance(value, list):
-        return [_finite(entry) for entry in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,13 +1,15 @@
 """A study's answer in sentences, for the terminal and the page alike."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from trustmpc.evaluation.study import NO_FORECAST, NO_GUARD, Study
-from trustmpc.report.formats import number, percent, ratio, steps, title
+from trustmpc.controllers import Adaptive
+from trustmpc.evaluation.study import Study
+from trustmpc.report.formats import UNSEEN, compared, number, percent, ratio, steps, title
+from trustmpc.report.page import Card
+from trustmpc.report.tables import ranges
 from trustmpc.stepping import Status
 
 # Two learners that differ by less than this share of the cost may differ by chance.
@@ -16,35 +18,36 @@ CHANCE = 0.01
 CLEAR_SHARE = 0.15
 # A guard that takes more than this share of the cost is worth loosening.
 DEAR_GUARD = 0.05
-# Below this a saving is written as 0.0%.
-UNSEEN = 0.0005
-
-
-@dataclass(frozen=True)
-class Finding:
-    """A topic, its verdict in a few words, and the evidence."""
-
-    topic: str
-    verdict: str
-    text: str
 
 
 def headline(study: Study) -> str:
-    """Answer the main question in one sentence."""
-    lead, score = title(study.lead), study.scores[study.lead]
-    if study.baseline in (None, study.lead) or math.isinf(score.cost):
-        return f"{lead} {'diverged' if math.isinf(score.cost) else f'costs {number(score.cost)}'}."
-    sentence = f"{lead} {_against_baseline(study, study.lead)}"
+    """Answer the main question. Broken limits and a passed bound come before any saving."""
+    subject, score = title(study.subject), study.scores[study.subject]
+    if math.isinf(score.cost):
+        return f"{subject} diverged."
+    faults = []
+    if score.violations:
+        share = score.violations / study.history.measured.sum()
+        where = f"{percent(share)} of the steps" if share >= UNSEEN else steps(score.violations)
+        faults.append(f"broke the state limits in {where}")
+    if study.guard and study.guard.bound_passed:
+        faults.append("passed the bound of its guard")
+    cost = _against_baseline(study, study.subject)
+    if faults:
+        return f"{subject} {' and '.join(faults)}. It {cost}."
     if score.saving >= UNSEEN and score.share_of_possible <= 1 + UNSEEN:
-        sentence += f", which is {percent(score.share_of_possible)} of the possible saving"
-    return f"{sentence}."
+        cost += f", which is {percent(score.share_of_possible)} of the possible saving"
+    return f"{subject} {cost}."
 
 
-def context(study: Study) -> str:
-    """Say how the other controllers did, and what the optimum is worth as a yardstick."""
-    apart = (study.lead, study.baseline, NO_FORECAST, NO_GUARD)
+def context(study: Study, channels: Sequence[str]) -> str:
+    """Say what the result is and what it takes, how the others did, and what the optimum is."""
+    apart = (study.subject, study.baseline, study.without_forecast, study.without_guard)
     others = [name for name in study.runs if name not in apart]
-    sentences = [f"{title(name)} {_against_baseline(study, name)}." for name in others[:6]]
+    sentences = ["The cost is quadratic, and is not money.", *_store(study, channels)]
+    if unscored := int(np.sum(~study.history.measured)):
+        sentences.append(f"It leaves out {steps(unscored)} whose actuals were interpolated.")
+    sentences += [f"{title(name)} {_against_baseline(study, name)}." for name in others[:6]]
     if math.isnan(study.optimal_cost):
         why = "within these limits" if study.run.has_optimum else "on a nonlinear plant"
         sentences.append(f"No optimum is known {why}, so no ratio to it is given.")
@@ -55,9 +58,9 @@ def context(study: Study) -> str:
     return " ".join(sentences)
 
 
-def findings(study: Study) -> list[Finding]:
-    """Return what there is to say of the forecast, the guard and the limits."""
-    return [found for find in (_forecast, _guard, _limits) if (found := find(study))]
+def cards(study: Study) -> list[Card]:
+    """Return what there is to say of the limits, the forecast and the guard."""
+    return [found for find in (_limits, _forecast, _guard) if (found := find(study))]
 
 
 def assumptions(study: Study) -> Iterator[str]:
@@ -84,6 +87,11 @@ def assumptions(study: Study) -> Iterator[str]:
             else f"Each step uses only forecasts issued by then, {steps(study.horizon)} ahead."
         )
     yield "Each controller starts untrained, and learns only from what has already happened."
+    if not study.history.measured.all():
+        yield (
+            "A step whose actual was interpolated is run, but is neither learned from nor scored. "
+            "Only the guard's bound and worst ratio count it."
+        )
     if system.has_state_limits:
         yield "Breaking a state limit is counted, but adds nothing to the cost."
     if study.guard and not study.guard.includes_terminal_cost:
@@ -94,42 +102,52 @@ def _against_baseline(study: Study, name: str) -> str:
     score = study.scores[name]
     if math.isinf(score.cost):
         return "diverged"
-    if study.baseline is None:
+    if study.baseline in (None, name):
         return f"costs {number(score.cost)}"
     usual = _baseline(study)
-    if math.isinf(study.scores[study.baseline].cost):
+    if math.isinf(study.scores[study.baseline or name].cost):
         return f"costs {number(score.cost)}, while {usual} diverged"
     if math.isnan(score.saving):
         if score.cost <= study.negligible_cost:
             return f"costs nothing, like {usual}"
         return f"costs {number(score.cost)}, while {usual} costs nothing"
-    if abs(score.saving) < UNSEEN:
-        return f"costs the same as {usual}"
-    if score.saving < -1:
-        return f"costs {number(1 - score.saving, 3)} times as much as {usual}"
-    return (
-        f"costs {percent(abs(score.saving))} {'less' if score.saving > 0 else 'more'} than {usual}"
-    )
+    return f"costs {compared(score.saving, usual)}"
 
 
 def _baseline(study: Study) -> str:
-    if study.baseline is None:
-        return "its baseline"
-    return "your baseline" if study.baseline == "baseline" else title(study.baseline)
+    return title(study.baseline or "its baseline")
 
 
-def _forecast(study: Study) -> Finding | None:
-    lead, worth = title(study.lead), study.forecast_worth
-    if not study.has_forecast:
-        if study.lead != "adaptive":
-            return None
-        text = f"{lead} predicted from past actuals alone. A forecast must beat this to be of use."
-        return Finding("Forecast", "None was given", text)
-    if worth is None:
-        return None
-    text = (
-        f"{lead} costs {number(study.run.cost)} with it and {number(worth.cost_without)} without."
+def _store(study: Study, channels: Sequence[str]) -> Iterator[str]:
+    """Give the size of store that the result implies, if the plant is a store for each channel."""
+    system, one = study.history.system, np.eye(study.history.system.n)
+    ideal = all(np.array_equal(matrix, one) for matrix in (system.A, system.B, -system.E))
+    if not ideal or math.isinf(study.run.cost):
+        return
+    c, store = max(enumerate(ranges(study.run, "states")), key=lambda pair: pair[1].largest_ramp)
+    capacity, time = store.highest - store.lowest, "steps"
+    if system.dt:
+        capacity, time = capacity * system.dt / 3600, "hours"
+    yield (
+        f"It takes {'a store' if system.n == 1 else 'stores, the largest'} with a power of "
+        f"{number(store.largest_ramp, 3)} in the unit of {channels[c]}, and a capacity of "
+        f"{number(capacity, 3)} in that unit times {time}."
     )
+
+
+def _forecast(study: Study) -> Card | None:
+    subject, worth = title(study.subject), study.forecast_worth
+    if not study.has_forecast:
+        if not isinstance(study.run.controller, Adaptive):
+            return None
+        text = (
+            f"{subject} predicted from past actuals alone. A forecast must beat this to be of use."
+        )
+        return Card("Forecast", "None was given", text)
+    if worth is None or study.without_forecast is None:
+        return None
+    costs = f"{number(study.run.cost)} with it and {number(worth.cost_without)} without"
+    text = f"{subject} costs {costs}."
     if worth.saving >= (UNSEEN if worth.share_of_possible >= CLEAR_SHARE else CHANCE):
         verdict = f"Saves a further {percent(worth.saving)}"
         if worth.share_of_possible <= 1 + UNSEEN:
@@ -138,23 +156,22 @@ def _forecast(study: Study) -> Finding | None:
         verdict = f"Raises the cost by {percent(-worth.saving)}"
     else:
         verdict = "Adds next to nothing"
-    if (unaided := study.scores[NO_FORECAST].saving) >= UNSEEN:
+    if (unaided := study.scores[study.without_forecast].saving) >= UNSEEN:
         text += f" Past actuals alone save {percent(unaided)} over {_baseline(study)}."
     if missing := int((~np.isfinite(study.history.next_forecast)).any(axis=1).sum()):
         text += f" Values were missing for {steps(missing)}."
     if rejected := int(study.run.steps_with(Status.FORECAST_REJECTED).sum()):
         text += f" Wild values were set aside in {steps(rejected)}."
-    return Finding("Forecast", verdict, text)
+    return Card("Forecast", verdict, text)
 
 
-def _guard(study: Study) -> Finding | None:
-    guard, lead = study.guard, title(study.lead)
+def _guard(study: Study) -> Card | None:
+    guard, subject = study.guard, title(study.subject)
     if guard is None:
-        text = f"Nothing bounds what bad advice can cost {lead}."
-        return Finding("Guard", "Off", text) if study.lead == "adaptive" else None
-    # In the line-up the guard's baseline is the study's. Users' own runs may pair them otherwise.
-    trusted = _baseline(study) if NO_GUARD in study.runs else "its baseline"
-    bound = f"{1 + guard.slack:g} times that of {trusted}"
+        text = f"Nothing bounds what bad advice can cost {subject}."
+        return Card("Guard", "Off", text) if isinstance(study.run.controller, Adaptive) else None
+    usual = _baseline(study) if study.guards_the_baseline else "its baseline"
+    bound = f"{1 + guard.slack:g} times that of {usual}"
     bound += f", plus {number(guard.allowance)}" if guard.allowance else ""
     verdict = guard.guarantee.capitalize()
     if not study.run.has_optimum:
@@ -164,11 +181,13 @@ def _guard(study: Study) -> Finding | None:
         text = f"At every step the cost so far is at most {bound}."
     else:
         text = f"It aims to keep the cost so far within {bound}. Limits or faults void the proof."
+    if guard.bound_passed:
+        verdict = "Bound passed"
     if not math.isnan(guard.worst_ratio):
         worst = "infinite" if math.isinf(guard.worst_ratio) else ratio(guard.worst_ratio)
         text += f" The worst ratio to {_baseline(study)} was {worst}."
     if guard.last_active_step is None:
-        return Finding("Guard", verdict, f"{text} It never stepped in.")
+        return Card("Guard", verdict, f"{text} It never stepped in.")
     text += f" It acted in {steps(guard.active_steps)}, last in step {guard.last_active_step:,}"
     if math.isfinite(guard.cost):
         text += f", and {'cost' if guard.cost > 0 else 'saved'} {number(abs(guard.cost), 3)}"
@@ -177,19 +196,19 @@ def _guard(study: Study) -> Finding | None:
             text += f" ({percent(share) if share >= UNSEEN else 'under 0.1%'} of the cost)"
             if guard.cost > DEAR_GUARD * study.run.cost:
                 text += ". An allowance lets it follow advice sooner"
-    return Finding("Guard", verdict, f"{text}.")
+    return Card("Guard", verdict, f"{text}.")
 
 
-def _limits(study: Study) -> Finding | None:
-    system, run, lead = study.history.system, study.run, title(study.lead)
+def _limits(study: Study) -> Card | None:
+    system, run, subject = study.history.system, study.run, title(study.subject)
     if not system.has_limits:
         return None
     sentences = []
     if system.has_input_limits:
         bound = int(run.steps_with(Status.INPUT_LIMIT).sum())
         held = f"held an input at its limit in {steps(bound)}"
-        sentences.append(f"{lead} {held if bound else 'never reached an input limit'}.")
-    if system.has_state_limits and study.baseline not in (None, study.lead):
+        sentences.append(f"{subject} {held if bound else 'never reached an input limit'}.")
+    if system.has_state_limits and study.baseline not in (None, study.subject):
         broken = study.scores[study.baseline or ""].violations
         how = f"broken in {steps(broken)}" if broken else "always kept"
         sentences.append(f"Under {_baseline(study)} the state limits were {how}.")
@@ -198,4 +217,4 @@ def _limits(study: Study) -> Finding | None:
     if failed := int(run.steps_with(Status.SOLVER_FALLBACK).sum()):
         sentences.append(f"The solver fell back on a clipped plan in {steps(failed)}.")
     verdict = f"Broken in {steps(run.violations)}" if run.violations else "Always kept"
-    return Finding("Limits", verdict, " ".join(sentences))
+    return Card("Limits", verdict, " ".join(sentences))

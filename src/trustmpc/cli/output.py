@@ -1,0 +1,126 @@
+"""Where a command's answer goes. No text is ever read as markup or as a control code."""
+
+import json
+import os
+import shutil
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from trustmpc.errors import TrustMPCError
+
+if TYPE_CHECKING:
+    from trustmpc.report.page import Card, Page, Table
+
+MOST_ROWS = 12
+_WIDEST = 100
+# An option replaces only a file of its own kind. The others check their files themselves.
+_SUFFIXES = {"report": (".html", ".htm"), "out": (".csv",), "save": (".tmpc",)}
+
+
+def check_outputs(inputs: Sequence[Path | None], **outputs: Path | None) -> None:
+    """Refuse, before any work, outputs that cannot be written or that would destroy other files.
+
+    Each keyword is the name of an option, such as `report`, `out` or `save`.
+    """
+    given = {option: path for option, path in outputs.items() if path}
+    for option, path in given.items():
+        if fault := _fault(path, inputs, _SUFFIXES.get(option)):
+            raise TrustMPCError(f"cannot write {path}: {fault}")
+    if "out" in given and given["out"].suffix.lower() != ".csv":
+        raise TrustMPCError(f"--out is {given['out']}, but it is CSV; end its name with .csv")
+    if len({path.resolve() for path in given.values()}) < len(given):
+        raise TrustMPCError(f"two of --{', --'.join(given)} share a name; give each its own")
+
+
+def answer(shown: "Page | dict[str, Any]", *written: Path | None) -> None:
+    """Print a page without its charts, or data as strict JSON. Then name the files written."""
+    if isinstance(shown, dict):
+        from trustmpc.report.formats import strict
+
+        typer.echo(json.dumps(strict(shown), indent=2, allow_nan=False))
+    else:
+        for note in shown.notes:
+            paragraph(note, first="- ")
+        typer.echo()
+        paragraph(shown.headline, bold=True)
+        paragraph(shown.context)
+        typer.echo()
+        print_cards(shown.cards)
+        typer.echo()
+        for table in shown.tables:
+            paragraph(f"{table.title}. {table.caption}")
+            print_table(table, MOST_ROWS)
+    if any(written):
+        say(f"Wrote {' and '.join(str(path) for path in written if path)}")
+
+
+def say(text: str) -> None:
+    """Write a message to stderr."""
+    typer.echo(_printable(text), err=True)
+
+
+def paragraph(text: str, *, first: str = "", bold: bool = False) -> None:
+    """Write wrapped text to stdout, hanging from `first`."""
+    width = max(min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST), 40)
+    lines = textwrap.wrap(
+        _printable(text),
+        width,
+        initial_indent=first,
+        subsequent_indent=" " * len(first),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    typer.secho("\n".join(lines), bold=bold or None)
+
+
+def print_cards(cards: "Sequence[Card]") -> None:
+    """Write each card to stdout, hanging from its topic."""
+    width = max((len(card.topic) for card in cards), default=0) + 2
+    for card in cards:
+        paragraph(f"{card.verdict}. {card.text}", first=f"{card.topic}:".ljust(width))
+
+
+def print_table(table: "Table", most: int | None = None) -> None:
+    """Write a table's first rows to stdout, with no cell cut short."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = [
+        Column(Text(_printable(heading)), justify="right" if place else "left", overflow="fold")
+        for place, heading in enumerate(table.headings)
+    ]
+    drawn = Table(*columns, box=box.SIMPLE_HEAD, header_style="dim", pad_edge=False)
+    for place, row in enumerate(table.rows[:most]):
+        style = "bold" if place == table.highlight else None
+        drawn.add_row(*map(Text, map(_printable, row)), style=style)
+    console = Console()
+    console.width = console.width if console.is_terminal else 2 * _WIDEST
+    console.print(drawn)
+    if drawn.row_count < len(table.rows):
+        paragraph(f"--report and --json have all {len(table.rows):,} rows.\n")
+
+
+def _fault(path: Path, inputs: Sequence[Path | None], suffixes: tuple[str, ...] | None) -> str:
+    folder = path.resolve().parent
+    if path.is_dir():
+        return "it is a folder; give a file's name"
+    if not folder.is_dir():
+        return f"there is no folder {folder}; make it first"
+    if path.exists() and any(p and p.exists() and path.samefile(p) for p in inputs):
+        return "it is one of the inputs; give another name"
+    if path.exists() and suffixes and path.suffix.lower() not in suffixes:
+        return f"it exists and is not a {suffixes[0]} file; give another name"
+    if not all(os.access(place, os.W_OK) for place in (folder, path) if place.exists()):
+        return "permission is denied; choose another place"
+    return ""
+
+
+def _printable(text: str) -> str:
+    """Blank the control characters in users' text, which a terminal would obey."""
+    return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
