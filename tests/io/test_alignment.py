@@ -84,6 +84,15 @@ def test_every_entry_point_pairs_by_label():
     assert tm.backtest(mpc, LOAD, backwards).ratio == pytest.approx(1)
     assert tm.compare([mpc], LOAD, backwards).ratio.item() == pytest.approx(1)
     assert tm.theory.prediction_error(STORE, LOAD, backwards) == pytest.approx(0)
+    with pytest.raises(tm.TrustMPCError, match="newest row first"):
+        mpc.step([0.0], backwards[:24])
+
+
+def test_a_list_of_masked_rows_keeps_its_masks():
+    rows = [np.ma.masked_greater([1.0, 1e20], 9), np.array([2.0, 3.0])]
+    expected = [[1, np.nan], [2, 3]]
+    assert_array_equal(align(np.ones((2, 2)), rows).forecast, expected)
+    assert_array_equal(align(np.ones((2, 2)), [rows, rows]).forecast, [expected, expected])
 
 
 def test_sources_of_any_length_give_their_plain_mean():

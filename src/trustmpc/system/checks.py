@@ -1,5 +1,7 @@
 """Turn what a caller passes into checked arrays."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -12,13 +14,18 @@ def as_floats(
 ) -> Array:
     """Return `value` as a C-contiguous float64 array of any shape, NaN and infinities included.
 
-    Text, complex numbers and rows of unequal length raise `error`. Masked entries and None
-    become NaN. With `copy=False` the result may be the caller's own array.
+    Text, complex numbers, rows of unequal length and dated rows with the newest first raise
+    `error`. Masked entries and None become NaN. With `copy=False` the result may be the caller's
+    own array.
     """
     if hasattr(value, "toarray"):  # A SciPy sparse matrix.
         value = value.toarray()
-    if hasattr(value, "to_numpy") and hasattr(value, "isna") and np.asarray(value).dtype == object:
-        value = value.to_numpy(dtype=object, na_value=np.nan)  # pandas' NA is no float.
+    if hasattr(value, "to_numpy") and hasattr(value, "isna"):
+        index: Any = getattr(value, "index", None)
+        if index is not None and index.dtype.kind == "M" and len(index) and index[0] > index[-1]:
+            raise error(f"{name} has its newest row first; pass it with .sort_index()")
+        if np.asarray(value).dtype == object:
+            value = value.to_numpy(dtype=object, na_value=np.nan)  # pandas' NA is no float.
     try:
         array = np.asarray(value)
     except ValueError:
@@ -36,7 +43,18 @@ def as_floats(
         raise error(f"{name} has entries that are not real numbers ({cause})") from None
     if isinstance(value, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(value), np.nan, array)
+    if isinstance(value, list | tuple) and _has_masked_rows(value, array.ndim - 1):
+        return np.array([as_floats(name, row, error=error) for row in value])
     return array
+
+
+def _has_masked_rows(rows: Any, depth: int) -> bool:
+    """Whether nested lists hold masked arrays, whose masks NumPy drops when it joins them."""
+    if depth < 1:
+        return False
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, rows))):
+        return True
+    return depth > 1 and any(_has_masked_rows(row, depth - 1) for row in rows)
 
 
 def as_finite(name: str, value: ArrayLike) -> Array:
