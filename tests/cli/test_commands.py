@@ -74,6 +74,22 @@ def test_settings_and_the_plant_file_reach_the_controller(flags, settings):
     assert found == pytest.approx(tm.backtest(adaptive, ACTUAL, FORECAST).cost)
 
 
+def test_the_steps_and_the_trained_controller_are_the_librarys():
+    Path("p.toml").write_text(PLANT + "state_names = ['=level']")
+    assert run("backtest d.csv --system p.toml --out s.csv --save c.tmpc").exit_code == 0
+    expected = tm.backtest(tm.Adaptive(tm.read_plant("p.toml"), period=48), ACTUAL, FORECAST)
+    steps = pd.read_csv("s.csv", engine="pyarrow")
+    assert steps["time"].equals(pd.read_csv("d.csv", engine="pyarrow")["time"])
+    assert np.array_equal(steps["input: input"], expected.inputs[:, 0])
+    assert np.array_equal(steps["state: =level"], expected.states[:-1, 0])
+    assert np.array_equal(steps["cost"], expected.stage_costs[:-1])
+    acted = steps["status"].str.contains("GUARD_ACTIVE")
+    assert acted.any() and np.array_equal(acted, expected.steps_with(tm.Status.GUARD_ACTIVE))
+    loaded, x = tm.load("c.tmpc"), expected.states[-1]
+    assert loaded.system.dt == 1800
+    assert loaded.step(x, FORECAST[:24]) == expected.controller.step(x, FORECAST[:24])
+
+
 def test_every_option_of_the_reader_is_offered():
     keywords = set(inspect.signature(tm.read_series).parameters) - {"source", "horizon"}
     assert set(vars(Reading())) == keywords
@@ -115,6 +131,10 @@ def test_names_reach_the_terminal_as_text():
         ("backtest d.csv --report link.html", "one of the inputs"),
         ("backtest d.csv --report wide.toml", "is not a .html file"),
         ("backtest absent.csv --report no/r.html", "there is no folder"),
+        ("backtest d.csv --out d.csv", "one of the inputs"),
+        ("backtest d.csv --out steps.xlsx", "end its name with .csv"),
+        ("backtest d.csv --save wide.toml", "is not a .tmpc file"),
+        ("backtest d.csv --out s.csv --save s.csv", "share a name"),
         ("demo --report .", "is a folder"),
         ("plant wide.toml", "--force"),
         ("plant d.csv --force", "--data"),

@@ -3,7 +3,16 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from trustmpc.cli.options import AsJson, DataFile, PlantFile, Reading, ReportFile, Tuning
+from trustmpc.cli.options import (
+    AsJson,
+    DataFile,
+    PlantFile,
+    Reading,
+    ReportFile,
+    StateFile,
+    StepsFile,
+    Tuning,
+)
 from trustmpc.cli.output import answer, check_outputs, paragraph
 from trustmpc.cli.progress import show_progress
 
@@ -23,6 +32,8 @@ def backtest(
     *,
     system: PlantFile = None,
     report: ReportFile = None,
+    out: StepsFile = None,
+    save: StateFile = None,
     as_json: AsJson = False,
     tuning: Tuning,
     reading: Reading,
@@ -31,17 +42,20 @@ def backtest(
 
     Columns are found by their names where that is unambiguous. The output says which were taken.
     """
-    check_outputs([data, system, reading.forecast_source], report=report)
+    check_outputs([data, system, reading.forecast_source], report=report, out=out, save=save)
     with show_progress() as tell:
         from trustmpc.evaluation.history import History
         from trustmpc.io.plant_choice import choose_plant
         from trustmpc.io.plant_file import read_plant
         from trustmpc.report import Report
+        from trustmpc.report.files import write_csv
 
         tell("Reading the data", None)
         given = None if system is None else read_plant(system)
         series = reading.read(data, tuning.horizon)
         plant, plant_notes = choose_plant(series, given, tuning.horizon)
+        if save and plant.dt is None:
+            plant = plant.replace(dt=series.step)
         line_up = tuning.line_up(series.period, plant.k)
         result = Report(
             line_up.study(History.of(plant, series.actual, series.forecast), tell),
@@ -53,9 +67,13 @@ def backtest(
         if report:
             tell("Drawing the report", None)
             result.write(report)
+        if out:
+            write_csv(out, result.steps())
+        if save:
+            result.study.run.controller.save(save)
     facts = {"columns": asdict(series.columns), "counts": asdict(series.counts)}
     shown = _summary(result, line_up, plant=system and str(system), **facts) if as_json else None
-    answer(shown or result.page, report)
+    answer(shown or result.page, report, out, save)
 
 
 def demo(*, report: ReportFile = None, as_json: AsJson = False, tuning: Tuning) -> None:

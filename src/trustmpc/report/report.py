@@ -14,6 +14,7 @@ from trustmpc.report.drawing import Chart
 from trustmpc.report.page import Page
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.figure import Figure
 
 
@@ -87,6 +88,10 @@ class Report:
     def summary(self) -> dict[str, Any]:
         """Return the figures as data for strict JSON, with None for any that is not finite."""
         return formats.strict(tables.summary(self.study, self.channels))
+
+    def steps(self) -> "pd.DataFrame":
+        """Return a row for each step of the run that the report is about."""
+        return tables.step_frame(self.study, self.channels, self.times)
 
     @property
     def page(self) -> Page:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from trustmpc.report.formats import UNKNOWN, number, percent, ratio, title
 from trustmpc.report.page import Table
 from trustmpc.stepping import Status
 from trustmpc.theory import prediction_error
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True)
@@ -145,6 +148,34 @@ def summary(study: Study, channels: Sequence[str]) -> dict[str, Any]:
             for c, name in enumerate(channels)
         ],
     }
+
+
+def step_frame(study: Study, channels: Sequence[str], times: Any) -> "pd.DataFrame":
+    """Return a row for each step of the subject's run. Its states are those at the step's start."""
+    import pandas as pd
+
+    run, history, system = study.run, study.history, study.history.system
+    blocks = [
+        ("actual", channels, history.actual),
+        ("forecast", channels, history.next_forecast),
+        ("corrected", channels, run.corrected_forecast),
+        ("trust", channels, run.trust),
+        ("state", system.state_names, run.states[:-1]),
+        ("input", system.input_names, run.inputs),
+    ]
+    flags = {value: Status(value) for value in np.unique(run.status).tolist()}
+    last = {
+        "cost": run.stage_costs[:-1],
+        "baseline_cost": study.runs[study.baseline].stage_costs[:-1] if study.baseline else np.nan,
+        "credit": run.credit,
+        "status": pd.Series(run.status).map({value: flag.name for value, flag in flags.items()}),
+        "interpolated": ~history.measured,
+    }
+    first = {"step": np.arange(len(run.inputs)), **({} if times is None else {"time": times})}
+    named = [
+        pd.DataFrame(rows, columns=[f"{kind}: {n}" for n in names]) for kind, names, rows in blocks
+    ]
+    return pd.concat([pd.DataFrame(first), *named, pd.DataFrame(last)], axis=1)
 
 
 def _trust(value: float) -> str:
