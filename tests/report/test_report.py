@@ -15,7 +15,7 @@ from trustmpc.io.actuals import Actuals
 from trustmpc.report import formats, words
 from trustmpc.report.drawing import decimate
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore::DeprecationWarning:matplotlib")
 
 SYSTEM = tm.LinearSystem(A=1, B=1, Q=1, R=1)
 ACTUAL, NOISE = np.random.default_rng(0).normal(size=(2, 600))
