@@ -1,15 +1,17 @@
 import dataclasses
 import functools
 import threading
+import types
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import trustmpc as tm
+from tests.builders import BUILDERS
 from trustmpc.scenarios import Scenario, white_noise
-from trustmpc.sweeps import bench, ledger
-from trustmpc.sweeps.fingerprint import fingerprint
+from trustmpc.sweeps import results, worker
+from trustmpc.sweeps.hashing import content_hash
 
 PLANT = white_noise().system
 
@@ -17,8 +19,8 @@ PLANT = white_noise().system
 @pytest.fixture
 def resume(tmp_path, monkeypatch):
     """Return a journalled sweep that also gives the number of backtests that it really ran."""
-    replay, ran = bench.replay, []
-    monkeypatch.setattr(bench, "replay", lambda *given: ran.append(1) or replay(*given))
+    replay, ran = worker.replay, []
+    monkeypatch.setattr(worker, "replay", lambda *given: ran.append(1) or replay(*given))
 
     def run(controllers=tm.SelfTuning, scenarios=white_noise, **options):
         ran.clear()
@@ -57,6 +59,18 @@ def test_another_file_is_never_taken_for_a_journal(resume, tmp_path):
     assert (tmp_path / "log").read_text() == "time,actual\n"
 
 
+def test_a_journal_of_release_0_1_opens_and_keeps_its_lines(resume, tmp_path):
+    released = (
+        b'{"trustmpc sweep journal": 1}\n'
+        b'["899b5de7589fa82e240c10b32331f7d9d2256525cc565c57bbdd9b5017fe272f",[240.0,'
+        b"256.54363650945743,116.7687558365029,139.7748806729545,2.1970229508025616,0.0,"
+        b'0.5047883421170088],"",""]\n'
+    )
+    (tmp_path / "log").write_bytes(released)
+    assert [resume()[1] for _ in range(2)] == [1, 0]  # Another release may compute other numbers.
+    assert (tmp_path / "log").read_bytes().startswith(released)
+
+
 def test_a_changed_setting_option_measure_or_library_is_run_again(resume, monkeypatch):
     changes = [
         {},
@@ -68,7 +82,7 @@ def test_a_changed_setting_option_measure_or_library_is_run_again(resume, monkey
         {"scenarios": white_noise(seed=2)},
     ]
     assert [resume(**change)[1] for change in changes * 2] == [1] * 7 + [0] * 7
-    monkeypatch.setattr(ledger, "library_fingerprint", lambda: "another")
+    monkeypatch.setattr(results, "SOURCE", "another")
     assert resume()[1] == 1
 
 
@@ -118,30 +132,43 @@ build = lambda system: Rule(system)
 """
 
 
-def fingerprint_of(script):
+def hash_of(script):
     names = {"__name__": "__main__", "functools": functools, "dataclasses": dataclasses}
     exec(script, names)
-    return fingerprint(names["build"])
+    return content_hash(names["build"])
 
 
 @pytest.mark.parametrize(
     ("old", "new"),
     [("0.5", "0.6"), ('"b"', '"c"'), ("=1", "=2"), ("e * G", "e + G"), ("0.0", "0.1"), ("[-", "[")],
 )
-def test_any_edit_that_a_factory_can_reach_changes_its_fingerprint(old, new):
-    assert fingerprint_of(SCRIPT.replace(old, new)) != fingerprint_of(SCRIPT)
+def test_any_edit_that_a_factory_can_reach_changes_its_hash(old, new):
+    assert hash_of(SCRIPT.replace(old, new)) != hash_of(SCRIPT)
 
 
 def test_a_wrapper_is_not_taken_for_the_function_that_it_wraps():
     wrappers = [functools.wraps(white_noise)(lambda n=n: white_noise(noise=n)) for n in (1, 2)]
-    assert len({*map(fingerprint, [white_noise, *wrappers])}) == 3
+    assert len({*map(content_hash, [white_noise, *wrappers])}) == 3
+
+
+@pytest.mark.parametrize("name", BUILDERS)
+def test_a_controller_hashes_alike_when_rebuilt(name):
+    first, second = (BUILDERS[name](white_noise().system) for _ in range(2))
+    assert content_hash(first) == content_hash(second)
+
+
+def test_objects_that_refer_to_each_other_are_hashed():
+    owners = [types.SimpleNamespace(gain=gain) for gain in (1, 2, 1)]
+    for owner in owners:
+        owner.part = types.SimpleNamespace(owner=owner)
+    assert [content_hash(owner) == content_hash(owners[0]) for owner in owners[1:]] == [False, True]
 
 
 def test_other_edits_do_not():
-    assert fingerprint_of("# Plots\nTITLE = 'Costs'\n" + SCRIPT) == fingerprint_of(SCRIPT)
+    assert hash_of("# Plots\nTITLE = 'Costs'\n" + SCRIPT) == hash_of(SCRIPT)
 
 
 def test_what_cannot_be_hashed_is_never_reused():
     lock = threading.Lock()
     with pytest.warns(UserWarning, match="cannot be resumed"):
-        assert fingerprint(lock) != fingerprint(lock)
+        assert content_hash(lock) != content_hash(lock)

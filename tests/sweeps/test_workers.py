@@ -5,13 +5,12 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-import filelock
 import loky
-import numba
 import pandas as pd
 import pytest
 from threadpoolctl import threadpool_info
@@ -19,10 +18,8 @@ from typer.testing import CliRunner
 
 import trustmpc as tm
 from trustmpc.cli.app import app
-from trustmpc.evaluation.simulator import Simulator
 from trustmpc.scenarios import white_noise
-from trustmpc.sweeps import bench, dispatch, lanes
-from trustmpc.sweeps.compiling import compiling_in_turn
+from trustmpc.sweeps import dispatch, worker
 
 CONTROLLERS = {"own": lambda system: tm.Confident(system, 0.4), "tuned": tm.SelfTuning}
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
@@ -76,6 +73,11 @@ def test_only_a_run_that_always_kills_its_worker_is_blamed(alone, quick_workers)
     assert runs[~fatal].equals(alone[~fatal])
 
 
+def test_a_sweep_whose_workers_all_die_gives_up(quick_workers):
+    with pytest.raises(tm.TrustMPCError, match="every worker dies"):
+        sweep(lambda seed: os._exit(1), workers=2)
+
+
 def test_a_broken_executor_is_replaced(alone, tmp_path, fork, quick_workers):
     with ProcessPoolExecutor(2, fork) as pool, pytest.warns(UserWarning, match="going on locally"):
         assert sweep(killing_once(tmp_path / "killed"), executor=pool).equals(alone)
@@ -89,7 +91,7 @@ def test_few_batches_are_in_flight_and_cut_ones_are_finished(alone, monkeypatch)
             return futures[-1]
 
     futures, unfinished = [], []
-    monkeypatch.setattr(bench, "REPORT_AFTER", 0.0)
+    monkeypatch.setattr(worker, "REPORT_AFTER", 0.0)
     with Counting(2) as pool:
         assert sweep(executor=pool).equals(alone)
     assert len(futures) == 60 and max(unfinished) < 4
@@ -103,29 +105,30 @@ def test_processes_start_only_when_they_would_gain(quick_workers, monkeypatch):
     }
     assert set(sweep(measures={"process": measures["process"]})["process"]) == {os.getpid()}
     monkeypatch.setattr(dispatch, "TRIAL_SECONDS", 0.0)
-    monkeypatch.setattr(dispatch, "WORK_FOR_A_PROCESS", 1e-6)
-    runs = sweep(measures=measures)
+    monkeypatch.setattr(dispatch, "WORTH_PROCESSES", 1e-6)
+    runs = sweep(lambda seed: time.sleep(0.02) or white_noise(seed=seed), measures=measures)
     assert runs["process"].nunique() == 2 and set(runs["threads"]) == {1}
 
 
-def test_work_that_cannot_be_sent_is_done_here_unless_workers_were_asked_for(alone, monkeypatch):
+def test_work_that_cannot_be_sent_is_done_here_by_default(alone, monkeypatch, quick_workers):
     lock = threading.Lock()
 
     def locked(seed):
         with lock:
+            time.sleep(0.02)
             return white_noise(seed=seed)
 
     with pytest.raises(tm.TrustMPCError, match="cannot pickle"):
         sweep(locked, workers=2)
     monkeypatch.setattr(loky, "cpu_count", lambda: 2)
     monkeypatch.setattr(dispatch, "TRIAL_SECONDS", 0.0)
-    monkeypatch.setattr(dispatch, "WORK_FOR_A_PROCESS", 1e-6)
+    monkeypatch.setattr(dispatch, "WORTH_PROCESSES", 1e-6)
     with pytest.warns(UserWarning, match="one core"):
         assert sweep(locked).equals(alone)
 
 
 def test_a_worker_with_another_trustmpc_is_refused(monkeypatch):
-    monkeypatch.setattr(lanes, "SOURCE", "another")
+    monkeypatch.setattr(dispatch, "SOURCE", "another")
     with ThreadPoolExecutor(1) as pool, pytest.raises(tm.TrustMPCError, match="same version"):
         sweep(executor=pool)
 
@@ -174,19 +177,3 @@ def test_a_dask_cluster_needs_none_of_the_callers_files_and_survives_a_kill(tmp_
         )
     assert (tmp_path / "killed").exists() and runs["error"].isna().all()
     assert runs.equals(tm.sweep(*grid, seeds=20, workers=1))
-
-
-def test_the_cache_is_locked_from_the_first_miss_only():
-    def kernel():
-        return 1
-
-    kernel.__module__ = "trustmpc.compiled"
-    lock = filelock.FileLock(Path(Simulator.run.dispatcher.stats.cache_path, "compiling.lock"))
-    with compiling_in_turn():
-        with lock.acquire(timeout=120):
-            pass
-        numba.njit(kernel)()
-        with pytest.raises(filelock.Timeout):
-            lock.acquire(timeout=0)
-    lock.acquire(timeout=120)
-    lock.release()

@@ -1,12 +1,15 @@
 """A plant with the data to run it on, and the noise that spoils its forecasts."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from trustmpc.arrays import Array, Matrix, Vector
 from trustmpc.errors import TrustMPCError
+from trustmpc.evaluation.history import History
+from trustmpc.io.alignment import source_names
 from trustmpc.system import LinearSystem
 from trustmpc.system.scalars import at_least_zero
 
@@ -22,20 +25,34 @@ class Scenario:
     actual
         What happened, shape (T, k).
     forecast
-        What was predicted, shape (T, k) or (T, horizon, k).
+        What was predicted, shape (T, k) or (T, horizon, k), or a dict of those by source.
     x0, reference
         The first state (n,) and the path to follow (T+1, n), or None for the plant's defaults.
     period
         The number of steps after which the data tend to repeat, if they do.
+    notes
+        What was taken, assumed and fixed in reading it from a file.
     """
 
     name: str
     system: LinearSystem
     actual: Matrix
-    forecast: Array
+    forecast: Any
     x0: Vector | None = None
     reference: Matrix | None = None
     period: int | None = None
+    notes: str = ""
+
+    @property
+    def sources(self) -> tuple[str, ...] | None:
+        """The names of the forecast's sources, or None if it is one array."""
+        return source_names(self.forecast) if isinstance(self.forecast, Mapping) else None
+
+    def history(self, system: LinearSystem | None = None) -> History:
+        """Return the checked data, for this plant or for an equal one."""
+        return History.of(
+            system or self.system, self.actual, self.forecast, self.x0, self.reference
+        )
 
     def __repr__(self) -> str:
         return f"Scenario({self.name!r}, {self.system}, {len(self.actual)} steps)"

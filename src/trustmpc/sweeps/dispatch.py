@@ -1,201 +1,198 @@
-"""Keep every worker busy until each run has an outcome."""
+"""Feed an executor with batches of runs, until each run has an outcome."""
 
+import os
+import signal
+import sys
+import threading
 import time
 import uuid
 import warnings
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
-from functools import cached_property
+from collections import deque
+from collections.abc import Callable
+from concurrent import futures
+from contextlib import ExitStack, suppress
 from typing import Any
 
+import cloudpickle  # type: ignore[import-untyped]
 import loky  # type: ignore[import-untyped]
-from numba.core import event
-from threadpoolctl import threadpool_limits
 
 from trustmpc.errors import TrustMPCError
-from trustmpc.sweeps.backlog import Backlog
-from trustmpc.sweeps.bench import Bench
-from trustmpc.sweeps.jobs import Batch, Job, Outcome
-from trustmpc.sweeps.lanes import Lane, Packer, ProcessLane, lane_for
-from trustmpc.sweeps.ledger import Ledger
+from trustmpc.sweeps.hashing import SOURCE, is_users
+from trustmpc.sweeps.results import Results
+from trustmpc.sweeps.worker import Outcome, Task, Worker, work
 
 # A batch takes about this many seconds: long beside its postage, short beside an interruption.
-BATCH_SECONDS = 0.25
-MAX_BATCH = 1000
-# A process takes a second or two to start, so each needs this many seconds of work to gain.
-WORK_FOR_A_PROCESS = 2.5
-# The pace of the first moments is mostly that of imports.
-TRIAL_SECONDS = 0.4
-# While this process does runs itself, it sees to the workers this often.
-TEND_SECONDS = 0.01
-MAX_DEATHS_IN_A_ROW = 10
-
-
-class _Stop(BaseException):
-    """Carries the dispatcher's own error out through a run, which would report it as a row."""
+BATCH_SECONDS, MAX_BATCH_RUNS, MAX_BATCH_BYTES = 0.25, 1000, 8_000_000
+WHOLE_CASE = 64  # A case of so few runs is better kept whole than read and solved twice.
+# Processes take a second or two to start, so a trial must show that more work than that is left.
+TRIAL_SECONDS, WORTH_PROCESSES = 0.4, 2.5
+MAX_DEATHS = 10  # Before any run has come back.
 
 
 class Dispatcher:
-    """Sends batches to lanes, at most two for each worker, and records what comes back.
+    """Sends at most two batches for each worker. Given no choice, this process does runs too."""
 
-    Given neither workers nor an executor, this process does runs too, and starts the other
-    processes once its own pace shows that they will gain.
-    """
-
-    def __init__(self, ledger: Ledger, workers: int | None, executor: Any) -> None:
-        self.ledger, self.backlog, self.id = ledger, Backlog(ledger.jobs()), uuid.uuid4().hex
+    def __init__(self, results: Results, workers: int | None, executor: Any) -> None:
+        self.results, self.cases, self.id = results, results.cases(), uuid.uuid4().hex
+        is_dask = hasattr(executor, "get_executor")
+        self.executor = self.given = executor.get_executor(pure=False) if is_dask else executor
+        if not isinstance(self.given, futures.Executor | None):
+            raise TrustMPCError("pass a concurrent.futures executor or a Dask Client as executor")
+        self.cluster = executor if is_dask and not workers else None
         self.works_too = executor is None and workers in (None, 1)
-        self.spare_cores = (workers or loky.cpu_count()) - 1 if self.works_too else 0
-        self.lanes: list[Lane] = []
-        if executor is not None:
-            self.lanes = [lane_for(executor, workers)]
-        elif not self.works_too:
-            self.lanes = [ProcessLane() for _ in range(min(workers or 1, ledger.left))]
-        self.can_send = True
-        self.pace = BATCH_SECONDS
-        """Seconds for one run, in the latest batch."""
-        self.deaths = 0
-        self._compiling = event.TimingListener()
-        self._own_runs = self._own_start = self._tend_at = 0.0
+        self.workers = workers or getattr(executor, "_max_workers", 0) or loky.cpu_count()
+        self.sent: dict[futures.Future, list[Task]] = {}
+        self.waiting: deque[list[Task]] = deque()
+        self.suspects: list[Task] = []
+        self.pace, self.deaths, self.own_runs, self.start = BATCH_SECONDS, 0.0, 0.0, 0.0
+        self.modules = list(filter(is_users, list(sys.modules)))
+        self.failure: Exception | None = None
 
-    def run(self) -> None:
-        """Return when the ledger is full."""
-        try:
-            # One thread everywhere also keeps sums in one order, and so results identical.
-            with (
-                threadpool_limits(1),
-                event.install_listener("numba:compiler_lock", self._compiling),
-            ):
-                while self.ledger.left:
+    def run(self, progress: Callable[[int, int], object]) -> None:
+        own, runs = Worker(self.id, self.results.measures), self.results.grid.runs
+        with ExitStack() as stack:
+            stack.callback(self._close)
+            stack.enter_context(own.blas.limit(limits=1))  # Sums go in one order, as on workers.
+            while self.results.left:
+                batch, start = self._take() if self.works_too else [], time.perf_counter()
+                for count, task in enumerate(batch, 1):
+                    finished = self.own_runs + 1
+                    self.results.record(task, own.run(task, self._on_chunk))
+                    self._on_chunk(finished - self.own_runs)
+                    if self.failure:
+                        raise self.failure
+                    self.pace = (time.perf_counter() - start) / count
+                    progress(runs - self.results.left, runs)
+                if not batch:
+                    futures.wait(self.sent, timeout=1, return_when=futures.FIRST_COMPLETED)
                     self._tend()
-                    if self.works_too and (jobs := self._take()):
-                        self._work_here(jobs)
-                    elif held := [future for lane in self.lanes for future in lane.held]:
-                        wait(held, timeout=1, return_when=FIRST_COMPLETED)
-        except _Stop as stop:
-            raise stop.args[0] from None
-        finally:
-            for lane in self.lanes:
-                lane.close()
-
-    @cached_property
-    def _bench(self) -> Bench:
-        bench = Bench(self.id)
-        self._own_start = self._clock()
-        return bench
-
-    @cached_property
-    def _packer(self) -> Packer:
-        return Packer()
-
-    def _clock(self) -> float:
-        """Return a time that stands still while kernels are compiled or loaded."""
-        return time.perf_counter() - (self._compiling.duration if self._compiling.done else 0.0)
-
-    def _work_here(self, jobs: list[Job]) -> None:
-        outcomes = self._bench.run(Batch(self.id, self.ledger.measures, jobs), self._on_chunk)
-        start, before, count = self._clock(), self._own_runs, 0
-        for count, (task, outcome) in enumerate(outcomes, 1):
-            self.ledger.record(task, outcome)
-            self._own_runs = before + count
-            self._on_chunk(0.0)
-        self.pace = (self._clock() - start) / count
+                    if self.results.left < runs:
+                        progress(runs - self.results.left, runs)
 
     def _on_chunk(self, share: float) -> None:
-        self._own_runs += share
-        if time.perf_counter() < self._tend_at:
-            return
+        """See to the workers during this process's own runs, if they are worth having."""
+        self.own_runs, self.start = self.own_runs + share, self.start or time.perf_counter()
+        spent, left = time.perf_counter() - self.start, self.results.left
+        worth = spent > TRIAL_SECONDS and spent * left > self.own_runs * WORTH_PROCESSES
         try:
-            if self.spare_cores and (spent := self._clock() - self._own_start) > TRIAL_SECONDS:
-                remaining = spent / self._own_runs * (self.ledger.left - self._own_runs % 1)
-                wanted = min(int(remaining / WORK_FOR_A_PROCESS), self.ledger.left - 1)
-                while self.spare_cores and len(self.lanes) < wanted:
-                    self.lanes.append(ProcessLane())
-                    self.spare_cores -= 1
-            self._tend()
+            if self.executor or (worth and min(self.workers, left) > 1):
+                self._tend()
         except Exception as error:
-            raise _Stop(error) from None
-        self._tend_at = time.perf_counter() + TEND_SECONDS
-
-    @property
-    def _workers(self) -> int:
-        return sum(lane.workers for lane in self.lanes) + self.works_too
-
-    def _take(self) -> list[Job]:
-        # Batches shrink towards the end, so that all workers finish together.
-        share = self.ledger.left // (4 * (self._workers + self.spare_cores))
-        size = max(1, min(int(BATCH_SECONDS / max(self.pace, 1e-6)), MAX_BATCH, share))
-        return self.backlog.take(size, whole_cases=2 * share >= len(self.ledger.grid.variants))
+            self.failure = error  # Raised from here, it would pass for a failure of the run.
 
     def _tend(self) -> None:
-        for lane in list(self.lanes):
-            for future in [future for future in lane.held if future.done()]:
-                if future in lane.held:
-                    self._collect(lane, future)
+        """Take in what has come back, and send out more."""
+        while done := [future for future in self.sent if future.done()]:
+            self._collect(done[0])
+        if self.cluster:  # Its workers come and go.
+            self.workers = max(1, sum(self.cluster.nthreads().values()))
+        workers = min(self.workers - self.works_too, self.results.left)
+        if workers and not self.executor:
+            self.executor = _processes(workers)
+            self._submit([])  # Until this is back no run is sent, to wait for their imports.
         # A second batch hides the postage, but near the end it would wait while others are idle.
-        for depth in (1, 2) if self.ledger.left > 3 * self._workers else (1,):
-            for lane in self.lanes:
-                while len(lane.held) < depth * lane.workers and (jobs := self._next_for(lane)):
-                    lane.submit(Batch(self.id, self.ledger.measures, jobs), self._packer)
+        room = workers * (2 if self.results.left > 3 * self.workers else 1)
+        while len(self.sent) < room and all(self.sent.values()) and (batch := self._take()):
+            self._submit(batch)
+        if self.suspects and self.executor and not self.sent:
+            self._submit([self.suspects.pop()])
 
-    def _next_for(self, lane: Lane) -> list[Job]:
-        suspects = self.backlog.suspects
-        if lane.isolates and any(suspects or jobs[0].losses for jobs in lane.held.values()):
-            return []
-        if suspects:
-            return [suspects.popleft()]
-        return self._take() if self.can_send else []
+    def _take(self) -> list[Task]:
+        share = self.results.left // (4 * self.workers)  # So that all workers finish together.
+        size = max(1, min(int(BATCH_SECONDS / max(self.pace, 1e-6)), MAX_BATCH_RUNS, share))
+        batch, room = list[Task](), MAX_BATCH_BYTES
+        for tasks in [self.waiting.popleft()] if self.waiting else self.cases:
+            batch, room = batch + tasks, room - getattr(tasks[0].scenario, "size", 0)
+            if len(batch) >= size or room <= 0:
+                break
+        if len(batch) > size + min(WHOLE_CASE, 2 * share):
+            self.waiting.appendleft(batch[size:])
+            del batch[size:]
+        return batch
 
-    def _collect(self, lane: Lane, future: Future[Any]) -> None:
-        jobs = lane.held.pop(future)
+    def _submit(self, batch: list[Task]) -> None:
+        parcel, future = (self.results.measures, batch), futures.Future[Any]()
+        try:
+            if not isinstance(self.executor, futures.ThreadPoolExecutor):
+                parcel = _pack(parcel, self.modules)
+            future = self.executor.submit(work, parcel, self.id, SOURCE)
+        except Exception as error:
+            future.set_exception(error)
+        self.sent[future] = batch
+
+    def _collect(self, future: futures.Future) -> None:
         try:
             outcomes, seconds = future.result()
+        except futures.BrokenExecutor:
+            if self.given:
+                warnings.warn("the executor lost a worker; going on locally", stacklevel=2)
+            self._suspect(self._close())
         except Exception as error:
-            if lane.is_death(error):
-                self._after_death(lane, jobs)
+            if type(error).__name__ == "KilledWorker":  # Dask has replaced the worker.
+                self._suspect(self.sent.pop(future))
+            elif self.works_too:
+                warnings.warn(f"going on with one core, as workers fail: {error}", stacklevel=2)
+                self.waiting += ([task] for task in self._close() + self.suspects)
+                self.workers, self.suspects = 1, []
             else:
-                self._after_refusal(jobs, error)
-            return
-        tasks = (task for job in jobs for task in job.tasks)
-        for task, outcome in zip(tasks, outcomes, strict=False):
-            self.ledger.record(task, outcome)
-        self.backlog.give_back(jobs, len(outcomes))
-        self.pace, self.deaths = seconds / len(outcomes), 0
+                raise TrustMPCError(f"a worker could not take its work: {error!r}") from error
+        else:
+            batch = self.sent.pop(future)
+            for task, outcome in zip(batch, outcomes, strict=False):
+                self.results.record(task, outcome)
+                self.pace, self.deaths = seconds / len(outcomes), -float("inf")
+            if rest := batch[len(outcomes) :]:
+                self.waiting.append(rest)
 
-    def _after_death(self, lane: Lane, jobs: list[Job]) -> None:
-        """Run a lost batch again one run at a time, to find any run that kills its worker."""
+    def _suspect(self, lost: list[Task]) -> None:
+        """Send lost runs again singly. Lost twice they go alone, so that the blame is sure."""
         self.deaths += 1
-        if self.deaths > MAX_DEATHS_IN_A_ROW * lane.tries * self._workers:
-            raise TrustMPCError(
-                "every worker dies before it finishes a run; check the free memory, or use one "
-                "worker to see the cause"
-            )
-        for job in jobs:
-            for task in job.tasks:
-                if job.losses + 1 < lane.tries:
-                    self.backlog.suspects.append(job._replace(tasks=[task], losses=job.losses + 1))
-                else:
-                    cause = (
-                        "each worker that tried this run died; look for a crash or lack of memory"
-                    )
-                    self.ledger.record(task, Outcome([], error=cause))
-        if type(lane) is Lane:
-            warnings.warn("the executor lost a worker and broke; going on locally", stacklevel=2)
-        elif not isinstance(lane, ProcessLane):
-            return
-        lane.close()
-        while lane.held:
-            self.backlog.give_back(lane.held.popitem()[1])
-        self.lanes.remove(lane)
-        self.lanes += [ProcessLane() for _ in range(min(lane.workers, loky.cpu_count()))]
+        if self.deaths > MAX_DEATHS:
+            raise TrustMPCError("every worker dies; check the free memory, or try workers=1")
+        for task in lost:
+            if task.losses == 0:
+                self.waiting.append([task._replace(losses=1)])
+            elif task.losses == 1:
+                self.suspects.append(task._replace(losses=2))
+            else:
+                cause = "each worker that tried this run died; look for a crash or lack of memory"
+                self.results.record(task, Outcome([], error=cause))
 
-    def _after_refusal(self, jobs: list[Job], error: Exception) -> None:
-        """Deal with a batch that could not be pickled, sent or opened."""
-        cause = Outcome.failure(error).error
-        if isinstance(error, CancelledError):
-            cause = "it was cancelled; check that the cluster is still running"
-        if not self.works_too:
-            raise TrustMPCError(f"a worker could not take its work: {cause}") from error
-        if self.can_send:
-            warnings.warn(f"going on with one core, as workers fail with: {cause}", stacklevel=2)
-        self.can_send, self.spare_cores = False, 0
-        self.backlog.give_back([job._replace(losses=0) for job in jobs])
+    def _close(self) -> list[Task]:
+        """Leave the executor, and return the runs that it had. The caller's own stays open."""
+        sent, self.sent = self.sent, {}
+        for future in sent if self.given else ():
+            future.cancel()
+        if self.executor and not self.given:
+            self.executor.shutdown(kill_workers=True)
+        self.executor = self.given = None
+        return [task for batch in sent.values() for task in batch]
+
+
+def _processes(count: int) -> futures.Executor:
+    """Start local workers. Unlike multiprocessing, loky does not run the caller's script again."""
+    caller = os.getpid()
+
+    def serve_caller() -> None:  # A local function is sent whole, and runs before any import.
+        def end_with_caller() -> None:
+            while os.getppid() == caller:
+                time.sleep(0.5)
+            os._exit(1)
+
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # The caller alone answers Ctrl-C.
+        if os.name == "posix":  # Elsewhere the executor's timeout ends an orphan.
+            threading.Thread(target=end_with_caller, daemon=True).start()
+
+    env = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
+    return loky.ProcessPoolExecutor(count, timeout=20, initializer=serve_caller, env=env)
+
+
+def _pack(parcel: Any, modules: list[str]) -> Any:
+    """Pickle with the user's own modules inside, which a worker may not have."""
+    with suppress(Exception), ExitStack() as undo:
+        for name in set(modules) - cloudpickle.list_registry_pickle_by_value():
+            if (module := sys.modules[name]).__name__ == name:
+                cloudpickle.register_pickle_by_value(module)
+                undo.callback(cloudpickle.unregister_pickle_by_value, module)
+        return cloudpickle.dumps(parcel)
+    return cloudpickle.dumps(parcel)  # A module that holds a lock can still be imported by name.
