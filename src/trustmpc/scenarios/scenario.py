@@ -50,9 +50,8 @@ class Scenario:
 
     def history(self, system: LinearSystem | None = None) -> History:
         """Return the checked data, for this plant or for an equal one."""
-        return History.of(
-            system or self.system, self.actual, self.forecast, self.x0, self.reference
-        )
+        plant = system or self.system
+        return History.of(plant, self.actual, self.forecast, self.x0, self.reference)
 
     def __repr__(self) -> str:
         return f"Scenario({self.name!r}, {self.system}, {len(self.actual)} steps)"

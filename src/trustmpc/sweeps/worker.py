@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 import cloudpickle  # type: ignore[import-untyped]
-import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from trustmpc.controllers.custom import as_controller
@@ -72,8 +71,8 @@ class Worker:
                 seal += self.scenario_seal
                 if task.earlier and task.earlier.seal == seal:
                     return task.earlier
-            shape, horizon = np.shape(self.history.forecast), controller.horizon
-            if isinstance(task.scenario, LoadedSite) and len(shape) == 3 and horizon > shape[1]:
+            leads, horizon = getattr(self.history.forecast, "shape", ())[1:-1], controller.horizon
+            if isinstance(task.scenario, LoadedSite) and horizon > min(leads, default=horizon):
                 raise TrustMPCError(f"too few leads were read; pass Site(path, horizon={horizon})")
             steps = len(self.history.actual)
             run = replay(controller, self.history, on_chunk and (lambda n: on_chunk(n / steps)))
