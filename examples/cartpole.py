@@ -30,14 +30,14 @@ def black_boxes() -> None:
         print(f"{name:14}", *(f"{text:>10}" for text in outcomes))
 
 
-def forecast_pushes() -> None:
-    print("\nCost under a push of 60 N")
+def forecast_disturbances() -> None:
+    print("\nCost under a disturbance of 60 N")
     print(f"{'forecast error':14} {'LQR':>10} {'MPC':>10} {'SelfTuning':>10} {'its trust':>10}")
     for noise in (0, 600, 2000):
         plant, scenario = pushed_cartpole(noise=noise)
-        pushes = {"actual": scenario.actual, "forecast": scenario.forecast}
+        data = {"actual": scenario.actual, "forecast": scenario.forecast}
         runs = [
-            tm.simulate(build(scenario.system, horizon=200), plant, **pushes)
+            tm.simulate(build(scenario.system, horizon=200), plant, **data)
             for build in (tm.LQR, tm.MPC, tm.SelfTuning)
         ]
         costs = (f"{run.cost:10.0f}" for run in runs)
@@ -46,4 +46,4 @@ def forecast_pushes() -> None:
 
 if __name__ == "__main__":
     black_boxes()
-    forecast_pushes()
+    forecast_disturbances()

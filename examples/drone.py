@@ -12,7 +12,7 @@ trust = tm.backtest(tm.Disentangled(system), actual, forecast).trust[-1]
 for channel, value in zip(["path x", "path y", "wind", "rain"], trust, strict=True):
     print(f"trust in {channel}: {value:.2f}")
 
-print("\nNow there is no forecast, and only the sum of the pushes is seen.")
-mixed_system, pushes = system.replace(E=None), actual @ system.E.T
+print("\nNow there is no forecast, and only the sum of the disturbances is seen.")
+mixed_system, disturbances = system.replace(E=None), actual @ system.E.T
 pipeline = tm.forecasting.Pipeline(tm.Disentangled(mixed_system))
-print(tm.compare([tm.LQR(mixed_system), pipeline], pushes).round(2))
+print(tm.compare([tm.LQR(mixed_system), pipeline], disturbances).round(2))

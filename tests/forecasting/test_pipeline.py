@@ -132,7 +132,7 @@ def test_any_number_of_channels_works_within_limits(k):
 
 
 @pytest.mark.parametrize("level", [0.0, 3.0])
-def test_constant_pushes_are_forecast(level):
+def test_constant_disturbances_are_forecast(level):
     run = tm.backtest(Pipeline(tm.MPC(STORES)), np.full((100, 3), level))
     assert_allclose(run.corrected_forecast[-1], level, atol=1e-9)
     assert np.isnan(run.controller.source_trust).all()

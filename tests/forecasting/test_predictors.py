@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 from sklearn.linear_model import BayesianRidge, Ridge
 
-from trustmpc.forecasting.predictors import Autoregression, Regression, burg
+from trustmpc.forecasting.sources import Autoregression, Regression, burg
 
 
 def test_burg_recovers_an_autoregression_and_its_order():

@@ -41,7 +41,7 @@ def test_every_experiment_draws_adaptive_and_judges_a_claim(experiment):
 
 @pytest.mark.parametrize(("name", "trust"), TRUSTS.items())
 def test_the_trade_off_is_the_worst_case_worked_by_hand(name, trust):
-    # H is a multiple of I here, so the worst error points straight against the pushes.
+    # H is a multiple of I here, so the worst error points straight against the disturbances.
     table = small(lecture.trade_off).table
     excess = (1 - trust + trust * np.sqrt(table.index)) ** 2 * (table["LQR"] - 1)
     np.testing.assert_allclose(table[name], 1 + excess, rtol=1e-5)

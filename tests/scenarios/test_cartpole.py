@@ -57,9 +57,9 @@ def test_in_gusts_the_guard_keeps_most_of_a_good_policys_gain(factor, R):
 @pytest.mark.parametrize(("noise", "trust", "most"), [(0, 1, 1.01), (2000, 0, 1.3)])
 def test_self_tuning_is_near_the_better_of_lqr_and_mpc(noise, trust, most):
     plant, scenario = pushed_cartpole(noise=noise)
-    pushes = {"actual": scenario.actual, "forecast": scenario.forecast}
+    data = {"actual": scenario.actual, "forecast": scenario.forecast}
     lqr, mpc, ours = (
-        tm.simulate(build(scenario.system, horizon=200), plant, **pushes)
+        tm.simulate(build(scenario.system, horizon=200), plant, **data)
         for build in (tm.LQR, tm.MPC, tm.SelfTuning)
     )
     assert ours.cost <= most * min(lqr.cost, mpc.cost) < max(lqr.cost, mpc.cost)

@@ -18,7 +18,7 @@ def assert_disentangled_is_cheapest(scenarios):
     assert ours < min(theirs)
 
 
-def test_the_drone_is_pushed_by_its_path_wind_and_rain():
+def test_the_drone_is_disturbed_by_its_path_wind_and_rain():
     scenario, t = tm.scenarios.drone(noise=0), np.arange(241)
     angle = np.pi * t / 120
     path = 2.5 * np.c_[np.cos(angle), np.sin(angle)]

@@ -53,11 +53,11 @@ def test_no_ratio_exceeds_its_bound(seed):
     trust, horizon = rng.choice([0.0, 1.0, rng.random()]), int(rng.choice([1, 3, 30]))
     forecast[rng.random(forecast.shape) < 0.1 * (seed % 2)] = np.nan
     options = {"horizon": horizon, "x0": rng.normal(size=n) * (seed % 3)}
-    for advice in (forecast, theory.worst_forecast(system, trust, actual, 10.0)):
-        run = tm.backtest(tm.Confident(system, trust, horizon), actual, advice, options["x0"])
-        assert run.ratio <= theory.confident_bound(system, trust, actual, advice, **options)
+    for given in (forecast, theory.worst_forecast(system, trust, actual, 10.0)):
+        run = tm.backtest(tm.Confident(system, trust, horizon), actual, given, options["x0"])
+        assert run.ratio <= theory.confident_bound(system, trust, actual, given, **options)
         best = theory.trust_curve(run.history, horizon).best_cost / run.optimal_cost
-        assert best <= 1 + theory.self_tuning_term(system, actual, advice, **options)
+        assert best <= 1 + theory.self_tuning_term(system, actual, given, **options)
 
 
 def test_a_short_horizon_breaks_the_published_bound_but_not_the_one_that_is_told_of_it():

@@ -13,17 +13,18 @@ SYSTEM = random_plant(0)
 ACTUAL, FORECAST = random_series(1, SYSTEM, steps=25)
 
 
-def pushes(series):
+def disturbances(series):
     return np.where(np.isfinite(series), series - SYSTEM.nominal, 0.0) @ SYSTEM.E.T
 
 
 def eta(w):
-    return sum(np.linalg.matrix_power(SYSTEM.F.T, j) @ SYSTEM.P @ push for j, push in enumerate(w))
+    return sum(np.linalg.matrix_power(SYSTEM.F.T, j) @ SYSTEM.P @ row for j, row in enumerate(w))
 
 
 def epsilon(actual, windows):
     return sum(
-        np.sum((eta(pushes(actual[t:])) - eta(pushes(f))) ** 2) for t, f in enumerate(windows)
+        np.sum((eta(disturbances(actual[t:])) - eta(disturbances(f))) ** 2)
+        for t, f in enumerate(windows)
     )
 
 
@@ -53,7 +54,7 @@ def test_a_perfect_forecast_has_no_error_and_none_counts_as_nominal():
 
 
 def test_forecast_energy():
-    expected = sum(np.sum(eta(pushes(FORECAST[t:])) ** 2) for t in range(25))
+    expected = sum(np.sum(eta(disturbances(FORECAST[t:])) ** 2) for t in range(25))
     assert theory.forecast_energy(SYSTEM, FORECAST) == pytest.approx(expected)
 
 
@@ -68,7 +69,7 @@ def test_a_channels_error_is_that_of_the_plant_with_no_other_channel(horizon):
 
 
 def test_variation():
-    w, T = pushes(ACTUAL), len(ACTUAL)
+    w, T = disturbances(ACTUAL), len(ACTUAL)
     expected = sum(max(np.linalg.norm(w[t] - w[t + T - s]) for t in range(s)) for s in range(1, T))
     assert theory.variation(SYSTEM, ACTUAL) == pytest.approx(expected)
     assert theory.variation(SYSTEM, np.ones((9, 2))) == theory.variation(SYSTEM, ACTUAL[:1]) == 0

@@ -11,7 +11,7 @@ from tests.builders import random_plant, random_series
 from trustmpc import theory
 
 
-def outlook_matrix(system, steps):
+def costate_matrix(system, steps):
     """Return the matrix that takes all of actual - nominal to all of eta."""
     return sum(
         np.kron(np.eye(steps, k=j), np.linalg.matrix_power(system.F.T, j) @ system.P @ system.E)
@@ -88,7 +88,7 @@ PLANTS = {
 def test_the_worst_forecast_reaches_the_dual_bound_on_all_forecasts(system, trust, epsilon):
     steps = 12
     actual = random_series(0, system, steps)[0]
-    to_eta, H = outlook_matrix(system, steps), np.kron(np.eye(steps), system.H)
+    to_eta, H = costate_matrix(system, steps), np.kron(np.eye(steps), system.H)
     left, basis = (1 - trust) * to_eta @ (actual - system.nominal).ravel(), trust * orth(to_eta)
     values, vectors = np.linalg.eigh(basis.T @ H @ basis)
     pull = vectors.T @ basis.T @ H @ left

@@ -71,7 +71,7 @@ def _untrained(
     if low.shape != high.shape or (low >= high).any():
         found = f"action_min is {low} and action_max {high}"
         raise TrustMPCError(f"{found}; give each action a minimum below its maximum")
-    # Lasting pushes across the whole range reach states that the prior alone never visits.
+    # Lasting disturbances across the whole range reach states that the prior alone never visits.
     offsets = (high - low) * rng.uniform(-1, 1, (episodes.count, len(low)))
     met = []
 

@@ -1,4 +1,4 @@
-"""Forecasts made from the pushes alone: separate their sources, and forecast each one."""
+"""Forecasts made from the disturbances alone: separate their sources, and forecast each one."""
 
 from trustmpc.forecasting.pipeline import Pipeline
 from trustmpc.forecasting.unmixing import GaussTD, LinearICA, Unmixer

@@ -20,7 +20,7 @@ MAX_WINDOW = 100_000
 
 
 class Pipeline(Controller):
-    """Feeds a controller with forecasts made from the pushes seen so far. Call `step(x)`.
+    """Feeds a controller with forecasts made from the disturbances seen so far. Call `step(x)`.
 
     It separates the past actuals into sources, forecasts each, scales each forecast by a trust
     learned as in `Disentangled`, and mixes them again. Forecasts begin after 3 x `lags` steps.

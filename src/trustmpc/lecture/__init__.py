@@ -2,9 +2,8 @@
 
 from trustmpc.lecture.balancing import cartpole
 from trustmpc.lecture.black_boxes import black_box, unstable_mix
-from trustmpc.lecture.finding import Finding, Verdict
+from trustmpc.lecture.finding import Finding, Verdict, html, tally
 from trustmpc.lecture.noise import noisy_charging, noisy_tracking
-from trustmpc.lecture.page import html, tally
 from trustmpc.lecture.paths import tracked_paths, trust_convergence, untrusted_mpc
 from trustmpc.lecture.sources import drone
 from trustmpc.lecture.worst_cases import trade_off

@@ -24,7 +24,7 @@ def cost_or_fall(run: Run) -> float:
 
 
 def cartpole(*, steps: int = 200, seeds: int = 5) -> Finding:
-    """Balance a cart-pole under a steady push whose forecast is noisy."""
+    """Balance a cart-pole under a steady disturbance whose forecast is noisy."""
     seeds = whole_number("seeds", seeds)
     controllers, rows = contenders(pushed_cartpole(steps=steps)[1], horizon=steps), []
     figure, (costs, positions) = drawing.panels("Cost", f"The cart, with noise of {NOISES[-1]:g} N")
@@ -48,7 +48,7 @@ def cartpole(*, steps: int = 200, seeds: int = 5) -> Finding:
     drawing.legend(figure)
     return Finding(
         "Cart-pole",
-        f"A nonlinear cart-pole is pushed with 60 N for {steps} steps, and the controllers know "
+        f"A nonlinear cart-pole is disturbed by 60 N for {steps} steps, and the controllers know "
         f"only its linear model. Costs are means of {seeds} seeds, and infinite if the pole falls. "
         "The cart's position is that of the last seed.",
         figure,

@@ -59,7 +59,7 @@ def unstable_mix(*, steps: int = 60) -> Finding:
         figure,
         table,
         judge_mix(table),
-        "Adaptive takes forecasts, not policies, and with no pushes it plays as LQR does. Guard "
+        "Adaptive takes forecasts, not policies, and undisturbed it plays as LQR does. Guard "
         "is its guard put around the policy, and bounds the cost, not how fast the state decays. "
         f"Costs — {named(table['cost'])}.",
     )

@@ -1,12 +1,13 @@
-"""What an experiment returns."""
+"""What an experiment returns, and the self-contained HTML page of several."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from trustmpc.report import formats
+from trustmpc.report.page import Table, render
 
 # What "about" and "near" mean in every criterion: 10% of a cost, or 0.1 of trust.
 NEAR = 0.1
@@ -56,3 +57,30 @@ def numbers(values: Iterable[float]) -> str:
 def named(values: pd.Series) -> str:
     """Write each value after its label."""
     return "; ".join(f"{name}: {number(value)}" for name, value in values.items())
+
+
+def html(findings: Sequence[Finding]) -> str:
+    """Return a page with each finding's figure, verdicts and numbers.
+
+    Examples
+    --------
+    >>> from trustmpc import lecture
+    >>> "1 of 1 claims" in html([lecture.unstable_mix()])
+    True
+    """
+    title = "The lecture, reproduced"
+    return render(
+        "lecture.html", title=title, findings=findings, tally=tally(findings), cells=_cells
+    )
+
+
+def tally(findings: Sequence[Finding]) -> str:
+    """Say how many claims hold."""
+    held = [verdict.holds for finding in findings for verdict in finding.verdicts]
+    return f"Our numbers bear out {sum(held)} of {len(held)} claims"
+
+
+def _cells(table: pd.DataFrame) -> Table:
+    flat = table.reset_index()
+    rows = [[c if isinstance(c, str) else number(c) for c in row] for row in flat.to_numpy()]
+    return Table(list(flat.columns), rows)

@@ -124,7 +124,7 @@ def trust_convergence(*, steps: int = 240) -> Finding:
     for axes, runs in zip(panels, cases.values(), strict=True):
         history = runs[SELF_TUNING].history
         best = theory.best_trust(history.system, history.actual, history.forecast)
-        # Only the first two channels, the path's motion, are ever pushed.
+        # Only the first two channels, the path's motion, are ever disturbed.
         trusts = pd.DataFrame({n: runs[n].trust[:, :2].mean(axis=1) for n in shown})
         drawing.target(axes, [0, steps], [best, best], "Best fixed trust")
         drawing.curves(axes, trusts.rename_axis("step"), "" if rows else "trust")
@@ -141,7 +141,7 @@ def trust_convergence(*, steps: int = 240) -> Finding:
         table,
         judge_trust(table),
         f"Over the second half, Adaptive's median trust is {numbers(table[ADAPTIVE])}. It also "
-        "predicts from past pushes, so it needs the forecast less than a fixed trust does. Its "
+        "predicts from the past, so it needs the forecast less than a fixed trust does. Its "
         "trust drops in the last few steps because the forecast ends with the run.",
     )
 

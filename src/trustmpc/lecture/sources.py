@@ -1,4 +1,4 @@
-"""One trust for each source of the push."""
+"""One trust for each source of the disturbance."""
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,7 @@ def drone(*, steps: int = 240, seeds: int = 10) -> Finding:
     drawing.legend(figure)
     return Finding(
         "A drone in wind and rain",
-        f"For {steps} steps the drone is pushed by its path's motion and by wind, both forecast "
+        f"For {steps} steps the drone is disturbed by its path's motion and by wind, both forecast "
         "exactly, and by rain, whose forecast is an unrelated draw. The sources are given, not "
         "separated from their sum, and Disentangled fits its trusts by least squares, not by "
         f"the paper's gradient steps. Ratios and trusts are medians of {seeds} seeds.",

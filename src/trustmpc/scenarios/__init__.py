@@ -1,11 +1,16 @@
 """Seeded plants and data for trying and comparing controllers."""
 
 from trustmpc.scenarios.cartpole import CartPole, pushed_cartpole
-from trustmpc.scenarios.drone_flight import drone
-from trustmpc.scenarios.published import ev_charging, improving_forecast, tracking, tracking_path
+from trustmpc.scenarios.published import (
+    drone,
+    ev_charging,
+    improving_forecast,
+    tracking,
+    tracking_path,
+    voltage,
+)
 from trustmpc.scenarios.scenario import Scenario
 from trustmpc.scenarios.synthetic import mixed_channels, storage, white_noise
-from trustmpc.scenarios.voltage_control import voltage
 
 __all__ = [
     "CartPole",

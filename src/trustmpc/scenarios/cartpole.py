@@ -83,17 +83,18 @@ class CartPole:
 def pushed_cartpole(
     *, steps: int = 200, push: float = 60.0, noise: float = 0.0, seed: int = 0
 ) -> tuple[CartPole, Scenario]:
-    """Return a heavy cart-pole, and a steady push on its cart with a forecast, for `simulate`.
+    """Return a heavy cart-pole, and a steady force on its cart with a forecast, for `simulate`.
 
-    The one channel is the push in newtons, and each forecast is off by `noise` times a draw from
-    N(0, 1). After Li, Yang, Qu, Shi, Yu, Wierman and Low, SIGMETRICS 2022. Theirs may differ.
+    The one channel is that force, `push`, in newtons, and each forecast is off by `noise` times a
+    draw from N(0, 1). After Li, Yang, Qu, Shi, Yu, Wierman and Low, SIGMETRICS 2022. Theirs may
+    differ.
 
     Examples
     --------
     >>> import trustmpc as tm
     >>> plant, scenario = pushed_cartpole()
-    >>> pushes = {"actual": scenario.actual, "forecast": scenario.forecast}
-    >>> run = tm.simulate(tm.SelfTuning(scenario.system, horizon=200), plant, **pushes)
+    >>> data = {"actual": scenario.actual, "forecast": scenario.forecast}
+    >>> run = tm.simulate(tm.SelfTuning(scenario.system, horizon=200), plant, **data)
     >>> run.trust[-1].round(1)
     array([1.])
     """

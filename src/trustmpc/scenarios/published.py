@@ -1,10 +1,13 @@
 """Benchmarks from the literature on control with untrusted predictions."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix
+from trustmpc.errors import TrustMPCError
 from trustmpc.scenarios.scenario import NoiseKind, Scenario, forecast_errors
 from trustmpc.system import LinearSystem
+from trustmpc.system.checks import as_array
 from trustmpc.system.scalars import at_least_zero, whole_number
 
 
@@ -85,7 +88,7 @@ def ev_charging(
 def improving_forecast(
     *, steps: int = 400, noise: float = 2.0, later_noise: float = 0.02, seed: int = 0
 ) -> Scenario:
-    """Return an unstable plant pushed by a sine wave, whose forecast is bad and then becomes good.
+    """Return an unstable plant disturbed by a sine wave, whose forecast is bad and then good.
 
     The error is uniform within `noise` for the first quarter of the run, and within `later_noise`
     afterwards. A learner that never forgets does badly here. From Lin, Preiss, Anand, Li, Yue and
@@ -105,3 +108,94 @@ def improving_forecast(
     late = at_least_zero("later_noise", later_noise)
     errors = np.where(t < steps // 4, early, late) * rng.uniform(-1, 1, actual.shape)
     return Scenario("improving-forecast", LinearSystem(A=2, B=1, Q=1, R=1), actual, actual + errors)
+
+
+WIND, RAIN = np.array([[0.8, 1.6, 1.25, 0.75], [1.2, 0.4, 0.75, 1.25]]) / 8
+LEADS = 24
+
+
+def drone(
+    *, steps: int = 240, noise: float = 1.0, wind: ArrayLike | None = None, seed: int = 0
+) -> Scenario:
+    """Return a drone disturbed by four channels: its path's motion in x and y, wind and rain.
+
+    The plant is that of `tracking` with R = I and steps of 0.2 s. The path is known and the wind,
+    a sine wave, is forecast exactly. The rain is white noise, and its forecast an unrelated draw.
+    After Li, Liu and Yue, NeurIPS 2024.
+
+    Parameters
+    ----------
+    noise
+        The standard deviation of the rain. The sine wave's amplitude is 1.
+    wind
+        Measured wind along one axis, with a value for each step, in place of the sine wave. Its
+        forecast is then the last value seen, and all forecasts are by issue time, (T, 24, 4).
+
+    Examples
+    --------
+    >>> drone(wind=np.ones(500))
+    Scenario('drone', LinearSystem(n=4, m=2, k=4, dt=0.2 s), 240 steps)
+    """
+    t = np.arange(whole_number("steps", steps) + LEADS)
+    angle = np.pi * t / 120
+    path = 2.5 * np.exp(1j * angle) + 1.5 * np.exp(-5j * angle)
+    motion, wave = -np.diff(path), np.sin(60 * t[:-1] / 999)
+    rain, garbage = forecast_errors(np.random.default_rng(seed), (2, len(wave)), noise)
+    actual = np.column_stack([motion.real, motion.imag, wave, rain])[:steps]
+    forecast = np.column_stack([motion.real, motion.imag, wave, garbage])
+    system = tracking(input_weight=1.0).system.replace(E=np.c_[np.eye(4, 2), WIND, RAIN], dt=0.2)
+    if wind is None:
+        return Scenario("drone", system, actual, forecast[:steps])
+
+    wind = as_array("wind", wind, ("T",))
+    if len(wind) < steps:
+        raise TrustMPCError(
+            f"wind has {len(wind)} values for {steps} steps; pass more, or set steps={len(wind)}"
+        )
+    actual[:, 2] = wind[:steps]
+    issued = forecast[t[:steps, None] + np.arange(LEADS)]
+    issued[:, :, 2] = np.append(np.nan, wind[: steps - 1])[:, None]
+    return Scenario("drone", system, actual, issued)
+
+
+# For buses 1 to 10: the bus upstream, 0 being the substation, and the weight of the line to it.
+PARENTS = (0, 1, 2, 2, 3, 3, 4, 4, 5, 5)
+LINES = (2, 2, 4, 4, 4, 4, 4, 4, 8, 8)
+SOLAR_AT_BUS = (1, 2, 3, 2, 3, 3, 2, 2, 3, 3)
+WIND_AT_BUS = (1, 2, 3, 2, 5, 3, 2, 2, 5, 5)
+LOAD_AT_BUS = (1, 2, 2, 3, 2, 2, 3, 5, 2, 2)
+
+
+def voltage(*, steps: int = 200, seed: int = 0) -> Scenario:
+    """Return a radial feeder of 10 buses, disturbed by three channels: solar, wind and load.
+
+    The state is each bus's voltage error and the input its reactive power. Solar is smooth in the
+    first half and noisy in the second, wind is the reverse, and the load is always noise. Each
+    forecast is the last value seen, shape (T, 1, 3), so it is good while its source is smooth.
+    The feeder is from Li, Liu and Yue, NeurIPS 2024; the series are generated.
+
+    Examples
+    --------
+    >>> voltage()
+    Scenario('voltage', LinearSystem(n=10, m=10, k=3), 200 steps)
+    """
+    rng = np.random.default_rng(seed)
+    t = np.arange(-1, whole_number("steps", steps))
+    waves = np.sqrt(2) * np.sin(2 * np.pi * (t / [[50], [35]] + rng.random((2, 1))))
+    draws, early = rng.standard_normal((3, len(t))), t < steps // 2
+    solar = np.where(early, 0.11 * waves[0], 0.06 * draws[0])
+    wind = np.where(early, 0.035 * draws[1], 0.03 * waves[1])
+    nominal = np.array([0.15, 0.09, 0.0])
+    series = nominal + np.column_stack([solar, wind, 0.029 * draws[2]])
+    E = np.column_stack([SOLAR_AT_BUS, WIND_AT_BUS, LOAD_AT_BUS])
+    system = LinearSystem(np.zeros((10, 10)), _sensitivity(), Q=1, R=0.1, E=E, nominal=nominal)
+    return Scenario("voltage", system, series[1:], series[:-1, None].copy())
+
+
+def _sensitivity() -> Matrix:
+    """Return B, whose entry (i, j) sums the lines that feed both bus i and bus j."""
+    feeds = np.eye(len(PARENTS))
+    for bus, parent in enumerate(PARENTS):
+        if parent:
+            feeds[bus] += feeds[parent - 1]
+    return feeds * LINES @ feeds.T

@@ -53,7 +53,7 @@ def white_noise(
     noise_kind: NoiseKind = "gaussian",
     seed: int = 0,
 ) -> Scenario:
-    """Return stores pushed by independent N(0, 1) draws, so that only the forecast can help.
+    """Return stores disturbed by independent N(0, 1) draws, so that only the forecast can help.
 
     With Gaussian errors the best trust is 1 / (1 + noise^2), and all else a learner fits is chance.
 
@@ -71,7 +71,7 @@ def white_noise(
 def mixed_channels(
     *, steps: int = 1000, channels: int = 4, noise: float = 1.0, seed: int = 0
 ) -> Scenario:
-    """Return stores pushed by white noise, with half of the forecasts exact and half garbage.
+    """Return stores disturbed by white noise, with half of the forecasts exact and half garbage.
 
     The first half of the channels, rounded up, are exact. The other forecasts are unrelated draws
     with standard deviation `noise`. No single trust suits both halves.

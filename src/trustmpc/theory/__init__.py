@@ -6,9 +6,8 @@ from trustmpc.theory.bounds import (
     cost_constant,
     self_tuning_term,
 )
-from trustmpc.theory.curve import TrustCurve, trust_curve
+from trustmpc.theory.hindsight import Regret, TrustCurve, best_trust, static_regret, trust_curve
 from trustmpc.theory.measures import channel_errors, forecast_energy, prediction_error, variation
-from trustmpc.theory.regret import Regret, best_trust, static_regret
 from trustmpc.theory.worst_forecast import worst_forecast
 from trustmpc.theory.worst_lqr import lqr_worst_actual, lqr_worst_ratio
 

@@ -12,8 +12,7 @@ from trustmpc.system import LinearSystem
 from trustmpc.system.linear_system import require_plant
 from trustmpc.system.scalars import fraction
 from trustmpc.system.units import square_root
-from trustmpc.theory.assumptions import require_plain
-from trustmpc.theory.outlook import forecast_outlook, history_of, outlook, squares
+from trustmpc.theory.costate import costate, forecast_costate, history_of, require_plain, squares
 
 
 class InfiniteBoundWarning(UserWarning):
@@ -24,7 +23,7 @@ def cost_constant(system: LinearSystem) -> float:
     """Return C, half the least eigenvalue of D = P^-1 - F P^-1 F' - H.
 
     Under the assumptions of `confident_bound`, OPT >= 2 C sum |eta|^2. C is zero if Q or R is
-    singular, since some pushes then cost nothing to one who sees them coming.
+    singular, since some disturbances then cost nothing to one who sees them coming.
 
     Examples
     --------
@@ -82,8 +81,8 @@ def confident_bound(
     require_plain(system)
     trust, history = fraction("trust", trust), history_of(system, actual, forecast, x0)
     C, optimal_cost = cost_constant(system), _optimal_cost(history)
-    expected = forecast_outlook(history, horizon)
-    epsilon = squares(trust * (outlook(system, history.w) - expected)).sum()
+    expected = forecast_costate(history, horizon)
+    epsilon = squares(trust * (costate(system, history.w) - expected)).sum()
     energy = squares(trust * expected).sum()
     excess = min(
         _over(epsilon, optimal_cost) + _over((1 - trust) ** 2, C),
@@ -119,7 +118,7 @@ def self_tuning_term(
     require_plain(system)
     history = history_of(system, actual, forecast, x0)
     optimal_cost = _optimal_cost(history)
-    epsilon = squares(outlook(system, history.w) - forecast_outlook(history, horizon)).sum()
+    epsilon = squares(costate(system, history.w) - forecast_costate(history, horizon)).sum()
     # Divided through by epsilon, so that an error that overflows gives the limit 2 |H| / C.
     floor = _over(optimal_cost, epsilon) + cost_constant(system) if epsilon else math.inf
     if not floor:
@@ -144,7 +143,7 @@ def _over(top: float, bottom: float) -> float:
 
 def _warn_infinite(optimal_cost: float, *, divides_by_zero_C: bool) -> None:
     if divides_by_zero_C:
-        reason = "C = 0: Q or R is singular, so some pushes cost nothing in hindsight"
+        reason = "C = 0: Q or R is singular, so some disturbances cost nothing in hindsight"
     elif optimal_cost:
         reason = "the forecast is so large that its error overflows"
     else:

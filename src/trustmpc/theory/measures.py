@@ -10,7 +10,7 @@ from trustmpc.errors import TrustMPCError
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array, as_floats
 from trustmpc.system.linear_system import require_plant
-from trustmpc.theory.outlook import advice, forecast_outlook, history_of, outlook, squares
+from trustmpc.theory.costate import costate, deviation, forecast_costate, history_of, squares
 
 # The variation compares every pair of steps.
 MAX_VARIATION_STEPS = 200_000
@@ -43,7 +43,7 @@ def prediction_error(
     36.0
     """
     history = history_of(system, actual, forecast)
-    return float(squares(outlook(system, history.w) - forecast_outlook(history, horizon)).sum())
+    return float(squares(costate(system, history.w) - forecast_costate(history, horizon)).sum())
 
 
 def channel_errors(
@@ -53,7 +53,7 @@ def channel_errors(
     *,
     horizon: int | None = None,
 ) -> Vector:
-    """Return each channel's epsilon as if it alone pushed the plant, shape (k,).
+    """Return each channel's epsilon as if it alone disturbed the plant, shape (k,).
 
     These stand for the epsilon(i) of the disentangled bound (Li, Liu and Yue, NeurIPS 2024), whose
     constants are not known. They need not add up to `prediction_error`, since the errors of two
@@ -69,7 +69,7 @@ def channel_errors(
     for channel in (slice(c, c + 1) for c in range(system.k)):
         w = (history.actual[:, channel] - system.nominal[channel]) @ system.E[:, channel].T
         errors.append(
-            squares(outlook(system, w) - forecast_outlook(history, horizon, channel)).sum()
+            squares(costate(system, w) - forecast_costate(history, horizon, channel)).sum()
         )
     return np.array(errors)
 
@@ -93,7 +93,7 @@ def forecast_energy(
 
 
 def variation(system: LinearSystem, series: ArrayLike) -> float:
-    """Return mu_VAR of the pushes: the sum over lags of the largest |w[t] - w[t+lag]|.
+    """Return mu_VAR of the disturbances: the sum over lags of the largest |w[t] - w[t+lag]|.
 
     `series` is the actuals or a forecast, shape (T, k), and missing entries count as `nominal`.
     No assumptions are needed. The time is quadratic in T, which may be at most 200,000.
@@ -110,7 +110,7 @@ def variation(system: LinearSystem, series: ArrayLike) -> float:
             f"series has {len(values):,} steps, and the variation compares every pair of them; "
             f"pass at most {MAX_VARIATION_STEPS:,}"
         )
-    return _variation(system.E @ advice(system, values).T)
+    return _variation(system.E @ deviation(system, values).T)
 
 
 @cached

@@ -15,8 +15,7 @@ from trustmpc.arrays import Matrix
 from trustmpc.errors import PlantError
 from trustmpc.system import LinearSystem
 from trustmpc.system.scalars import at_least_zero, fraction
-from trustmpc.theory.assumptions import require_plain
-from trustmpc.theory.outlook import history_of, outlook, squares
+from trustmpc.theory.costate import costate, history_of, require_plain, squares
 
 # Steps of delta that no channel can cause weigh this much more than the cost. It is about the
 # square root of the precision, which balances what slips through against rounding.
@@ -29,7 +28,7 @@ def worst_forecast(system: LinearSystem, trust: float, actual: ArrayLike, epsilo
 
     No forecast with a smaller error costs more, so its ratio is CR(epsilon) for these actuals.
     It assumes a plain plant, as `confident_bound` does, and a horizon that reaches the end of the
-    run. It holds for any first state, and takes time linear in T. Where the channels cannot push
+    run. It holds for any first state, and takes time linear in T. Where the channels cannot move
     the state in every direction, the cost is the worst to about five digits.
 
     Examples
@@ -50,12 +49,12 @@ def worst_forecast(system: LinearSystem, trust: float, actual: ArrayLike, epsilo
     size[size == 0] = 1.0
     H = system.H / (np.linalg.norm(system.H, 2) or 1.0)
     # At zero trust all forecasts cost the same.
-    pull = outlook(system, history.w) @ H * ((1 - trust) / trust / radius if trust else 0.0)
+    pull = costate(system, history.w) @ H * ((1 - trust) / trust / radius if trust else 0.0)
     delta = _farthest(H, pull, system.F, unreachable=null_space((entry / size).T))
 
     delta[:-1] -= delta[1:] @ system.F
     error = delta @ np.linalg.pinv(entry / size).T / size
-    reached = math.sqrt(squares(outlook(system, error @ system.E.T)).sum())
+    reached = math.sqrt(squares(costate(system, error @ system.E.T)).sum())
     return history.actual - radius / reached * error
 
 

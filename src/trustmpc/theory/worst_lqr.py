@@ -1,7 +1,7 @@
 """LQR's competitive ratio, and actuals that approach it.
 
-Both LQR's cost and its excess over OPT are sums over frequencies, so the worst push is a wave: the
-one for which the excess is the largest share of the cost. The ratio is 1 / (1 - share).
+Both LQR's cost and its excess over OPT are sums over frequencies, so the worst disturbance is a
+wave: the one for which the excess is the largest share of the cost. The ratio is 1 / (1 - share).
 """
 
 import math
@@ -16,8 +16,7 @@ from trustmpc.evaluation.history import MAX_STEPS
 from trustmpc.system import LinearSystem
 from trustmpc.system.scalars import whole_number
 from trustmpc.system.units import square_root, with_unit_diagonal
-from trustmpc.theory.assumptions import require_plain
-from trustmpc.theory.outlook import root_of_H
+from trustmpc.theory.costate import require_plain, root_of_H
 
 # A cost this small beside another is rounding error.
 NEGLIGIBLE = 1e-12
@@ -28,10 +27,10 @@ MAX_ROUNDS = 60
 def lqr_worst_ratio(system: LinearSystem) -> float:
     """Return the least upper bound of LQR's cost / OPT over all actuals of any length.
 
-    If the channels can push the state in every direction and Q, R > 0, this is one plus the
-    largest eigenvalue of H D^-1. It is infinite if some push costs LQR something and the optimum
-    nothing, which takes a singular Q or R; ratios above 1e12 cannot be told from that. It assumes
-    a plain plant, as `confident_bound` does, that starts at its set-point.
+    If the channels can move the state in every direction and Q, R > 0, this is one plus the
+    largest eigenvalue of H D^-1. It is infinite if some disturbance costs LQR something and the
+    optimum nothing, which takes a singular Q or R; ratios above 1e12 cannot be told from that. It
+    assumes a plain plant, as `confident_bound` does, that starts at its set-point.
 
     Examples
     --------
@@ -73,7 +72,7 @@ class _Waves:
     def __init__(self, system: LinearSystem) -> None:
         require_plain(system)
         P, size = with_unit_diagonal(system.P)
-        # Mixtures of channels, each of which costs LQR 1 as a single push. Free ones are dropped.
+        # Mixtures of channels, each of which costs LQR 1 as an impulse. Free ones are dropped.
         cost, scale = with_unit_diagonal(system.E.T @ system.P @ system.E)
         values, vectors = np.linalg.eigh(cost)
         kept = values > NEGLIGIBLE
