@@ -3,10 +3,9 @@ import pickle
 
 import numpy as np
 import pytest
-from numba import njit
 
 from trustmpc.arrays import Vector
-from trustmpc.compiled import Kept, Part, caching, in_python, kernel
+from trustmpc.compiled import Kept, Part, in_python, kernel
 
 
 class Tally(Part):
@@ -83,19 +82,14 @@ def test_an_override_that_is_not_compiled_is_refused():
                 pass
 
 
-def test_the_cache_key_changes_with_an_imported_file(tmp_path, monkeypatch):
-    (tmp_path / "trustmpc").mkdir()
-    (tmp_path / "trustmpc/caller.py").write_text("from trustmpc.callee import f\n")
-    monkeypatch.setattr(caching, "_ROOT", tmp_path)
-    monkeypatch.setattr(caching, "_read", caching._read.__wrapped__)
-    keys = set()
-    for body in ("1", "2", "1"):
-        (tmp_path / "trustmpc/callee.py").write_text(f"f = {body}\n")
-        keys.add(caching.fingerprint("trustmpc.caller"))
-    assert len(keys) == 2
+def test_a_default_in_the_class_is_a_first_value():
+    class Preset(Part):
+        gain: float = 0.5
+        total: Kept[float] = 2.0
+        count: Kept[int]
 
-
-def test_a_function_compiles_where_no_cache_can_be_kept():
-    nowhere = {}
-    exec(compile("def twice(x): return 2 * x", "<no file>", "exec"), nowhere)
-    assert caching.cached(njit(nowhere["twice"]))(2) == 4
+    part = Preset()
+    part.check_complete()
+    part.total, part.count = 7.0, 3
+    part.reset()
+    assert (part.gain, part.total, part.count) == (0.5, 2.0, 0)

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 import zipfile
 
 import numpy as np
@@ -125,7 +126,7 @@ tm.MPC(tm.LinearSystem(A=1, B=1, Q=1, R=1)).save(sys.argv[1])
 
 
 @posix
-def test_a_kill_during_save_leaves_the_old_file_whole(path):
+def test_a_kill_during_save_leaves_the_old_file_whole(path, monkeypatch):
     old = path.read_bytes()
     with subprocess.Popen(
         [sys.executable, "-c", STALLED_SAVE, path], stdout=subprocess.PIPE
@@ -138,7 +139,8 @@ def test_a_kill_during_save_leaves_the_old_file_whole(path):
     (draft,) = set(path.parent.iterdir()) - {path}
     tm.MPC(SMALL).save(path)
     assert type(tm.load(path)) is tm.MPC and draft.exists()
-    os.utime(draft, (0, 0))
+    later = time.time() + 7200
+    monkeypatch.setattr(time, "time", lambda: later)
     tm.MPC(SMALL).save(path)
     assert not draft.exists()
 

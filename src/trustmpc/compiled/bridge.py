@@ -6,6 +6,7 @@ A subclass extends its parent's table, so a kernel is compiled once and serves e
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from llvmlite import ir
@@ -36,6 +37,20 @@ class Slot:
 
 # Types hold only a name, since Numba pickles them into its cache.
 LAYOUTS: dict[str, dict[str, Slot]] = {}
+
+
+class Layout(dict[str, Slot]):
+    """The slots of one class of part. Making one, or unpickling it, tells the compiler of them."""
+
+    def __init__(self, name: str, slots: dict[str, Slot]) -> None:
+        super().__init__(slots)
+        self.name, LAYOUTS[name] = name, self
+        for member, slot in slots.items():
+            if slot.is_method:
+                _register_method(member)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Layout, (self.name, dict(self))
 
 
 class PartType(types.Type):
@@ -123,7 +138,8 @@ def _set_field(context: Any, builder: Any, signature: Any, values: Any, name: st
     context.pack_value(builder, slot.type, value, pointer)
 
 
-def register_method(name: str) -> None:
+@cache
+def _register_method(name: str) -> None:
     """Let kernels call the method `name` of any part that has one."""
 
     @lower_builtin((PartType, name), PartType, types.VarArg(types.Any))

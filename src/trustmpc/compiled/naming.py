@@ -1,4 +1,4 @@
-"""The names under which parts are saved. They follow what a part is, and not who holds it."""
+"""How parts are saved and handed over. Names follow what a part is, and not who holds it."""
 
 
 class Saved:
@@ -15,17 +15,29 @@ class Saved:
         Makes the part a learner: it and all that it holds are saved apart, under the group's name
         and this version.
     transient
-        Attributes that only link one step to the next, such as a warm start. `replace` starts them
-        afresh if their shape changes, where for any other field it refuses.
+        Attributes that only link one step to the next, such as a warm start. `replace` lets their
+        shape change, where for any other field it refuses.
+    costs, modelled
+        When `replace` changes the plant's dynamics or weights, the first are converted to the new
+        unit of cost, and the second, which were computed from the old model, start afresh.
     names
         Attributes with their names in files. For an attribute that holds a part, the name goes
         before those of all fields inside, which tells two parts of one kind apart.
     """
 
     def __init__(
-        self, group: str = "", /, *, version: int = 0, transient: tuple[str, ...] = (), **names: str
+        self,
+        group: str = "",
+        /,
+        *,
+        version: int = 0,
+        transient: tuple[str, ...] = (),
+        costs: tuple[str, ...] = (),
+        modelled: tuple[str, ...] = (),
+        **names: str,
     ) -> None:
-        self.group, self.version, self.transient, self.names = group, version, transient, names
+        self.group, self.version, self.names = group, version, names
+        self.transient, self.costs, self.modelled = transient, costs, modelled
 
     def under(self, parent: "Saved") -> "Saved":
         """Return these names together with those of a parent class."""
@@ -33,5 +45,7 @@ class Saved:
             self.group or parent.group,
             version=self.version or parent.version,
             transient=parent.transient + self.transient,
+            costs=parent.costs + self.costs,
+            modelled=parent.modelled + self.modelled,
             **parent.names | self.names,
         )

@@ -1,6 +1,7 @@
 """The base class of everything that runs inside a step."""
 
 import copy
+import hashlib
 import inspect
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -10,9 +11,11 @@ from typing import Annotated, Any, ClassVar, Self, TypeAlias, TypeVar, cast, get
 import numpy as np
 from numba import njit, types
 
-from trustmpc.compiled.bridge import LAYOUTS, PartType, Slot, register_method
-from trustmpc.compiled.caching import OPTIONS, cached, fingerprint, is_cached
+from trustmpc.compiled.bridge import Layout, PartType, Slot
+from trustmpc.compiled.caching import OPTIONS, cached, is_cached
 from trustmpc.compiled.naming import Saved
+from trustmpc.compiled.pickling import SharedArray
+from trustmpc.errors import TrustMPCError
 
 T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -21,7 +24,6 @@ Kept: TypeAlias = Annotated[T, "kept"]
 """Marks a field that lasts between steps. It is saved, and `reset` restores its first value."""
 
 _SCALARS = {float: types.float64, int: types.int64, bool: types.boolean, None: types.none}
-_register_method = cache(register_method)
 
 
 def kernel(method: Method) -> Method:
@@ -51,24 +53,22 @@ class Part:
     _numba_type_: ClassVar[PartType] = PartType("Part", ())
     _slots: ClassVar[dict[str, Slot]] = {}
     _fields: ClassVar[dict[str, "_Field"]] = {}
+    _defaults: ClassVar[dict[str, Any]] = {}
     _inner_parts: ClassVar[tuple[str, ...]] = ()
     _table: np.ndarray
     _address: int
     _first_values: dict[str, Any]
 
     def __init_subclass__(cls) -> None:
-        version = fingerprint(cls.__module__) if is_cached(cls.__module__) else len(LAYOUTS)
-        parent = cls._numba_type_
-        name = f"{cls.__qualname__}_{version}"
-        cls._numba_type_ = PartType(name, (parent.name, *parent.ancestors))
         cls._slots, cls._fields = dict(cls._slots), dict(cls._fields)
-        LAYOUTS[name] = cls._slots
         cls.saved = cls.saved.under(super(cls, cls).saved)  # type: ignore[misc]
 
         for field, annotation in inspect.get_annotations(cls, eval_str=True).items():
             if get_origin(annotation) is ClassVar:
                 continue
             slot = cls._slots[field] = Slot(_size(cls._slots), _numba_type(annotation))
+            if field in vars(cls):
+                cls._defaults = cls._defaults | {field: vars(cls)[field]}
             kind = _Reference if isinstance(slot.type, types.Array | PartType) else _Number
             cls._fields[field] = kind(field, slot, "kept" in _notes(annotation))
             setattr(cls, field, cls._fields[field])
@@ -82,9 +82,15 @@ class Part:
                 slot = Slot(_size(cls._slots), signature, is_method=True, in_python=runs_in_python)
                 if cls._slots.setdefault(method, slot).type != signature:
                     raise TypeError(f"{cls.__name__}.{method} must keep its parent's annotations")
-                _register_method(method)
             elif method in cls._slots and method not in cls._fields:
                 raise TypeError(f"{cls.__name__}.{method} needs its parent's decorator")
+
+        # A name stands for one layout, in every process that a class may be sent to.
+        parent = cls._numba_type_
+        layout = hashlib.sha256(repr((parent.name, cls._slots)).encode()).hexdigest()[:16]
+        name = f"{cls.__qualname__}_{layout}"
+        cls._numba_type_ = PartType(name, (parent.name, *parent.ancestors))
+        cls._slots = Layout(name, cls._slots)
 
     def __new__(cls, *arguments: Any, **options: Any) -> Self:
         part = super().__new__(cls)
@@ -92,7 +98,21 @@ class Part:
         part._table[0] = id(part)
         part._address = part._table.ctypes.data
         part._first_values = {}
+        for name, value in cls._defaults.items():
+            setattr(part, name, copy.copy(value))
+            part._first_values.pop(name, None)  # The constructor may give it another.
         return part
+
+    def check_complete(self) -> None:
+        """Raise if any field here or inside holds no array or part, as kernels would crash."""
+        for name, field in self._fields.items():
+            if isinstance(field, _Reference) and name not in vars(self):
+                cls = type(self).__name__
+                raise TrustMPCError(f"{cls}.{name} has no value; assign it in {cls}.__init__")
+            if field.kept and name not in self._first_values:
+                self._first_values[name] = copy.copy(getattr(self, name))
+        for inner in self.inner_parts().values():
+            inner.check_complete()
 
     def entry_point(self, method: str) -> Callable[..., Any]:
         """Return a kernel without its type checks, for a hot caller that has made its own."""
@@ -128,6 +148,16 @@ class Part:
         """Take back what `remembered` returned, unless that was None. `Kept` fields come first."""
         raise NotImplementedError
 
+    def first_values(self) -> dict[str, Any]:
+        """Return what `reset` gives this part's own `Kept` fields."""
+        return dict(self._first_values)
+
+    def take_over(self, old: Self) -> None:
+        """Finish going on from a part of this class that was built with other arguments.
+
+        `replace` calls this once it has handed over the `Kept` fields.
+        """
+
     def reset(self) -> None:
         """Forget everything, here and in every part inside."""
         self.restore(self._first_values)
@@ -136,11 +166,17 @@ class Part:
 
     def __getstate__(self) -> dict[str, Any]:
         own = {name: v for name, v in vars(self).items() if name not in ("_table", "_address")}
-        return own | {name: getattr(self, name) for name in self._fields}
+        numbers = (name for name, field in self._fields.items() if isinstance(field, _Number))
+        state = own | {name: getattr(self, name) for name in numbers}
+        return {name: SharedArray.wrap(value) for name, value in state.items()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
             setattr(self, name, value)
+        self._first_values = copy.deepcopy(state["_first_values"])  # Not a view of a mapped file.
+
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)  # A shallow copy would write into the original's arrays.
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = self.__new__(type(self))
@@ -207,6 +243,10 @@ class _Kernel:
         self.dispatcher = njit(**OPTIONS)(function)
         if is_cached(function.__module__):
             cached(self.dispatcher)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A user's class may be pickled by value, and is then compiled again where it arrives.
+        return _Kernel, (self.function,), {"owner": self.owner, "name": self.name}
 
     def __set_name__(self, owner: type[Part], name: str) -> None:
         self.owner, self.name = owner, name

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -110,6 +110,9 @@ class Consulted(BlackBox):
 
     def recall(self, memory: Any) -> None:
         self.memory = memory
+
+    def take_over(self, old: Self) -> None:
+        self.memory = old.memory if self.fn is old.fn else None
 
     def reset(self) -> None:
         super().reset()

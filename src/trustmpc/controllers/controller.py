@@ -1,6 +1,6 @@
 """What every controller offers: `step`, and all that goes with running for months."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy import ascontiguousarray, ndarray
@@ -11,6 +11,7 @@ from trustmpc.saving import Saveable
 from trustmpc.stepping import Law, Loop, Status
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array, as_floats
+from trustmpc.system.linear_system import first_difference
 from trustmpc.system.scalars import whole_number
 
 _NO_ROWS = np.empty((0, 0))
@@ -105,6 +106,12 @@ class Controller(Saveable):
         # A wrapper has no plant among its arguments: it takes that of the controller inside.
         is_wrapper = "controller" in self.settings
         return super().arguments() | ({} if is_wrapper else {"system": self.system})
+
+    def _cost_ratio(self, new: Self) -> float | None:
+        if not first_difference(self.system, new.system, "A", "B", "Q", "R", "steady_input"):
+            return None
+        before, after = np.trace(self.system.P), np.trace(new.system.P)
+        return float(after / before) if before > 0.0 else 1.0
 
     @property
     def horizon(self) -> int:

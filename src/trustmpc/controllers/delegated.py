@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from trustmpc.compiled.algebra import copy as copy_into
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.horizon import USUAL_HORIZON, check_horizon
 from trustmpc.errors import TrustMPCError
-from trustmpc.saving.values import data_in
+from trustmpc.saving.values import attributes, data_in
 from trustmpc.stepping import Law, Loop, Status, StepContext, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array
@@ -33,7 +33,7 @@ class PlainController(Protocol):
 class Delegated(Law):
     """Asks a plain Python controller for each input."""
 
-    saved = Saved("adapter", own_trust="trust")
+    saved = Saved("adapter", own_trust="trust", inner="controller", loop="controller")
     shared_by_copies = ("as_given",)
 
     x: Vector
@@ -113,6 +113,12 @@ class Delegated(Law):
     def recall(self, memory: dict[str, Any]) -> None:
         for name, value in memory.items():
             object.__setattr__(self.controller, name, value)
+
+    def take_over(self, old: Self) -> None:
+        # Of a subclass of a built-in controller, only what it has added is not built anew.
+        own = attributes(old.controller)
+        built = old.controller.built_attributes() if isinstance(old.controller, Controller) else ()
+        self.recall(copy.deepcopy({name: own[name] for name in own if name not in built}))
 
 
 class Overridden(Delegated):

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, in_python, kernel
+from trustmpc.compiled import Kept, Saved, in_python, kernel
 from trustmpc.compiled.algebra import copy, dot, is_finite
 from trustmpc.guarding.failures import Failures
 from trustmpc.guarding.mixing import Mixed
@@ -26,6 +26,7 @@ class Projected(Mixed):
         delta[t] = cost[t-1] + discount q(x[t], advice[t]) - q(x[t-1], u[t-1])
     """
 
+    saved = Saved(costs=("td_sum", "last_cost"))
     shared_by_copies = ("q_function",)
 
     failures: Failures

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, kernel
+from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.compiled.algebra import (
     add_product,
     all_finite,
@@ -27,6 +27,8 @@ class Switched(Mixed):
 
         g <- F g + B d        N -= g'P w        D += d'M d
     """
+
+    saved = Saved(costs=("N", "D"), modelled=("g",))
 
     F: Matrix
     B: Matrix

@@ -45,6 +45,11 @@ def public_name(cls: type) -> str | None:
     return next((name for name in names if class_named(name) is cls), None)
 
 
+def public_class(cls: type) -> type:
+    """Return the nearest public class that a class is or derives from, or else that class."""
+    return next(filter(public_name, cls.__mro__), cls)
+
+
 @cache
 def parameters(cls: type) -> dict[str, inspect.Parameter]:
     """Return the named parameters of a constructor."""
@@ -75,12 +80,15 @@ class Writer:
     def add(self, made: Any, in_baseline: bool = False) -> dict[str, int]:
         """List an object, unless it is listed, and return how to refer to it."""
         if id(made) not in self._numbers:
-            cls, arguments = made.rebuilt_by() if hasattr(made, "rebuilt_by") else _plain(made)
+            has_state = hasattr(made, "rebuilt_by")
+            # A user's subclass of a plant adds nothing that a controller uses.
+            cls: type = type(made) if has_state else public_class(type(made))
             if public_name(cls) is None:
                 raise TrustMPCError(
                     f"this {cls.__name__} cannot be saved, as `load` builds only trustmpc's own "
                     "controllers; use one of those, or a class that derives from none, in a Guard"
                 )
+            arguments = made.rebuilt_by()[1] if has_state else made.arguments()
             forms = {
                 key: self._argument(key, value, in_baseline or key == "baseline")
                 for key, value in arguments.items()
@@ -111,11 +119,6 @@ class Writer:
             stem = "baseline" if stem == "controller" else f"baseline_{stem}"
         keywords = (stem if n == 1 else f"{stem}_{n}" for n in count(1))
         return next(word for word in keywords if self.given.setdefault(word, value) is value)
-
-
-def _plain(made: Any) -> tuple[type, dict[str, Any]]:
-    """Describe what has no state, such as a plant. A user's subclass counts as its parent."""
-    return next(filter(public_name, type(made).__mro__), type(made)), made.arguments()
 
 
 def build(

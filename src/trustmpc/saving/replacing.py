@@ -5,6 +5,7 @@ import secrets
 import stat
 import time
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from trustmpc.errors import DataError
@@ -37,14 +38,21 @@ def replace_file(path: str | os.PathLike[str], data: bytes) -> None:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
-    for other in target.parent.glob(f".trustmpc-{'[0-9a-f]' * 16}.tmp"):
-        with suppress(OSError):
-            if time.time() - other.stat().st_mtime > ABANDONED_AFTER:
-                other.unlink()
+    _remove_abandoned(target.parent, int(time.time() // ABANDONED_AFTER))
 
-    if os.name == "posix":  # The new name lasts only once its folder is on the disk.
+    # The new name lasts only once its folder is on the disk. Not every system can sync one.
+    with suppress(OSError):
         folder = os.open(target.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+@lru_cache
+def _remove_abandoned(folder: Path, hour: int) -> None:
+    """Remove old drafts, once an hour, as listing a large folder takes longer than a save."""
+    for draft in folder.glob(f".trustmpc-{'[0-9a-f]' * 16}.tmp"):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > ABANDONED_AFTER:
+                draft.unlink()

@@ -1,14 +1,22 @@
-"""The base of all that steps and learns: how it is copied and saved."""
+"""The base of all that steps and learns: how it is copied, changed and saved."""
 
 import copy
 import os
 import threading
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from trustmpc.compiled import Part
 from trustmpc.errors import TrustMPCError
 from trustmpc.saving.files import save
-from trustmpc.saving.recipe import is_rebuilt_by
+from trustmpc.saving.handover import ShapeChangedError, hand_over
+from trustmpc.saving.recipe import is_rebuilt_by, parameters, public_class
+from trustmpc.saving.settings import Settings
+
+# The arguments that hold a plant, and what the saved names of an inner controller begin with.
+PLANTS = ("system", "site")
+ROLES = {"controller": ("advice/", "pipeline/controller/"), "baseline": ("baseline/",)}
 
 
 class Saveable:
@@ -20,15 +28,15 @@ class Saveable:
     Attributes
     ----------
     settings
-        The arguments that built it.
+        The arguments that built it. To change any, use `replace`.
     """
 
     shared_by_copies: ClassVar[tuple[str, ...]] = ("settings",)
     """Attributes that never change, so that a copy need not duplicate them."""
 
     def __init__(self, root: Part, /, **settings: Any) -> None:
-        self._root = root
-        self.settings = {name: _detached(value) for name, value in settings.items()}
+        root.check_complete()
+        self._root, self.settings = root, Settings(settings)
         self._connect()
 
     def _attach(self) -> None:
@@ -41,16 +49,97 @@ class Saveable:
         """Return the arguments that build it afresh."""
         return dict(self.settings)
 
+    def built_attributes(self) -> set[str]:
+        """Return the names of the attributes that follow from its arguments."""
+        return {"_root", *self.shared_by_copies, *self._attached}
+
     def rebuilt_by(self) -> tuple[type, dict[str, Any]]:
-        """Return its class and those arguments, or raise if the class takes other ones."""
-        cls, arguments = type(self), self.arguments()
+        """Return the built-in class that it is or derives from, and the arguments for that."""
+        cls, arguments = public_class(type(self)), self.arguments()
         if not is_rebuilt_by(cls, arguments):
             raise TrustMPCError(
-                f"this {cls.__name__} cannot be built again from its settings, as only trustmpc's "
-                "own controllers can; use one of those, or a class that derives from none, in a "
-                "Guard"
+                f"this {type(self).__name__} cannot be built again from its settings, as only "
+                "trustmpc's own controllers can; use one of those, or a class that derives from "
+                "none, in a Guard"
             )
         return cls, arguments
+
+    def replace(self, **changes: Any) -> Self:
+        """Return one with some arguments changed, which goes on with all that this has learned.
+
+        A wrapper such as `Guard` hands the arguments that are not its own to the controller
+        inside. A baseline's plant gets the same changes as the controller's.
+
+        Raises
+        ------
+        TrustMPCError
+            If what has been learned would not fit, as with a plant of another size.
+
+        Examples
+        --------
+        >>> import trustmpc as tm
+        >>> system = tm.LinearSystem(A=1, B=1, Q=1, R=1)
+        >>> warm = tm.backtest(tm.SelfTuning(system), [1.0] * 50, [2.0] * 50).controller
+        >>> limited = warm.replace(system=system.replace(u_min=-0.25))
+        >>> limited.trust.round(2), limited.step([5.0])
+        (array([0.5]), array([-0.25]))
+        """
+        cls, arguments = self.rebuilt_by()
+        built = cls(**self._changed(arguments, changes))
+        twin = self.copy()
+        # A new inner controller, or a new guard, has no step under way to finish.
+        apart = tuple(prefix for name in changes for prefix in ROLES.get(name, ()))
+        if apart or (arguments.get("slack") is None) != (built.settings.get("slack") is None):
+            twin.resume()  # type: ignore[attr-defined]
+        try:
+            hand_over(twin._root, built._root, apart, self._cost_ratio(built))
+        except ShapeChangedError:
+            raise TrustMPCError(
+                f"what this {type(self).__name__} has learned does not fit the new "
+                f"{' and '.join(changes)}; build a new one, and warm it with a backtest"
+            ) from None
+        vars(twin).update(vars(built))  # A user's subclass keeps the attributes that it added.
+        return twin
+
+    def _cost_ratio(self, new: Self) -> float | None:
+        """Return its unit of cost over this one's, or None if their models are the same."""
+        return None
+
+    def _changed(self, arguments: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments after some changes, which reach the controllers among them."""
+        own = parameters(public_class(type(self)))
+        new = arguments | {name: value for name, value in changes.items() if name in own}
+        inner, baseline = new.get("controller"), new.get("baseline")
+        if unknown := [name for name in changes if not self._takes(name)]:
+            advice = f"choose from {', '.join(own)}"
+            if unknown[0] in PLANTS and inner is not None:
+                advice = "pass controller=..., built for the new plant"
+            raise TrustMPCError(f"this {type(self).__name__} cannot change {unknown[0]}; {advice}")
+        for name in changes.keys() & PLANTS:
+            plant, was = changes[name], getattr(self, name)
+            if public_class(type(plant)) is not public_class(type(was)):
+                raise TrustMPCError(f"{name} must be a {type(was).__name__}, as it is now")
+            if any(getattr(plant, size, 0) != getattr(was, size, 0) for size in "nmk"):
+                raise TrustMPCError(
+                    f"{name} is {plant!r}, of another size than {was!r}; build a new controller"
+                )
+            if (
+                "baseline" not in changes
+                and isinstance(baseline, Saveable)
+                and baseline._takes(name)
+            ):
+                new["baseline"] = baseline.replace(
+                    **{name: _likewise(getattr(baseline, name), was, plant)}
+                )
+        if inwards := {name: value for name, value in changes.items() if name not in own}:
+            new["controller"] = new["controller"].replace(**inwards)
+        return new
+
+    def _takes(self, name: str) -> bool:
+        """Tell whether a name is an argument of this, or of the controller inside it."""
+        inner = self.settings.get("controller")
+        is_own = name in parameters(public_class(type(self))) or name in self.settings
+        return is_own or (isinstance(inner, Saveable) and inner._takes(name))
 
     def reset(self) -> None:
         """Forget everything, as if newly built."""
@@ -67,6 +156,24 @@ class Saveable:
         The file is replaced in one move, so a crash or a full disk leaves the old one whole.
         """
         save(self, path)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_") and "_attached" in vars(self) and self._is_fixed(name, value):
+            change = f"{name}=..." if self._takes(name) else "..."
+            raise AttributeError(
+                f"{name} cannot be assigned, as the compiled parts would not see it; use "
+                f"controller.replace({change}), which keeps what was learned"
+            )
+        super().__setattr__(name, value)
+
+    def _is_fixed(self, name: str, value: Any) -> bool:
+        if name in self.settings or name in PLANTS:
+            # A subclass may store an argument that it has passed on.
+            present = self.settings.get(name, vars(self).get(name, value))
+            return value is not present and not np.array_equal(value, present)
+        if name == "settings" or name in self._attached:
+            return True
+        return type(self) is public_class(type(self)) and self._takes(name)
 
     def __repr__(self) -> str:
         given = (f"{name}={value!r}" for name, value in self.settings.items() if value is not None)
@@ -97,7 +204,10 @@ class Saveable:
         return self.copy()  # A shallow copy would step the original too.
 
 
-def _detached(setting: Any) -> Any:
-    """Copy a setting that holds numbers, since its owner may change it later."""
-    holds_numbers = isinstance(setting, list | tuple) or hasattr(setting, "__array__")
-    return copy.deepcopy(setting) if holds_numbers else setting
+def _likewise(plant: Any, was: Any, now: Any) -> Any:
+    """Return a plant with the changes that led from `was` to `now`."""
+    if plant is was:
+        return now
+    before = was.arguments()
+    changes = {k: v for k, v in now.arguments().items() if not np.array_equal(v, before[k])}
+    return public_class(type(plant))(**plant.arguments() | changes)

@@ -63,8 +63,8 @@ def decode(form: Any, arrays: list[np.ndarray]) -> Any:
 
 def data_in(instance: object, as_given: object) -> dict[str, Any]:
     """Return the attributes of a user's object that are data. No other may have changed."""
-    first, data = _attributes(as_given), {}
-    for name, value in _attributes(instance).items():
+    first, data = attributes(as_given), {}
+    for name, value in attributes(instance).items():
         try:
             encode(value, [])
             data[name] = value
@@ -78,7 +78,8 @@ def data_in(instance: object, as_given: object) -> dict[str, Any]:
     return data
 
 
-def _attributes(instance: object) -> dict[str, Any]:
+def attributes(instance: object) -> dict[str, Any]:
+    """Return an object's attributes, those in slots too."""
     state: Any = object.__getstate__(instance)
     ordinary, slots = state if isinstance(state, tuple) else (state, None)
     return (ordinary or {}) | (slots or {})

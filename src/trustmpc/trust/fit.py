@@ -38,6 +38,8 @@ class Evidence(Part):
         gram += b h' + h b'   with   h = g + b S / 2,        g <- (g + b S) F'
     """
 
+    saved = Saved(costs=("gram",), modelled=("g",))
+
     gram: Kept[Matrix]
     g: Kept[Matrix]
     steps: Kept[float]
@@ -102,7 +104,12 @@ class TrustFit(Part):
     challengers' lead is convincing, all that came before the last trial is dropped.
     """
 
-    saved = Saved("fit", past="fit/past", trial="fit/trial")
+    saved = Saved(
+        "fit",
+        modelled=("S", "root", "converged", "error", "error_energy", "error_overlap"),
+        past="fit/past",
+        trial="fit/trial",
+    )
 
     F: Matrix
     P: Matrix

@@ -29,7 +29,7 @@ class GradientTrust(SingleTrustRule):
         du = -K dx - v        gradient = 2 x'Q dx + 2 u'R du        dx <- A dx + B du
     """
 
-    saved = Saved("gaps")
+    saved = Saved("gaps", costs=("energy",))
 
     A: Matrix
     B: Matrix

@@ -42,7 +42,9 @@ class SelfTuningTrust(SingleTrustRule):
         g_w <- F (g_w + S a)                  g_f <- F (g_f + S b)
     """
 
-    saved = Saved("self_tuning")
+    saved = Saved(
+        "self_tuning", costs=("N", "D"), modelled=("g_w", "g_f", "S", "root", "converged")
+    )
 
     F: Matrix
     P: Matrix

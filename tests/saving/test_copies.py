@@ -1,0 +1,77 @@
+"""Every way to copy or pickle gives the same controller, and no misuse crashes it."""
+
+import copy
+import pickle
+import subprocess
+import sys
+
+import cloudpickle
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import trustmpc as tm
+from tests.saving.cases import PLANTS, SAVEABLE, rough_run
+from trustmpc.arrays import Vector
+from trustmpc.controllers import PlannedController
+from trustmpc.trust import TrustRule
+
+LIMITED = PLANTS["limited"]
+
+
+def copies(original, path):
+    joblib.dump(original, path)
+    buffers = []
+    out_of_band = pickle.dumps(original, 5, buffer_callback=buffers.append)
+    yield copy.copy(original)
+    yield copy.deepcopy(original)
+    yield pickle.loads(pickle.dumps(original, 2))
+    yield pickle.loads(out_of_band, buffers=[bytes(buffer) for buffer in buffers])
+    yield pickle.loads(cloudpickle.dumps(original))
+    yield joblib.load(path)
+    yield joblib.load(path, mmap_mode="r")
+
+
+@pytest.mark.parametrize("kind", SAVEABLE)
+def test_every_copy_goes_on_and_resets_like_the_original(kind, tmp_path):
+    original = SAVEABLE[kind](LIMITED)
+    first, x = rough_run(original, np.ones(3), 0, 15)
+    twins = list(copies(original, tmp_path / "dumped"))
+    later, _ = rough_run(original, x, 15, 25)
+    for twin in twins:
+        assert_allclose(rough_run(twin, x, 15, 25)[0], later, rtol=0, atol=1e-9)
+        twin.reset()
+        assert_allclose(rough_run(twin, np.ones(3), 0, 5)[0], first[:5], rtol=0, atol=1e-9)
+
+
+def test_a_rule_that_another_process_cannot_import_is_pickled_whole():
+    source = """
+from trustmpc.compiled import Kept, kernel
+from trustmpc.stepping import Transition
+from trustmpc.trust import TrustRule
+class Fading(TrustRule):
+    steps: Kept[int]
+    @kernel
+    def learn(self, last: Transition) -> None:
+        self.steps += 1
+        self.trust[0] = 1.0 / self.steps
+"""
+    notebook = {"__name__": "__main__"}
+    exec(source, notebook)
+    system = tm.LinearSystem(A=1, B=1, Q=1, R=1)
+    controller = PlannedController(system, notebook["Fading"](system, 4, 1.0))
+    inputs = [controller.step([1.0], [1.0]) for _ in range(2)]
+    child = "import pickle, sys; print(pickle.load(sys.stdin.buffer).step([1.0], [1.0])[0])"
+    said = subprocess.check_output(
+        [sys.executable, "-c", child], input=cloudpickle.dumps(controller)
+    )
+    assert float(said) == controller.step([1.0], [1.0])[0] != inputs[1][0]
+
+
+def test_a_rule_with_an_unassigned_array_is_refused():
+    class Forgetful(TrustRule):
+        weights: Vector
+
+    with pytest.raises(tm.TrustMPCError, match=r"Forgetful\.weights has no value"):
+        PlannedController(LIMITED, Forgetful(LIMITED, 4, 1.0))
