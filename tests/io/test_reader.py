@@ -137,7 +137,7 @@ HEAD = "time,actual,forecast\n2024-01-01 00:00,1,1\n2024-01-01 01:00,2,2\n"
         (HEAD + "9024-01-01 02:00,3,2\n", "row 3 and row 4.*limit"),
         ("date,actual\n01/02/2024,1\n01/03/2024,2\n", "--day-first"),
         ("actual;forecast\n1.234;2.345\n3.456;4.567\n", "--decimal"),
-        ("load,forecast_a,forecast_b\n1,2,3\n1,2,3\n", "'forecast_a', 'forecast_b'"),
+        ("actual,wind_forecast,load_forecast\n1,2,3\n1,2,3\n", "'wind_forecast', 'load_f"),
         ("outdoor,heater_power,forecast\n1,2,3\n1,2,3\n", "actuals.*'outdoor', 'heater_power'"),
         ("measured,mostrecentforecast\n1,2\n1,2\n", "leak the future"),
         ("t,forecast\n1,2\n2,2\n", "--forecast-file"),

@@ -42,13 +42,14 @@ class Reading:
     """The keywords of `read_series`."""
 
     actual: Annotated[Columns, option("COLUMN", "What happened. Repeat for each channel.")] = None
-    forecast: Annotated[Columns, option("COLUMN", "Its forecast, in the same order, or none.")] = (
-        None
-    )
+    forecast: Annotated[
+        Columns, option("COLUMN", "Its forecast, in order, or none. Repeat for each source.")
+    ] = None
     time: Annotated[Columns, option("COLUMN", "The time. Repeat for a date and a time.")] = None
     channel: Annotated[Columns, option("COLUMN", "The channel's label, in a long table.")] = None
     forecast_source: Annotated[
-        Path | None, option("FILE", "The forecasts, if in a second file.", "--forecast-file")
+        list[Path] | None,
+        option("FILE", "The forecasts, if in a second file. Repeat for each.", "--forecast-file"),
     ] = None
     forecast_time: Annotated[Columns, option("COLUMN", "The time in the second file.")] = None
     issue_time: Annotated[str | None, option("COLUMN", "When each forecast was published.")] = None
@@ -71,6 +72,9 @@ class Reading:
     ] = None
     max_gap: Annotated[
         str | None, option("LENGTH", "The longest gap in the actuals to bridge. Default: 7D.")
+    ] = None
+    cumulative: Annotated[
+        bool | None, Option(help="The actuals are a meter's running totals: take differences.")
     ] = None
     day_first: Annotated[
         bool | None, Option("--day-first/--month-first", help="How to read 01/02/2024.")

@@ -21,14 +21,15 @@ _WIDEST = 100
 _SUFFIXES = {"report": (".html", ".htm"), "out": (".csv",), "save": (".tmpc",)}
 
 
-def check_outputs(inputs: Sequence[Path | None], **outputs: Path | None) -> None:
+def check_outputs(inputs: Sequence[Path | list[Path] | None], **outputs: Path | None) -> None:
     """Refuse, before any work, outputs that cannot be written or that would destroy other files.
 
     Each keyword is the name of an option, such as `report`, `out` or `save`.
     """
     given = {option: path for option, path in outputs.items() if path}
+    read = [file for entry in inputs for file in (entry if isinstance(entry, list) else [entry])]
     for option, path in given.items():
-        if fault := _fault(path, inputs, _SUFFIXES.get(option)):
+        if fault := _fault(path, read, _SUFFIXES.get(option)):
             raise TrustMPCError(f"cannot write {path}: {fault}")
     if "out" in given and given["out"].suffix.lower() != ".csv":
         raise TrustMPCError(f"--out is {given['out']}, but it is CSV; end its name with .csv")

@@ -105,11 +105,11 @@ def sweep(
 
         # A second `trustmpc sweep *.csv` also names what the first one wrote.
         files = [f for f in _files(data) if not (is_results_file(f) or f.suffix == ".journal")]
-        if forecasts := reading.forecast_source:
-            files = [file for file in files if file.resolve() != forecasts.resolve()]
+        forecasts = [file.resolve() for file in reading.forecast_source or ()]
+        files = [file for file in files if file.resolve() not in forecasts]
         if not files:
             raise TrustMPCError("found no data files; name some, or a folder that holds them")
-        inputs = [*files, system, reading.forecast_source]
+        inputs = [*files, system, *forecasts]
         check_outputs(inputs, out=out, report=report, journal=journal)
         if out.is_file() and out.stat().st_size and not is_results_file(out):
             raise TrustMPCError(f"{out} exists and is not a sweep's results; give another --out")

@@ -27,7 +27,7 @@ class Actuals(np.ndarray):
         return actuals
 
     def __array_finalize__(self, parent: Any) -> None:
-        is_copy = isinstance(parent, Actuals) and self.base is None and self.shape == parent.shape
+        is_copy = isinstance(parent, Actuals) and self.flags.owndata and self.shape == parent.shape
         self.interpolated = parent.interpolated if is_copy else np.broadcast_to(False, self.shape)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
@@ -42,6 +42,10 @@ class Actuals(np.ndarray):
     def __getitem__(self, key: Any) -> Any:
         part = np.asarray(self)[key]
         return Actuals.marked(part, self.interpolated[key]) if np.ndim(part) else part
+
+    @property
+    def T(self) -> Any:
+        return Actuals.marked(np.asarray(self).T, self.interpolated.T)
 
     def reshape(self, *shape: Any, **options: Any) -> Any:
         parts = (np.asarray(self), self.interpolated)

@@ -1,20 +1,21 @@
 """Local times across clock changes."""
 
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, tzinfo
+from typing import Literal
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 
-from trustmpc.io.stamps import NO_TIME, SECOND, Ticks, to_ticks
+from trustmpc.io.resampling import DAY, HOUR, NO_TIME, SECOND, Ticks, distinct
+from trustmpc.io.stamps import Stamps, to_ticks, to_times
 
 # One zone for each widespread rule of when the clocks change.
 _RULES = (
     *("Europe/Berlin", "Europe/London", "Europe/Helsinki", "America/New_York"),
     *("Australia/Sydney", "Pacific/Auckland"),
 )
-_CHANGE_MONTHS = (3, 4, 9, 10, 11)
 
 
 @dataclass(frozen=True)
@@ -22,55 +23,103 @@ class Clock:
     """A rule that turns the times on a wall clock into times that run evenly.
 
     A zone that was `guessed` tells when the clocks change but not where they are, so its times
-    become winter time and not UTC. On a `late` clock the stamp at a change still shows the old
-    time, as in many hour-ending files.
+    become winter time and not UTC. On a "late" clock the stamp at a change still shows the old
+    time, as stamps that end their step do. A "counted" clock shows the time since midnight, and so
+    runs to 23 or 25 hours on the day of a change.
     """
 
-    zone: ZoneInfo
+    zone: tzinfo
     guessed: bool = False
-    late: bool = False
+    style: Literal["plain", "late", "counted"] = "plain"
 
-    def even(self, wall: Ticks, series: Ticks | None) -> Ticks:
-        """Convert stamps; those that the clock skipped become `NO_TIME`.
+    def even(self, stamps: Stamps, series: Ticks | None = None) -> Stamps:
+        """Convert stamps; those that the clock never showed become `NO_TIME`.
 
         Within each of the `series`, the order of the rows tells the two passes of a repeated hour
         apart. Without `series` the second pass is taken, so that nothing is known too early.
         """
-        times = pd.DatetimeIndex(wall.view("M8[us]")) - pd.Timedelta(microseconds=int(self.late))
-        passes = [
-            to_ticks(times.tz_localize(self.zone, np.full(len(wall), summer), nonexistent="NaT"))
-            for summer in (True, False)
-        ]
-        first, ticks = np.minimum(*passes), np.maximum(*passes)
-        twice = np.flatnonzero(first != ticks)
-        if series is not None and twice.size:
-            if np.sign(np.diff(wall[wall != NO_TIME])).sum() < 0:
-                twice = twice[::-1]
-            seen = pd.Series(twice).groupby([series[twice], wall[twice]]).cumcount().to_numpy()
-            ticks[twice[seen % 2 == 0]] = first[twice[seen % 2 == 0]]
-        days = (datetime(2020, month, 1, tzinfo=self.zone) for month in (1, 7))
-        winter = SECOND * min(int((day.utcoffset() or timedelta()).total_seconds()) for day in days)
-        return np.where(ticks == NO_TIME, NO_TIME, ticks + self.late + self.guessed * winter)
+        wall = stamps.ticks
+        if self.style == "counted" and stamps.midnights is not None:
+            days, late = stamps.midnights, int(stamps.ending)
+            start, end = (self._passes(day, "shift_forward")[0] for day in (days, days + DAY))
+            ticks = start + (wall - days)
+            ticks[(wall == NO_TIME) | (ticks - late >= end)] = NO_TIME
+        else:
+            wall, late = within_days(stamps), int(self.style == "late")
+            first, ticks = self._passes(np.where(wall == NO_TIME, wall, wall - late), "NaT")
+            twice = np.flatnonzero(first != ticks)
+            if series is not None and twice.size:
+                if np.sign(np.diff(wall[wall != NO_TIME])).sum() < 0:
+                    twice = twice[::-1]
+                seen = pd.Series(twice).groupby([series[twice], wall[twice]]).cumcount().to_numpy()
+                ticks[twice[seen % 2 == 0]] = first[twice[seen % 2 == 0]]
+            ticks += late * (ticks != NO_TIME)
+        known = ticks != NO_TIME
+        local = on_wall(ticks - late * known, self.zone) + late * known
+        months = (datetime(2020, month, 1, tzinfo=self.zone) for month in (1, 7))
+        winter = min(int((day.utcoffset() or timedelta()).total_seconds()) for day in months)
+        ticks += known * self.guessed * winter * SECOND
+        return Stamps(ticks, "wall" if self.guessed else "utc", stamps.ending or bool(late), local)
+
+    def _passes(self, wall: Ticks, skipped: Literal["NaT", "shift_forward"]) -> tuple[Ticks, Ticks]:
+        """The first and the last instant at which the clock shows each stamp."""
+        summer, winter = (
+            to_ticks(to_times(wall).tz_localize(self.zone, np.full(len(wall), dst), skipped))
+            for dst in (True, False)
+        )
+        return np.minimum(summer, winter), np.maximum(summer, winter)
+
+
+def within_days(stamps: Stamps) -> Ticks:
+    """The ticks, with `NO_TIME` for an hour or a period that a day of 24 hours does not have."""
+    if stamps.midnights is None:
+        return stamps.ticks
+    past = stamps.ticks - stamps.midnights - stamps.ending >= DAY
+    past[-1] &= stamps.ticks[-1] - stamps.midnights[-1] > DAY  # A last row may close its day.
+    return np.where(past, NO_TIME, stamps.ticks)
+
+
+def local_offsets(stamps: Stamps, ticks: Ticks) -> Ticks:
+    """How far the local clock is ahead at some instants, as the latest of the stamps shows it."""
+    if stamps.local is None:
+        return np.zeros_like(ticks)
+    offsets = pd.Series(stamps.local - stamps.ticks, stamps.ticks)[stamps.ticks != NO_TIME]
+    offsets = offsets.sort_index()
+    offsets = offsets[offsets.diff() != 0]
+    return offsets.to_numpy()[np.maximum(offsets.index.searchsorted(ticks, "right") - 1, 0)]
+
+
+def on_wall(utc: Ticks, zone: tzinfo) -> Ticks:
+    """What the clocks of a zone show at these instants."""
+    return to_ticks(to_times(utc).tz_localize("UTC").tz_convert(zone).tz_localize(None))
 
 
 def find_clock(
-    wall: Ticks, series: Ticks, filled: np.ndarray, zone: ZoneInfo | None
+    stamps: Stamps, series: Ticks, filled: np.ndarray, zone: tzinfo | None
 ) -> Clock | None:
     """Return the clock of `zone`, or else one whose changes explain a skipped or repeated hour."""
-    times = pd.DatetimeIndex(wall.view("M8[us]"))
-    near = (times.day_of_week == 6) & (times.hour < 6) & times.month.isin(_CHANGE_MONTHS)
-    wall, series, filled = wall[near], series[near], filled[near]
+    counts = stamps.midnights is not None
+    since_sunday = (stamps.ticks - 3 * DAY) % (7 * DAY)
+    near = np.flatnonzero(since_sunday < (30 if counts else 6) * HOUR)
+    near = near[to_times(stamps.ticks[near]).month.isin((3, 4, 9, 10, 11))]
+    if counts and zone:  # Not every zone changes on a Sunday.
+        near = np.arange(len(series))
+    if not near.size:
+        return Clock(zone) if zone else None
+    midnights = None if stamps.midnights is None else stamps.midnights[near]
+    stamps, series = replace(stamps, ticks=stamps.ticks[near], midnights=midnights), series[near]
 
     def flaws(clock: Clock | None) -> float:
-        ticks = clock.even(wall, series) if clock else wall
+        ticks = clock.even(stamps, series).ticks if clock else within_days(stamps)
         exists = ticks != NO_TIME
-        if (filled & ~exists).any():
-            return np.inf
-        strides = np.diff(np.unique(ticks[exists]))
+        strides = np.diff(distinct(ticks))
         gaps = (strides > 1.5 * np.quantile(strides, 0.25)).sum() if strides.size else 0
-        return gaps + pd.MultiIndex.from_arrays([series[exists], ticks[exists]]).duplicated().sum()
+        order = np.lexsort((ticks[exists], series[exists]))
+        repeats = (np.diff(ticks[exists][order]) == 0) & (np.diff(series[exists][order]) == 0)
+        return gaps + repeats.sum() + 3 * (filled[near] & ~exists).sum()
 
-    clocks: list[Clock | None] = [Clock(zone), Clock(zone, late=True)] if zone else [None]
-    if not zone and wall.size:
-        clocks += [Clock(ZoneInfo(rule), True, late) for late in (False, True) for rule in _RULES]
+    zones = [zone] if zone else [ZoneInfo(rule) for rule in _RULES]
+    clocks: list[Clock | None] = [] if zone else [None]
+    for style in ("plain", "late", "counted"):
+        clocks += [Clock(z, not zone, style) for z in zones if counts or style != "counted"]
     return min(clocks, key=flaws)

@@ -12,7 +12,18 @@ from trustmpc.io.tables import Table
 from trustmpc.io.wording import listing, option
 
 _TIME_NAME = names.TIME | names.SECONDS | names.UTC | names.START | names.END | names.TARGET
-_TIME_NAME |= {"local", "interval", "stamp"}
+_TIME_NAME |= {
+    "local",
+    "stamp",
+    "of",
+    "settlement",
+    "trading",
+    "market",
+    "opr",
+    "operating",
+    "id",
+    "number",
+}
 _STAMP_NAME = frozenset({"timestamp", "datetime", "date"})
 _MOMENT = names.TIME - {"step"} | names.UTC | {"start", "ending"}
 
@@ -24,10 +35,12 @@ class Keys:
     time: list[str]
     issue: list[str]
     channel: list[str]
+    provider: list[str]
+    """Labels that tell apart several sources of one forecast."""
 
     def others(self, table: Table) -> list[str]:
         """The columns that may hold values."""
-        taken = {*self.time, *self.issue, *self.channel}
+        taken = {*self.time, *self.issue, *self.channel, *self.provider}
         numeric = table.of_kind("number", "empty")
         # Beside "T_forecast", "T" is a temperature and not a step number.
         is_value = any(says(n, names.FORECAST) and names.stem(n) == ("t",) for n in numeric)
@@ -48,8 +61,8 @@ def look_up(table: Table, given: Names, keyword: str) -> list[str] | None:
         alike = [name] if name in table.kinds else []
         alike = alike or [c for c in table.kinds if "".join(words(c)) == "".join(words(name))]
         if len(alike) != 1 and name.lower() != "none":
-            mend = f"give {option(keyword)}, from {listing(table.kinds, 40)}"
-            raise DataError(f"{table.name} has no column {name!r}; {mend}")
+            fix = f"give {option(keyword)}, from {listing(table.kinds, 40)}"
+            raise DataError(f"{table.name} has no column {name!r}; {fix}")
         found += alike
     return found
 
@@ -78,7 +91,14 @@ def find_keys(
     labels = look_up(table, channel, "channel")
     if labels is None:
         labels = _find_labels(table, [*times, *issue]) if times else []
-    return Keys(times, issue, labels)
+    whose = names.PROVIDER | ({"source"} if keyword != "time" else set())
+    providers = [
+        name
+        for name in table.of_kind("text")
+        if times and says(name, whose) and name not in as_list(channel)
+        if table.frame.duplicated(times).sum() > table.frame.duplicated([*times, name]).sum()
+    ]
+    return Keys(times, issue, [name for name in labels if name not in providers], providers)
 
 
 def _refuse_leads(table: Table, times: list[str], issue: list[str], apart: bool) -> None:
@@ -100,8 +120,8 @@ def _refuse_leads(table: Table, times: list[str], issue: list[str], apart: bool)
 
 def _counts_time(name: str) -> bool:
     parts = set(words(name))
-    vocabulary = names.TIME | names.HOUR | {*names.CALENDAR}
-    only_time = parts <= _TIME_NAME | vocabulary | {"of", "period"}
+    vocabulary = names.TIME | names.HOUR | names.PERIOD | {*names.CALENDAR}
+    only_time = parts <= _TIME_NAME | vocabulary | {"est", "cet", "ept", "cpt"}
     return bool(parts & _STAMP_NAME or (only_time and parts & (vocabulary | _MOMENT)))
 
 
@@ -111,9 +131,14 @@ def _with_time_of_day(table: Table, date: str, others: list[str]) -> list[str]:
     clocks = [name for name in others if table.kinds[name] == "clock"]
     if clocks:
         return [date, *_narrow(clocks)[:1]]
-    numeric = [n for n in others if table.kinds[n] == "number" and _counts_time(n) and n != date]
-    hours = [name for name in numeric if says(name, names.HOUR)]
-    return [date, *hours[:1], *[name for name in numeric if hours and says(name, names.MINUTE)][:1]]
+    counts = [n for n in others if table.kinds[n] in ("number", "text") and _counts_time(n)]
+    hours = [name for name in counts if says(name, names.HOUR) and name != date][:1]
+    rest = [name for name in counts if name not in (date, *hours)]
+    minutes = [name for name in rest if hours and says(name, names.MINUTE)]
+    periods = [
+        name for name in rest if says(name, names.PERIOD) and table.frame[name].nunique() > 1
+    ]
+    return [date, *hours, *[*minutes, *periods][:1]]
 
 
 def _narrow(candidates: list[str]) -> list[str]:
@@ -165,8 +190,8 @@ def _find_time(table: Table, issue: list[str], keyword: str) -> list[str]:
     # A time column that cannot be read must be an error, and not a file without times.
     found = found or [n for n in free if _counts_time(n) and says(n, names.TIME)][:1]
     if len(found := _narrow(found)) > 1:
-        mend = f"the time (an issue time goes in {option('issue_time')})"
-        raise undecided(table, mend, keyword, found)
+        fix = f"the time (an issue time goes in {option('issue_time')})"
+        raise undecided(table, fix, keyword, found)
     if found and table.kinds[found[0]] != "date" and not says(found[0], frozenset({"date"})):
         return found
     return _with_time_of_day(table, found[0], free) if found else []
@@ -174,7 +199,7 @@ def _find_time(table: Table, issue: list[str], keyword: str) -> list[str]:
 
 def _is_uneven_index(table: Table, name: str) -> bool:
     """Whether a column with a vague name holds ordered stamps, which are not just row numbers."""
-    if name.lower() not in ("ts", "dt", "index", "unnamed 1"):
+    if name.lower() not in ("ts", "dt", "index", "unnamed 1", "column 1") or len(table.kinds) < 2:
         return False
     strides = pd.to_numeric(table.frame[name], errors="coerce").diff().dropna()
     return bool(((strides >= 0).all() or (strides <= 0).all()) and strides.abs().max() > 1)

@@ -1,80 +1,175 @@
-"""Bring a forecast to the actuals' steps, using only what was known at each of them."""
+"""Line up forecasts with the actuals: what their stamps and units mean, and when each was known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
-from trustmpc.arrays import Matrix, Vector
-from trustmpc.io.grid import JITTER, Grid
-from trustmpc.io.records import Track
-from trustmpc.io.stamps import Ticks
+from trustmpc.arrays import Array
+from trustmpc.errors import DataError
+from trustmpc.io import names
+from trustmpc.io.alignment import by_lead, source_names
+from trustmpc.io.limits import check_size
+from trustmpc.io.notes import outage_notes
+from trustmpc.io.options import Length, as_ticks
+from trustmpc.io.records import Records, Track
+from trustmpc.io.resampling import (
+    HOUR,
+    JITTER,
+    NO_TIME,
+    Blend,
+    Grid,
+    Kind,
+    distinct,
+    periods,
+    usual_stride,
+)
+from trustmpc.io.steps import length_of
+from trustmpc.io.wording import listing, option
+
+
+class Feed(NamedTuple):
+    """A table with forecasts: its name among several, and each source's column for each actual."""
+
+    name: str
+    records: Records
+    sources: dict[str, dict[str, str]]
 
 
 @dataclass(frozen=True)
-class Blend:
-    """A sparse map: step `steps[i]` takes `weights[i]` of the forecast for `targets[i]`."""
+class Placer:
+    """Places forecasts on the actuals' `grid`, whose stamps are `ending` or not."""
 
-    steps: Ticks
-    targets: Ticks
-    weights: Vector
-    length: int
-    averages: bool
+    grid: Grid
+    ending: bool
+    horizon: int
+    shift: Length
+    jitter: int
+    """The most that an actual's stamp was moved later."""
+    notes: list[str] = field(default_factory=list)
+    outages: list[str] = field(default_factory=list)
 
-    def __call__(self, values: Vector) -> Vector:
-        """Blend a value for each entry. An average skips NaN; interpolation needs both ends."""
-        weights = self.weights
-        if self.averages:
-            weights, values = weights * ~np.isnan(values), np.nan_to_num(values)
-        total = np.bincount(self.steps, weights, self.length)
-        blended = np.bincount(self.steps, weights * values, self.length)
-        return blended / np.where(total > 0, total, np.nan)
+    def place(self, feeds: list[Feed], slots: list[tuple[str, str]]) -> dict[str, Array]:
+        """Return each source's forecast of the `slots`, each a label and an actual's column."""
+        leads = (self.horizon,) * any(feed.records.issue for feed in feeds)
+        shape = (self.grid.length, *leads, len(slots))
+        count = sum(len(feed.sources) * len(feed.records.providers) for feed in feeds)
+        fix = f"lower {option('horizon')} or use a part of the data"
+        check_size(f"the forecast, of shape {shape},", int(np.prod(shape)) * count, "cells", fix)
+        return {name: f for feed in feeds for name, f in self._feed(feed, slots, shape).items()}
+
+    def _feed(
+        self, feed: Feed, slots: list[tuple[str, str]], shape: tuple[int, ...]
+    ) -> dict[str, Array]:
+        records, called, result, offered = feed.records, source_names(feed.sources), {}, False
+        labels, groups = dict.fromkeys(label for label, _ in slots), records.channels
+        if len(labels) == len(groups) == 1 and "" in (*labels, *groups):
+            groups = dict(zip(labels, groups.values(), strict=True))
+        if labels.keys().isdisjoint(groups):
+            raise DataError(
+                f"the actuals' channels ({listing(filter(None, labels))}) are not the "
+                f"forecasts' ({listing(filter(None, groups))}); label both files alike"
+            )
+        for provider, (source, columns) in product(records.providers, feed.sources.items()):
+            prefix, name = "_".join(filter(None, (feed.name, provider))), source
+            if prefix:
+                name = prefix + (f"_{source}" if called[1:] else source.removeprefix(called[0]))
+            values = result[name] = np.full(shape, np.nan)
+            for j, (label, actual) in enumerate(slots):
+                if label not in groups or not (column := columns.get(actual)):
+                    continue
+                rows = groups[label]
+                rows = np.intersect1d(rows, records.providers[provider]) if provider else rows
+                track = records.track(column, rows, records.time.ticks, by_issue=True)
+                if track.rows.size:
+                    found, offered = self._track(records, track, column, actual), True
+                    plain = found.ndim < values.ndim - 1
+                    values[..., j] = by_lead(found[:, None], shape[1])[..., 0] if plain else found
+                if source in called:
+                    self.outages.extend(outage_notes(records, f"{label} {column}".strip(), track))
+        if offered and all(np.isnan(values).all() for values in result.values()):
+            raise DataError(
+                f"no forecast in {records.table.name} is for a step of the actuals and known "
+                f"before it; check the dates, {option('shift')}, {option('timezone')} and "
+                f"{option('issue_time')}"
+            )
+        return result
+
+    def _track(self, records: Records, track: Track, column: str, actual: str) -> Array:
+        """Return one channel of one source: (T,), or (T, horizon) if it has issue times."""
+        grid, dated = self.grid, records.time.clock != "count"
+        header = " ".join(records.keys.time)
+        ending = records.time.ending or (self.ending and not names.says(header, names.START))
+        moved = 0 if self.shift is None else as_ticks("shift", self.shift, grid.step, dated)
+        if self.shift is not None:
+            ending, way = self.ending, "later" if moved > 0 else "earlier"
+            self.notes.append(
+                f"Moved the forecast {length_of(abs(moved), grid.step, dated)} {way}."
+            )
+        elif ending != self.ending:
+            self.notes.append(
+                f"Only one file's stamps mark the ends of periods, so the periods were matched and "
+                f"not the stamps; see {option('shift')}."
+            )
+
+        targets = distinct(track.ticks) if records.issue else track.ticks
+        strides = np.diff(targets)
+        stride = usual_stride(strides, grid.step)
+        if len(targets) < 3 or (strides % stride).any():  # Rows with no value show the step too.
+            stride = usual_stride(np.diff(distinct(records.time.ticks)), grid.step)
+        own = lengths = periods(targets, stride, ending)
+        if records.issue:  # Each issue has steps of its own, as when far leads are coarser.
+            order, own = np.lexsort((track.ticks, track.issued)), np.empty_like(track.ticks)
+            own[order] = periods(track.ticks[order], stride, ending)
+
+        kind, (scale, energy), (wanted, summed) = _kind(records, column, actual, dated)
+        resampled = bool((np.abs(own - grid.step) > JITTER * grid.step).any())
+        if dated and resampled:
+            coarser = {"level": "interpolated", "mean": "held over its period", "energy": "split"}
+            ways = [coarser[kind]] * bool(own.max() > (1 + JITTER) * grid.step)
+            ways += ["summed" if summed else "averaged"] * bool(
+                own.min() < (1 - JITTER) * grid.step
+            )
+            self.notes.append(f"The forecast has another step, and was {' or '.join(ways)}.")
+        if (scale, energy) != (wanted, summed):
+            self.notes.append(f"Converted {column!r} to the unit of {actual!r}.")
+        values, hours = track.values * (scale / wanted), np.ones(1)
+        if energy != summed or (energy and resampled):
+            values = values / (own / HOUR) if energy else values
+            hours = np.diff(grid.edges(self.ending)) / HOUR if summed else hours
+
+        blend = Blend(targets + moved, lengths, grid, (ending, self.ending), kind)
+        if not records.issue:
+            return blend(values[blend.targets]) * hours
+        if (undated := track.issued == NO_TIME).any():
+            problem = "cannot be read as an issue time; give every forecast one"
+            raise records.table.fault(
+                track.rows[np.argmax(undated)], records.keys.issue[0], problem
+            )
+        if "cutoff" in "".join(names.words(records.keys.issue[0])):
+            self.notes.append("Each forecast is used from the first step after its cutoff.")
+            known_from = np.searchsorted(grid.ticks, track.issued + self.jitter, "right")
+        else:
+            self.notes.append(
+                "Each step uses the latest forecasts issued by its start; the actuals' stamps are "
+                f"taken as the {'end' if self.ending else 'start'} of their step, which "
+                f"{option('stamps')} can change."
+            )
+            known_from = np.searchsorted(grid.edges(self.ending)[:-1], track.issued)
+        target_of = np.searchsorted(targets, track.ticks)
+        return blend.as_known(target_of, known_from, values, self.horizon, hours)
 
 
-def _blend(targets: Ticks, stride: int, grid: Grid, ending: bool) -> Blend:
-    """Average targets that are finer than the grid. Interpolate others, but never over a hole."""
-    if stride < (1 - JITTER) * grid.step:
-        steps = (targets - grid.start + ending * (grid.step - 1)) // grid.step
-        used = np.flatnonzero((steps >= 0) & (steps < grid.length))
-        return Blend(steps[used], used, np.ones(len(used)), grid.length, averages=True)
-    ticks = grid.ticks
-    left = np.maximum(np.searchsorted(targets, ticks, "right") - 1, 0)
-    right = np.minimum(left + 1, len(targets) - 1)
-    width, past = targets[right] - targets[left], ticks - targets[left]
-    exact = np.flatnonzero(past == 0)
-    between = np.flatnonzero((past > 0) & (past < width) & (width <= (1 + JITTER) * stride))
-    share = past[between] / width[between]
-    return Blend(
-        np.r_[exact, between, between],
-        np.r_[left[exact], left[between], right[between]],
-        np.r_[np.ones(len(exact)), 1 - share, share],
-        grid.length,
-        averages=False,
-    )
-
-
-def plain_forecast(track: Track, stride: int, grid: Grid, ending: bool) -> Vector:
-    """Return one forecast for each step, (T,). `stride` is the forecast's own step."""
-    blend = _blend(track.ticks, stride, grid, ending)
-    return blend(track.values[blend.targets])
-
-
-def issued_forecast(
-    track: Track, stride: int, grid: Grid, ending: bool, wait: int, out: Matrix
-) -> None:
-    """Write to `out[t, j]` what was known at step t about step t + j.
-
-    An issue is known at the steps whose stamp is `wait` ticks or more after its issue time. The
-    latest known issue is looked up for each target first, and only then are targets blended.
-    """
-    targets, target_of = np.unique(track.ticks, return_inverse=True)
-    blend = _blend(targets, stride, grid, ending)
-    known_from = np.clip(-((grid.start - track.issued - wait) // grid.step), 0, grid.length)
-    # Rows are sorted by target and then by issue, so one search on this key finds the latest.
-    keys = target_of * (grid.length + 1) + known_from
-    floor = blend.targets * (grid.length + 1)
-    for lead in range(min(out.shape[1], grid.length)):
-        latest = np.searchsorted(keys, floor + blend.steps - lead, "right") - 1
-        known = (latest >= 0) & (keys[latest] >= floor)
-        out[: grid.length - lead, lead] = blend(np.where(known, track.values[latest], np.nan))[
-            lead:
-        ]
+def _kind(
+    records: Records, column: str, actual: str, dated: bool
+) -> tuple[Kind, tuple[float, bool], tuple[float, bool]]:
+    """What a forecast's values stand for, its unit and the actual's. One name may state both."""
+    given, wanted = names.unit(column), names.unit(actual)
+    given, wanted = given or wanted or (1.0, False), wanted or given or (1.0, False)
+    if not dated:
+        given, wanted = (given[0], False), (wanted[0], False)
+    bounds = names.START | names.END | names.MEAN
+    means = records.time.ending or names.says(" ".join(records.keys.time), bounds)
+    means |= names.says(column, names.MEAN) or names.quantity(actual) == "price" or wanted[1]
+    return "energy" if given[1] else "mean" if means else "level", given, wanted

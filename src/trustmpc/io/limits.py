@@ -13,7 +13,7 @@ LIMITS = {
 }
 
 
-def check_size(what: str, size: int, unit: str, mend: str = "use a part of the data") -> None:
+def check_size(what: str, size: int, unit: str, fix: str = "use a part of the data") -> None:
     """Refuse `size` if it is past the limit for `unit`."""
     if size > LIMITS[unit]:
-        raise DataError(f"{what} reaches {size:,} {unit} and the limit is {LIMITS[unit]:,}; {mend}")
+        raise DataError(f"{what} reaches {size:,} {unit} and the limit is {LIMITS[unit]:,}; {fix}")

@@ -4,39 +4,62 @@ import re
 from functools import lru_cache
 
 
-def _vocabulary(text: str) -> frozenset[str]:
+def vocabulary(text: str) -> frozenset[str]:
+    """The words of a text."""
     return frozenset(text.split())
 
 
-FORECAST = _vocabulary(
+FORECAST = vocabulary(
     "forecast forecasts forecasted fcst fcast fc predicted prediction predictions pred yhat hat "
     "expected projected prognosis prognose"
 )
-ACTUAL = _vocabulary(
+ACTUAL = vocabulary(
     "actual actuals act measured measurement metered observed observation observations obs y true "
     "truth real realised realized outturn"
 )
 # Among labels, the short words are as likely to be places or axes.
-ROLES = (FORECAST | ACTUAL) - _vocabulary("fc hat act y true real")
-USUAL_ACTUAL = _vocabulary("demand load consumption generation production power value target")
-TIME = _vocabulary("time timestamp date datetime ds t step epoch unix")
+ROLES = (FORECAST | ACTUAL) - vocabulary("fc hat act y true real")
+# These suggest a forecast too, but only where no column is called one.
+MODEL = vocabulary(
+    "ahead dayahead weekahead model ensemble naive persistence seasonal auto arima sarima ets mstl "
+    "theta prophet lear lasso ridge dnn mlp lstm gru tft nhits nbeats xgb xgboost lgbm lightgbm "
+    "catboost chronos timesfm timegpt ecmwf gfs hrrr solcast"
+)
+USUAL_ACTUAL = vocabulary("demand load consumption generation production power value target")
+TIME = vocabulary("time timestamp date datetime ds t step epoch unix")
 CALENDAR = ("year", "month", "day", "hour", "minute")
-HOUR = _vocabulary("hour hr he")
-MINUTE = _vocabulary("minute")
-ISSUE = _vocabulary(
+HOUR = vocabulary("hour hours hr he hb hora ora stunde heure")
+PERIOD = vocabulary("period periodo interval sp tp ptu isp quarter slot")
+MINUTE = vocabulary("minute")
+ISSUE = vocabulary(
     "issue issued issuance publish published publication cutoff created creation run vintage "
     "origin reference init made generated asof as released release"
 )
-TARGET = _vocabulary("target valid delivery")
-START = _vocabulary("start starting begin beginning from")
-END = _vocabulary("end ending ended stop he to")
-LEAD = _vocabulary("lead horizon fhour fxx")
-UTC = _vocabulary("utc gmt")
-IDENTITY = _vocabulary("id uid series channel zone site station region")
-UNITS = _vocabulary("w kw mw gw wh kwh mwh gwh")
-SECONDS = _vocabulary("s sec seconds ms")
+TARGET = vocabulary("target valid delivery")
+START = vocabulary("start starting begin beginning from")
+END = vocabulary("end ending ended stop he to")
+LEAD = vocabulary("lead horizon fhour fxx")
+UTC = vocabulary("utc gmt")
+IDENTITY = vocabulary("id uid series channel zone site station region")
+PARTS = vocabulary("north south east west central offshore onshore zone region area")
+PROVIDER = vocabulary("model provider vendor forecaster")
+UNITS = vocabulary("w kw mw gw wh kwh mwh gwh")
+MEAN = vocabulary("mean average avg period interval")
+TOTAL = vocabulary("energy meter total cumulative reading counter register yield")
+_QUANTITIES = {
+    "price": vocabulary("price prices tariff rate lmp spot preis prix buy sell"),
+    "load": vocabulary("load demand consumption usage verbrauch consommation"),
+    "solar": vocabulary("solar pv photovoltaic"),
+    "wind": vocabulary("wind"),
+    "generation": vocabulary("generation production erzeugung"),
+    "temperature": vocabulary("temperature temp"),
+    "irradiance": vocabulary("irradiance radiation ghi"),
+}
+SECONDS = vocabulary("s sec seconds ms")
 # These qualify a value without telling one channel from another.
-_QUALIFIERS = FORECAST | ACTUAL | UNITS | _vocabulary("day ahead dayahead da")
+_QUALIFIERS = FORECAST | ACTUAL | UNITS | vocabulary("day week ahead dayahead weekahead da")
+_GENERIC = USUAL_ACTUAL.union(MODEL, {"total", "energy", "column"}, *_QUANTITIES.values())
+_BAND = re.compile(r"\b(?:(?:[pq]|confidence|quantile) ([159]0)|(lo|hi) 80)\b")
 _BY_PRODUCT = re.compile(
     r"\b((lo|hi) \d+|lower|upper|[pq] (?!50\b)\d0|[pq] (05|25|75|95)|quantile|confidence|std"
     r"|error|residual|flag|capacity|lead|horizon|unnamed|index)\b"
@@ -60,9 +83,9 @@ def words(name: str) -> tuple[str, ...]:
     return tuple(re.findall(r"[^\W\d]+|\d+", _EMBEDDED.sub(r" \1 ", spaced)))
 
 
-def says(name: str, vocabulary: frozenset[str]) -> bool:
+def says(name: str, known: frozenset[str]) -> bool:
     """Whether the name has one of these words."""
-    return not vocabulary.isdisjoint(words(name))
+    return not known.isdisjoint(words(name))
 
 
 def stem(name: str) -> tuple[str, ...]:
@@ -70,9 +93,56 @@ def stem(name: str) -> tuple[str, ...]:
     return tuple(word for word in words(name) if word not in _QUALIFIERS)
 
 
-def shortened(name: str) -> str:
-    """A channel's name: "zone2" for "Zone2 actual (MW)"."""
-    return re.sub(r"(?<=\D)_(?=\d)", "", "_".join(stem(name)))
+def channel_names(slots: list[tuple[str, str]]) -> tuple[str, ...]:
+    """Name each channel by its label and its column: "zone2" for "Zone2 actual (MW)"."""
+    short = {c: re.sub(r"(?<=\D)_(?=\d)", "", "_".join(stem(c))) for _, c in slots}
+    if len(short) == 1:
+        return tuple(label or column for label, column in slots)
+    tell_apart = all(short.values()) and len(set(short.values())) == len(short)
+    return tuple(f"{label} {short[c] if tell_apart else c}".strip() for label, c in slots)
+
+
+def quantity(name: str) -> str | None:
+    """What the name says that it measures: "load", "solar", "price" and so on."""
+    if re.search(r"(/|\bper )\s*[kmg]?wh", name.lower().replace("_", " ")):
+        return "price"
+    return next((kind for kind, its in _QUANTITIES.items() if says(name, its)), None)
+
+
+def differ(name: str, other: str) -> bool:
+    """Whether two names say that they measure different things."""
+    kinds = {quantity(name), quantity(other)} - {None}
+    return len(kinds) > 1 and kinds not in ({"generation", "solar"}, {"generation", "wind"})
+
+
+def particulars(name: str) -> frozenset[str]:
+    """The words that say which one of a quantity this is, such as a place."""
+    return frozenset(stem(name)) - _GENERIC
+
+
+def unit(name: str) -> tuple[float, bool] | None:
+    """The kW or kWh in the unit that a name states, and whether it is an energy.
+
+    >>> unit("Load (MW)"), unit("pv_wh"), unit("MWh/h"), unit("EUR/MWh")
+    ((1000.0, False), (0.001, True), (1000.0, False), None)
+    """
+    stated = [word for word in words(re.sub(r"(?i)(?<=w)h/h", "", name)) if word in UNITS]
+    if not stated or quantity(name) == "price":
+        return None
+    return 1e3 ** ("wkmg".index(stated[-1][0]) - 1), stated[-1].endswith("h")
+
+
+def is_energy(name: str) -> bool:
+    """Whether the name states a unit of energy."""
+    return (unit(name) or (1.0, False))[1]
+
+
+def band(name: str) -> tuple[tuple[str, ...], str | None]:
+    """The words that a forecast shares with its band, and "p10" or "p90" if this is an end."""
+    text = " ".join(words(name))
+    found = _BAND.search(text)
+    end = found and {"10": "p10", "lo": "p10", "90": "p90", "hi": "p90"}.get(found[1] or found[2])
+    return tuple(w for w in _BAND.sub("", text).split() if w not in FORECAST | UNITS), end or None
 
 
 def is_actual(name: str) -> bool:

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from trustmpc.arrays import Matrix, Vector
+from trustmpc.arrays import Matrix
 from trustmpc.io.options import Spelling
-from trustmpc.io.tables import MISSING_WORDS, Table
+from trustmpc.io.tables import MISSING_WORDS, TEXT, Table
 from trustmpc.io.wording import option
 
 _SPACES = "' \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
@@ -17,51 +18,46 @@ def _form(decimal: str) -> str:
     return f"[-+]?(?:(?:{whole})(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)(?:[eE][-+]?[0-9]+)?"
 
 
-def _convert(text: pd.Series, fits: pd.Series, decimal: str) -> Vector:
-    plain = text.where(fits).str.replace(_THOUSANDS[decimal], "", regex=True)
-    numbers = plain.str.replace(",", ".").astype("float64[pyarrow]")
-    return np.asarray(numbers.to_numpy(float, na_value=np.nan), dtype=np.float64)
-
-
 def read_numbers(table: Table, columns: list[str], spelling: Spelling) -> tuple[Matrix, np.ndarray]:
-    """Return the values (rows, columns), NaN where absent, and a mask of the unreadable cells.
+    """Return the values (columns, rows), NaN where absent, and a mask of the unreadable cells.
 
     The columns are read as one, so a value in any of them can settle the decimal mark for all.
     """
-    rows = len(table.frame)
-    values = np.full((len(columns), rows), np.nan)
-    written = np.zeros(values.shape, dtype=bool)
+    values = np.full((len(columns), len(table.frame)), np.nan)
+    written = np.ones(values.shape, dtype=bool)
     texts = []
     for j, name in enumerate(columns):
         cells = table.frame[name]
         if cells.dtype.kind in "iuf":
-            values[j] = cells.to_numpy(float, na_value=np.nan)
-            continue
-        # A spreadsheet's column can mix true numbers with text.
-        true = np.zeros(rows, dtype=bool)
-        if cells.dtype == object:
-            true[:] = [pd.api.types.is_number(cell) and cell == cell for cell in cells]
-            values[j, true] = cells[true].to_numpy(float)
-        written[j] = ~true
-        texts.append(cells[~true].astype("str"))
+            written[j] = False
+        elif cells.dtype == object:  # A spreadsheet's column can mix true numbers with text.
+            written[j] = [not (pd.api.types.is_number(cell) and cell == cell) for cell in cells]
+        if not written[j].all():
+            values[j, ~written[j]] = cells[~written[j]].to_numpy(float, na_value=np.nan)
+            cells = cells[written[j]]
+        texts.append(cells.astype(TEXT))
     unreadable = np.zeros(values.shape, dtype=bool)
     if written.any():
         text = pd.concat(texts, ignore_index=True).fillna("").str.strip()
-        text = text.str.replace("\N{MINUS SIGN}", "-")
         marks = [mark.strip().lower() for mark in spelling.missing if isinstance(mark, str)]
-        absent = text.str.lower().isin([*MISSING_WORDS, *marks])
-        fits = {
-            mark: text.str.fullmatch(_form(mark)) & ~absent for mark in spelling.decimal or ".,"
-        }
+        text = text.mask(text.str.lower().isin([*MISSING_WORDS, *marks]))
+        odd = text.str.contains(r"[^-0-9.]", na=False) | (spelling.decimal == ",")
+        plain = not odd.any() and table.separator == ","
+        text = text if plain else text.str.replace("\N{MINUS SIGN}", "-")
+        tried = "." if plain else spelling.decimal or ".,"
+        fits = {mark: text.str.fullmatch(_form(mark), na=False) for mark in tried}
         decimal = max(fits, key=lambda mark: fits[mark].sum())
-        if not spelling.decimal and (doubt := _doubtful(text, fits, table.separator)) is not None:
+        if len(fits) > 1 and (doubt := _doubtful(text, fits, table.separator)) is not None:
             j, row = np.argwhere(written)[doubt]
-            mend = f"give the decimal mark, '.' or ',', as {option('decimal')}"
-            raise table.fault(row, columns[j], f"may have decimals or thousands; {mend}")
-        values[written] = _convert(text, fits[decimal], decimal)
-        unreadable[written] = ~(fits[decimal] | absent)
+            fix = f"give the decimal mark, '.' or ',', as {option('decimal')}"
+            raise table.fault(row, columns[j], f"may have decimals or thousands; {fix}")
+        unreadable[written] = (text.notna() & ~fits[decimal]).to_numpy(bool)
+        text = text.where(fits[decimal])
+        if odd.any():
+            text = text.str.replace(_THOUSANDS[decimal], "", regex=True).str.replace(",", ".")
+        values[written] = pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
     values[np.isinf(values)] = np.nan
-    return values.T, unreadable.T
+    return values, unreadable
 
 
 def _doubtful(text: pd.Series, fits: dict[str, pd.Series], separator: str | None) -> int | None:

@@ -22,10 +22,14 @@ Length: TypeAlias = str | int | timedelta | None
 class Spelling:
     """How the cells of a file are to be understood."""
 
-    missing: list[Any]
-    valid_range: tuple[float, float]
-    decimal: str | None
-    day_first: bool | None
+    missing: Sequence[Any] = ()
+    valid_range: tuple[float, float] = (-math.inf, math.inf)
+    decimal: str | None = None
+    day_first: bool | None = None
+
+    def __post_init__(self) -> None:
+        require(self.decimal in (None, ".", ","), "decimal", self.decimal, "'.' or ','")
+        require(self.day_first in (None, True, False), "day_first", self.day_first, "True or False")
 
 
 def require(holds: bool, keyword: str, value: object, wanted: str) -> None:
@@ -49,15 +53,6 @@ def as_range(value: Any) -> tuple[float, float]:
     high = math.inf if ends[1] is None else float(ends[1])
     require(low <= high, "valid_range", value, wanted)
     return low, high
-
-
-def as_encoding(name: str) -> str:
-    """Check the name of a text encoding."""
-    try:
-        "".encode(name)
-    except LookupError:
-        require(False, "encoding", name, "a name such as 'utf-8' or 'cp1252'")
-    return name
 
 
 def as_zone(name: str | None) -> ZoneInfo | None:

@@ -1,6 +1,7 @@
-"""Decide which columns hold the actuals, and pair each with its forecast."""
+"""Decide which columns hold the actuals, and which hold each one's forecasts."""
 
 from collections import defaultdict
+from typing import TypeAlias
 
 from trustmpc.errors import DataError
 from trustmpc.io import names
@@ -11,39 +12,42 @@ from trustmpc.io.options import Names
 from trustmpc.io.tables import Table
 from trustmpc.io.wording import counted, listing, option
 
+Pairs: TypeAlias = dict[str, list[str]]
+"""Each actual's column, with the columns of its forecasts."""
+
+
+def value_columns(table: Table, keys: Keys) -> list[str]:
+    """The columns that may hold actuals or forecasts."""
+    return [
+        name
+        for name in keys.others(table)
+        if not is_by_product(name) and (table.kinds[name] != "empty" or names.is_telling(name))
+    ]
+
 
 def pair_columns(
     main: tuple[Table, Keys], second: tuple[Table, Keys] | None, actual: Names, forecast: Names
-) -> dict[str, str | None]:
-    """Return each actual's column with its forecast's column, or None if it has none."""
-    table, keys = main
-    source, source_keys = second or main
-    actuals = look_up(table, actual, "actual")
-    forecasts = look_up(source, forecast, "forecast")
+) -> Pairs:
+    """Pair by name whatever the user did not. The forecasts are in `second`, if there is one."""
+    (table, keys), (source, source_keys) = main, second or main
+    actuals, forecasts = look_up(table, actual, "actual"), look_up(source, forecast, "forecast")
     if actuals and len(set(actuals)) < len(actuals):
         raise DataError(f"{option('actual')} names a column twice: {listing(actuals)}")
-    if actuals and forecasts:
-        if len(actuals) != len(forecasts):
-            found = f"{counted(len(actuals), 'actual')} and {counted(len(forecasts), 'forecast')}"
-            raise DataError(f"got {found}; give one {option('forecast')} for each actual, in order")
-        return dict(zip(actuals, forecasts, strict=True))
+    if actuals and forecasts and len(actuals) in (1, len(forecasts)):
+        shares = [forecasts] if len(actuals) == 1 else [[name] for name in forecasts]
+        return dict(zip(actuals, shares, strict=True))
 
-    taken = set() if second else {*(forecasts or [])}
-    pool = [name for name in _values(table, keys) if not says(name, names.FORECAST)]
-    pool = [name for name in dict.fromkeys([*(actuals or []), *pool]) if name not in taken]
-    spare = [name for name in _values(source, source_keys) if second or name not in (actuals or [])]
-    offered = [name for name in spare if says(name, names.FORECAST)]
-    if not offered and second:
-        offered = [name for name in spare if not names.is_actual(name)] or spare
+    spare = [n for n in value_columns(source, source_keys) if second or n not in (actuals or [])]
+    offered = forecasts or []
+    if forecasts is None:
+        offered = _offered(spare, actuals or [], source_keys, bool(second))
     if second and not offered and forecasts is None:
         raise undecided(source, "the forecast", "forecast", [])
-    if forecasts is not None:
-        offered = forecasts
-    elif not source_keys.issue:
-        offered = _known_ahead(source, offered)
+    pool = [name for name in value_columns(table, keys) if not says(name, names.FORECAST)]
+    pool = [n for n in dict.fromkeys([*(actuals or []), *pool]) if second or n not in offered]
     check_size(source.name, 0 if actuals else len(offered), "channels", "name the columns to use")
-
-    claims = _claims(pool, offered)
+    revised = [n for n in offered if names.is_revised(n) and not (forecasts or source_keys.issue)]
+    claims = _claims(pool, [name for name in offered if name not in revised])
     unclaimed = claims.pop(None, [])
     chosen = actuals or [name for name in pool if name in claims] or _likeliest(pool)
     if not chosen:
@@ -53,28 +57,82 @@ def pair_columns(
             f"forecasts as {option('forecast_source')}"
         )
     if len(pool) > 1 and not (actuals or claims or _beyond_doubt(chosen, offered)):
-        raise undecided(table, "the actuals", "actual", pool)
-    if not offered and forecasts is None:
-        # Forecasts by issue time are often named after their model. Elsewhere that is a guess.
-        unclaimed = [name for name in spare if name not in chosen and not names.is_actual(name)]
-        if unclaimed and not source_keys.issue:
-            raise undecided(source, "the forecast, if any", "forecast", [*unclaimed, "none"])
-    if len(chosen) == 1 and chosen[0] not in claims:
-        claims[chosen[0]], unclaimed = unclaimed, []
+        error = undecided(table, "the actuals", "actual", pool)
+        raise DataError(f"{error}, and name their forecasts, if any, in {option('forecast')}")
+
+    alone = [name for name in chosen if name not in claims or (forecasts and len(chosen) == 1)]
+    for name in unclaimed:
+        likely = [a for a in alone if _same_quantity(a, name) or not chosen[1:]]
+        if len(likely) == 1 and (forecasts or _may_forecast(name, likely[0], pool)):
+            claims.setdefault(likely[0], []).append(name)
     pairs = {name: claims.get(name, []) for name in chosen}
-    lacking = not all(pairs.values())
-    if any(len(found) > 1 for found in pairs.values()) or (unclaimed and (lacking or forecasts)):
-        rivals = [name for found in pairs.values() for name in found] + unclaimed
-        raise undecided(source, f"the forecast of {listing(chosen, 3)}", "forecast", rivals)
-    return {name: found[0] if found else None for name, found in pairs.items()}
-
-
-def _values(table: Table, keys: Keys) -> list[str]:
-    return [
-        name
-        for name in keys.others(table)
-        if not is_by_product(name) and (table.kinds[name] != "empty" or names.is_telling(name))
+    taken = [name for found in pairs.values() for name in found]
+    if forecasts and set(taken) != set(forecasts):
+        found = f"{counted(len(chosen), 'actual')} and {counted(len(forecasts), 'forecast')}"
+        raise DataError(f"got {found}; give one {option('forecast')} for each actual, in order")
+    # Whoever was asked for the actuals is not asked again: the notes say what was left out.
+    answered = bool(actuals) and len(pool) > 1 and not second
+    if forecasts is not None or (answered and not taken):
+        return pairs
+    if revised and not taken:
+        raise DataError(
+            f"{listing(revised, 3)} of {source.name} may have been revised until its time came, "
+            f"which would leak the future; name it in {option('forecast')} to use it all the same"
+        )
+    left = unclaimed if offered else [n for n in spare if not names.is_actual(n)]
+    alone = [name for name, found in pairs.items() if not found]
+    left = [
+        n for n in left if n not in chosen + taken and any(not names.differ(n, a) for a in alone)
     ]
+    guessed = not any(says(name, names.FORECAST | names.MODEL) for name in taken)
+    mixed = any(
+        len({*map(names.quantity, found)} - {None}) > 1 or (len(found) > 1 and guessed)
+        for found in pairs.values()
+        if "cutoff" not in source_keys.issue
+    )
+    if mixed or (left and not answered) or (second and not taken):
+        rivals = [*taken, *left] or offered
+        raise undecided(
+            source, f"the forecast of {listing(chosen, 3)}", "forecast", [*rivals, "none"]
+        )
+    return pairs
+
+
+def source_columns(pairs: Pairs, table: Table) -> dict[str, dict[str, str]]:
+    """For each source and each end of its band, the column that goes with each actual."""
+    several = any(len(found) > 1 for found in pairs.values())
+    ends = {names.band(name): name for name in table.of_kind("number")}
+    sources: dict[str, dict[str, str]] = defaultdict(dict)
+    for actual, found in pairs.items():
+        for column in found:
+            name = column if len(pairs) == 1 else "forecast"
+            if several and len(pairs) > 1:
+                own = (w for w in names.words(column) if w not in {*stem(actual), *names.UNITS})
+                name = "_".join(own) or "forecast"
+            sources[column if actual in sources[name] else name][actual] = column
+            band = {end: ends.get((names.band(column)[0], end)) for end in ("p10", "p90")}
+            for end, other in band.items():
+                if other and all(band.values()) and column not in band.values():
+                    sources[f"{name}_{end}"][actual] = other
+    return sources
+
+
+def _offered(spare: list[str], actuals: list[str], keys: Keys, apart: bool) -> list[str]:
+    """The columns that may be forecasts, by the strongest sign that any of them shows."""
+    if called := [name for name in spare if says(name, names.FORECAST)]:
+        return called
+    unmeasured = [name for name in spare if not names.is_actual(name)]
+    if "cutoff" in keys.issue and (actuals or len(unmeasured) < len(spare)):
+        return unmeasured
+    modelled = [name for name in unmeasured if says(name, names.MODEL)]
+    if apart:
+        return modelled or unmeasured or spare
+    # A "day-ahead price" is an actual, unless another column is what it forecasts.
+    others = actuals or [name for name in spare if name not in modelled]
+    modelled = [m for m in modelled if any(not names.differ(m, other) for other in others)]
+    if modelled or not keys.issue:
+        return modelled
+    return [name for name in unmeasured if actuals or name not in _likeliest(spare)]
 
 
 def _likeliest(pool: list[str]) -> list[str]:
@@ -82,23 +140,26 @@ def _likeliest(pool: list[str]) -> list[str]:
     return plain or [name for name in pool if says(name, names.USUAL_ACTUAL)] or pool
 
 
-def _known_ahead(table: Table, offered: list[str]) -> list[str]:
-    ahead = [name for name in offered if not names.is_revised(name)]
-    if offered and not ahead:
-        raise DataError(
-            f"{listing(offered, 3)} of {table.name} may have been revised until its time came, "
-            f"which would leak the future; name it in {option('forecast')} to use it all the same"
-        )
-    return ahead
-
-
 def _beyond_doubt(chosen: list[str], offered: list[str]) -> bool:
     """Whether actuals may be picked from other columns though no forecast is named after them."""
     if len(chosen) > 1:
         return not offered and all(map(names.is_actual, chosen))
     # "load" goes with "forecast", but "heater_power" not with "temperature_forecast".
-    plain = all(set(stem(name)) <= names.USUAL_ACTUAL for name in (*chosen, *offered))
+    plain = all(set(stem(n)) <= names.USUAL_ACTUAL | names.MODEL for n in (*chosen, *offered))
     return plain or not offered or names.is_actual(chosen[0])
+
+
+def _same_quantity(name: str, other: str) -> bool:
+    return bool(names.quantity(name) and names.quantity(other)) and not names.differ(name, other)
+
+
+def _may_forecast(forecast: str, actual: str, pool: list[str]) -> bool:
+    """Whether a forecast that is not named after an actual can be of nothing else."""
+    own, (ours, theirs) = set(stem(forecast)), map(names.particulars, (actual, forecast))
+    nearer = any(len(own & {*stem(other)}) > len(own & {*stem(actual)}) for other in pool)
+    alike = _same_quantity(actual, forecast)
+    unrelated = not (ours <= theirs or theirs <= ours or alike or says(forecast, names.MODEL))
+    return not (nearer or unrelated or names.differ(forecast, actual))
 
 
 def _claims(pool: list[str], offered: list[str]) -> dict[str | None, list[str]]:
@@ -114,6 +175,10 @@ def _claims(pool: list[str], offered: list[str]) -> dict[str | None, list[str]]:
             within = [other for other in by_stem if other < own]
             longest = max(map(len, within), default=0)
             alike = [actual for s in within if len(s) == longest for actual in by_stem[s]]
-        alike = _likeliest(alike)
+        alike = _likeliest([actual for actual in alike if not names.differ(name, actual)])
         claims.setdefault(alike[0] if len(alike) == 1 else None, []).append(name)
+    for actual, found in claims.items():
+        # Beside the forecast of a whole, those of its parts are not more sources.
+        whole = [n for n in found if not names.PARTS & {*stem(n)} - {*stem(actual or n)}]
+        claims[actual] = whole or found[: len(found) == 1]
     return claims

@@ -34,8 +34,17 @@ class Grid:
     @cached_property
     def ticks(self) -> Ticks:
         """Every stamp."""
-        even = self.uneven is None
-        return np.asarray(self.start + self.step * np.arange(self.length) if even else self.uneven)
+        return self.stamp(np.arange(self.length))
+
+    def stamp(self, steps: Ticks) -> Ticks:
+        """The stamps of these steps."""
+        return self.start + self.step * steps if self.uneven is None else self.uneven[steps]
+
+    def nearest(self, ticks: Ticks) -> Ticks:
+        """The step that is nearest to each stamp."""
+        if self.uneven is None:
+            return (ticks - self.start + self.step // 2) // self.step
+        return np.searchsorted(self.uneven[:-1], ticks - self.step // 2)
 
     def edges(self, ending: bool) -> Ticks:
         """The start of every step and the end of the last, if stamps are `ending` or not."""
@@ -141,8 +150,10 @@ class Blend:
         blended = np.bincount(self.steps, weights * np.where(skipped, 0.0, values), self.length)
         return blended / np.where(total > 0, total, np.nan)
 
-    def as_known(self, target_of: Ticks, known_from: Ticks, values: Vector, leads: int) -> Matrix:
-        """Return, as [t, j], what was known at step t about step t + j.
+    def as_known(
+        self, target_of: Ticks, known_from: Ticks, values: Vector, leads: int, scale: Vector
+    ) -> Matrix:
+        """Return, as [t, j], what was known at step t about step t + j, times that step's `scale`.
 
         Rows are sorted by target and then by the step from which they are known. The latest known
         row is looked up for each target first, and only then are targets blended.
@@ -153,9 +164,8 @@ class Blend:
         for lead in range(min(leads, self.length)):
             latest = np.searchsorted(keys, floor + self.steps - lead, "right") - 1
             known = (latest >= 0) & (keys[latest] >= floor)
-            result[: self.length - lead, lead] = self(np.where(known, values[latest], np.nan))[
-                lead:
-            ]
+            blended = self(np.where(known, values[latest], np.nan)) * scale
+            result[: self.length - lead, lead] = blended[lead:]
         return result
 
 

@@ -4,14 +4,17 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from trustmpc.arrays import Array, Matrix
+from trustmpc.arrays import Array
+from trustmpc.io.actuals import Actuals
+from trustmpc.io.resampling import Grid
 
 
 @dataclass(frozen=True)
 class Columns:
     """The columns that were taken, by their names in the file. Unused roles are empty.
 
-    `forecast[i]` belongs to `actual[i]`, and is None where that has no forecast.
+    `forecast[i]` belongs to `actual[i]`, and is None where that has no forecast. Of several
+    sources it is the first, and `sources` has them all. `prices` are those that were not taken.
     """
 
     time: tuple[str, ...]
@@ -20,11 +23,13 @@ class Columns:
     forecast_time: tuple[str, ...]
     issue_time: tuple[str, ...]
     channel: tuple[str, ...]
+    sources: tuple[str, ...]
+    prices: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Counts:
-    """What was mended.
+    """What was fixed.
 
     Attributes
     ----------
@@ -51,12 +56,17 @@ class Series:
     Attributes
     ----------
     actual : ndarray, (T, k)
-        Finite values.
+        Finite values. `actual.interpolated` marks those that were filled in, which a backtest
+        neither learns from nor scores.
     forecast : ndarray, (T, k) or (T, horizon, k)
         NaN is no advice. By issue time, `forecast[t, j]` is what was known at step t about
-        `actual[t + j]`.
+        `actual[t + j]`. If there are several sources, it is `sources`.
+    sources : dict
+        Such an array for each source, and for its band as "name_p10" and "name_p90".
     times : DatetimeIndex or None
         The stamp of each step; None if the file has no dates.
+    starts : DatetimeIndex or None
+        When each step starts on the local clock, without a zone.
     step : Timedelta or None
         The distance between stamps; None if the file has no dates.
     ending : bool
@@ -70,12 +80,15 @@ class Series:
     counts : Counts
         How much was trimmed, filled in and missing.
     notes : tuple of str
-        Sentences for the user on what was taken, assumed, mended and found suspicious.
+        Sentences for the user on what was taken, assumed, fixed and found suspicious.
     """
 
-    actual: Matrix = field(repr=False)
-    forecast: Array = field(repr=False)
+    actual: Actuals = field(repr=False)
+    forecast: Array | dict[str, Array] = field(repr=False)
+    sources: dict[str, Array] = field(repr=False)
     times: pd.DatetimeIndex | None = field(repr=False)
+    starts: pd.DatetimeIndex | None = field(repr=False)
+    grid: Grid = field(repr=False)
     step: pd.Timedelta | None
     ending: bool
     channels: tuple[str, ...]

@@ -1,9 +1,8 @@
-"""Cells to time stamps. Stamps are counted in ticks: int64 microseconds since 1970."""
+"""Cells to time stamps."""
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import TypeAlias
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -14,16 +13,9 @@ from numpy.typing import NDArray
 from trustmpc.io import names
 from trustmpc.io.numbers import read_numbers
 from trustmpc.io.options import Spelling
-from trustmpc.io.tables import Table
+from trustmpc.io.resampling import DAY, HOUR, NO_TIME, SECOND, Ticks
+from trustmpc.io.tables import TEXT, Table
 from trustmpc.io.wording import option
-
-Ticks: TypeAlias = NDArray[np.int64]
-
-SECOND = 1_000_000
-MINUTE = 60 * SECOND
-HOUR = 60 * MINUTE
-DAY = 24 * HOUR
-NO_TIME = np.iinfo(np.int64).min  # What NumPy stores for NaT.
 
 _STAMP = (
     r"^(?P<date>.*?)(?:[Tt\s,_]+"
@@ -40,6 +32,11 @@ _PLAIN_DATES = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b
 _DAY_FIRST = ("%d %m %Y", "%d %m %y")
 _MONTH_FIRST = ("%m %d %Y", "%m %d %y")
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+# An hour or a period of the day, as in "7", "HE07", "02X", "02:00 DST", "3B" and "06 - 07".
+_COUNT = (
+    r"^[A-Za-z]*\s*(\d{1,3})(?:\s*[-\N{EN DASH}]\s*\d+|(?:[.,]0+|(?::00)+)?\s*(?:[ABX*]|DST)?)$"
+)
+_PERIODS_A_DAY = np.array([24, 48, 96, 144, 288])
 _SERIAL_1970 = 25_569  # Spreadsheets count days from the end of 1899.
 
 
@@ -53,7 +50,11 @@ class Stamps:
 
     ticks: Ticks
     clock: str
-    ends_interval: bool = False
+    ending: bool = False
+    local: Ticks | None = None
+    """The stamps on the local clock, where that is known and `ticks` are on another."""
+    midnights: Ticks | None = None
+    """The start of each row's date, if the time of day may be counted from there."""
 
 
 def to_ticks(times: pd.Series | pd.Index) -> Ticks:
@@ -61,49 +62,93 @@ def to_ticks(times: pd.Series | pd.Index) -> Ticks:
     return pd.DatetimeIndex(times).as_unit("us").to_numpy("M8[us]").view(np.int64).copy()
 
 
-def distinct(ticks: Ticks) -> Ticks:
-    """The stamps in order, each once. `np.unique` hashes, which is far slower on ordered data."""
-    ordered = np.sort(ticks[ticks != NO_TIME])
-    return ordered[np.diff(ordered, prepend=ordered[:1] - 1) > 0]
+def to_times(ticks: Ticks) -> pd.DatetimeIndex:
+    """Times without a zone."""
+    return pd.DatetimeIndex(ticks.view("M8[us]"))
 
 
 def read_stamps(table: Table, columns: list[str], spelling: Spelling) -> Stamps:
     """Read one column of stamps, or a date and a time of day, or year, month, day and hour."""
-    cells = table.frame[columns[0]]
-    if len(columns) > 1:
-        stamps = _from_text(_joined(table, columns), table, columns[0], spelling)
+    first, *rest = columns
+    cells = table.frame[first]
+    if (
+        len(rest) > 1
+        and table.kinds[first] == "number"
+        and table.text(first).str.len().median() < 8
+    ):
+        year, month, day = (table.text(c).str.removesuffix(".0") for c in columns[:3])
+        stamps, rest = _from_text(year + "-" + month + "-" + day, table, first, spelling), rest[2:]
     elif cells.dtype.kind == "M":
-        stamps = Stamps(to_ticks(cells), "utc" if cells.dt.tz else "wall")
-    elif table.kinds[columns[0]] == "number":
-        stamps = _from_numbers(table, columns[0], spelling)
+        times = pd.DatetimeIndex(cells)
+        local = to_ticks(times.tz_localize(None)) if times.tz else None
+        stamps = Stamps(to_ticks(times), "utc" if times.tz else "wall", local=local)
+    elif table.kinds[first] == "number":
+        stamps = _from_numbers(table, first, spelling)
     else:
-        stamps = _from_text(cells.astype("str"), table, columns[0], spelling)
+        stamps = _from_text(table.text(first), table, first, spelling, timed=bool(rest))
+    if rest:
+        stamps = _with_time_of_day(stamps, table, rest, spelling)
     header = " ".join(columns)
     in_utc = stamps.clock == "wall" and names.says(header, names.UTC)
-    ends = stamps.ends_interval or names.says(header, names.END)
-    return Stamps(stamps.ticks, "utc" if in_utc else stamps.clock, ends)
+    ending = stamps.ending or (names.says(header, names.END) and not rest)
+    return replace(stamps, clock="utc" if in_utc else stamps.clock, ending=ending)
 
 
-def _joined(table: Table, columns: list[str]) -> pd.Series:
-    parts = [table.frame[c].astype("str").str.replace(r"\.0$", "", regex=True) for c in columns]
-    if (
-        len(parts) >= 3
-        and table.kinds[columns[1]] == "number"
-        and table.kinds[columns[0]] != "date"
-    ):
-        parts[:3] = [parts[0] + "-" + parts[1] + "-" + parts[2]]
-    date, *clock = parts
-    date = date.str.replace(r"[T ]0?0:00.*$", "", regex=True)
-    if not clock:
-        return date
-    time = clock[0] + ":" + clock[1].str.zfill(2) if len(clock) > 1 else clock[0]
-    time = time.str.replace(r"^(\d+)$", r"\1:00", regex=True)
+def _with_time_of_day(
+    dates: Stamps, table: Table, columns: list[str], spelling: Spelling
+) -> Stamps:
+    """Add a time, an hour, an hour and its minute or interval, or a period of the day."""
+    days = dates.ticks if dates.local is None else dates.local
+    days = np.where(days == NO_TIME, NO_TIME, days // DAY * DAY)
     # A spreadsheet's 24:00 is a duration of one day.
-    return (date + " " + time.replace("1 day, 0:00:00", "24:00")).where(time != "")
+    texts = [table.text(name).str.replace("1 day, 0:00:00", "24:00") for name in columns]
+    count, *finer = (_counts(text) for text in texts)
+    clock, ending = "wall", names.says(" ".join(columns), names.END)
+    if texts[0][np.isnan(count)].str.match(r"\d\d?(:\d\d|\s*[AaPp])|\d{6}").any():
+        times = _from_text("1970-01-01 " + texts[0], table, columns[0], spelling)
+        within = np.where(times.ticks == NO_TIME, np.nan, times.ticks)
+        clock, ending = times.clock, ending or times.ending
+    elif names.says(columns[0], names.PERIOD) and not names.says(columns[0], names.HOUR):
+        length = DAY // _periods_a_day(table, columns[0], count, days)
+        within, ending = (count - (0 not in count)) * length, False
+    else:
+        # Some operators call the repeated hour 25, and list it where it falls.
+        count[1:-1][(count[1:-1] == 25) & (count[:-2] + count[2:] == 5)] = 2
+        from_one = 0 not in count and (ending or 24 in count)
+        within, ending = count * HOUR, ending or from_one
+        if finer and names.says(columns[1], names.PERIOD):
+            within = (count - from_one + (finer[0] - 1) / np.nanmax(finer[0], initial=1)) * HOUR
+            ending = False
+        elif finer:
+            within += finer[0] * HOUR / 60
+    if (bad := (days != NO_TIME) & ~(within <= DAY + HOUR) & (texts[0] != "").to_numpy()).any():
+        column = columns[-1] if np.isfinite(count[np.argmax(bad)]) else columns[0]
+        raise table.fault(np.argmax(bad), column, "cannot be read as a time of day; correct it")
+    ticks = np.where((days == NO_TIME) | np.isnan(within), NO_TIME, days + _whole(within))
+    return Stamps(ticks, clock, ending, midnights=days)
+
+
+def _counts(text: pd.Series) -> NDArray[np.float64]:
+    places, spellings = pd.factorize(text)
+    found = (re.match(_COUNT, spelling, re.IGNORECASE) for spelling in spellings)
+    return np.array([float(match[1]) if match else np.nan for match in found])[places]
+
+
+def _periods_a_day(table: Table, column: str, count: NDArray[np.float64], days: Ticks) -> int:
+    """Tell it from the usual last period of a date, which a clock change moves by an hour."""
+    last = pd.Series(count).groupby(days).max()
+    most = last.quantile(0.75, interpolation="lower" if len(last) > 2 else "higher")
+    fitting = _PERIODS_A_DAY[np.abs(most / _PERIODS_A_DAY - 1) < 0.05]
+    if most < 48 and names.says(column, frozenset({"settlement", "trading", "sp"})):
+        return int(fitting[0]) if fitting.size and len(last) > 1 else 48
+    if not fitting.size:
+        problem = "ends no whole day, so the periods' length is unknown; add a column of times"
+        raise table.fault(np.argmax(count == most), column, problem)
+    return int(fitting[0])
 
 
 def _from_numbers(table: Table, column: str, spelling: Spelling) -> Stamps:
-    values = read_numbers(table, [column], spelling)[0][:, 0]
+    values = read_numbers(table, [column], spelling)[0][0]
     known = np.isfinite(values)
     typical = float(np.median(values[known])) if known.any() else 0.0
     if (form := _COMPACT.get(len(f"{typical:.0f}"))) and 19 <= int(f"{typical:.0f}"[:2]) <= 20:
@@ -126,30 +171,40 @@ def _whole(ticks: NDArray[np.float64]) -> Ticks:
     return np.where(np.abs(ticks) < 2.0**58, np.round(ticks), NO_TIME).astype(np.int64)
 
 
-def _from_text(text: pd.Series, table: Table, column: str, spelling: Spelling) -> Stamps:
+def _from_text(
+    text: pd.Series, table: Table, column: str, spelling: Spelling, timed: bool = False
+) -> Stamps:
     """Dates, times of day and zones repeat, so each distinct one is parsed only once."""
     # Arrow reads a column of strict ISO 8601 at once, and refuses it if any cell is otherwise.
     for clock, zone in (("wall", None), ("utc", "UTC")):
         with suppress(pa.ArrowInvalid):
             pa.array(text.iloc[:1]).cast(pa.timestamp("us", zone))  # Fail early: refusals are slow.
             times = pa.array(text.where(text != "")).cast(pa.timestamp("us", zone))
-            return Stamps(to_ticks(times.to_pandas()), clock)
-    text = text.fillna("").str.strip().str.replace(r"\s+", " ", regex=True)
+            ticks = to_ticks(times.to_pandas())
+            if zone is None:
+                return Stamps(ticks, clock)
+            end_of, ends = pd.factorize(text.str[-6:])
+            offsets = _whole(np.nan_to_num([_offset_seconds(end) for end in ends]) * SECOND)
+            return Stamps(ticks, clock, local=ticks + offsets[end_of] if offsets.any() else None)
+    text = text.str.replace(r"\s+", " ", regex=True)
     text = text.str.replace(r"([AaPp])\.([Mm])\.", r"\1\2", regex=True)
     parts = pc.extract_regex(pa.array(text), _STAMP)
     (date_of, dates), (clock_of, clocks), (zone_of, zones) = (
         pd.factorize(pc.struct_field(parts, part).to_pandas()) for part in ("date", "clock", "zone")
     )
-    days = _read_dates(pd.Series(dates), date_of, len(clocks) > 2, table, column, spelling)
+    timed = timed or len(clocks) > 2
+    days = _read_dates(pd.Series(dates, dtype=TEXT), date_of, timed, table, column, spelling)
     seconds = np.array([_seconds_of_day(clock) for clock in clocks])
     within = seconds[clock_of]
     # So many "offsets" are the ends of intervals, as in 13:00-14:00.
     zoned = any(zones) and sum(zone.startswith("-") for zone in zones) <= 4
-    if zoned:
-        within = within - np.array([_offset_seconds(zone) for zone in zones])[zone_of]
-    known = (days != NO_TIME) & np.isfinite(within)
-    ticks = np.where(known, days + _whole(np.where(known, within, 0.0) * SECOND), NO_TIME)
-    return Stamps(ticks, "utc" if zoned else "wall", 86_400 in seconds and 0 not in within[known])
+    offsets = np.array([_offset_seconds(zone) if zoned else 0.0 for zone in zones])[zone_of]
+    known = (days != NO_TIME) & np.isfinite(within - offsets)
+    ticks, local = (
+        np.where(known, days + _whole(t * SECOND), NO_TIME) for t in (within - offsets, within)
+    )
+    ending = 86_400 in seconds and 0 not in within[known]
+    return Stamps(ticks, "utc" if zoned else "wall", ending, local if zoned else None)
 
 
 def _seconds_of_day(clock: str) -> float:
@@ -192,8 +247,8 @@ def _read_dates(
         daily = [form for form in best if 0 < spans[form] < 2 * read[form] * DAY]
         if len(daily) != 1 or not (timed or read[daily[0]] > 12):
             row = np.argmax((readings[best[0]] != readings[best[1]])[date_of])
-            mend = f"say which comes first with {option('day_first')}, true or false"
-            raise table.fault(row, column, f"can be read day first or month first; {mend}")
+            fix = f"say which comes first with {option('day_first')}, true or false"
+            raise table.fault(row, column, f"can be read day first or month first; {fix}")
         best = daily
         order = {"d": "day", "m": "month", "y": "year"}[best[0][1]]
         table.notes.append(f"Read {column!r} {order} first, as only then do its days follow on.")

@@ -1,34 +1,42 @@
-"""A table of named columns, and how to find one among titles, units, totals and empty rows."""
+"""Open a file or a DataFrame, and find its table among titles, units, totals and empty rows."""
 
+import csv
+import json
 import re
+import zipfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import accumulate
+from functools import cached_property, lru_cache
+from itertools import accumulate, islice
+from os import PathLike
+from pathlib import Path
 from statistics import median
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from trustmpc.errors import DataError
+from trustmpc.io.limits import LIMITS, check_size
 from trustmpc.io.names import is_telling
-from trustmpc.io.wording import counted
+from trustmpc.io.wording import counted, listing, option
 
-HEAD_ROWS = 200  # The header is looked for in this many rows.
-
+TEXT = pd.StringDtype("pyarrow")
 MISSING_WORDS = (
     *("", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "?", "na", "n/a", "n/e", "n.a.", "<na>"),
     *("nan", "nat", "null", "none", "missing", "empty", "inf", "-inf", "infinity", "-infinity"),
     *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "unavailable", "unknown"),
 )
+_HEAD_ROWS = 200  # The header is looked for in this many rows.
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
     rf"([a-z]{{3,9}},? )?(\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d+(st|nd|rd|th)?[-/. ]*{_MONTH}"
     rf"[-/., ]*\d+|{_MONTH}[-. ]+\d\d?(st|nd|rd|th)?[-, ]+\d+|\d{{8}}(?=[t ]\d)|\d{{4}}-\d\d$)"
 )
 _KINDS = {
-    "date": re.compile(_DATE + r"([t ]00:00(:00)?)?$"),
+    "date": re.compile(_DATE + r"([t ]0?0:00(:00(\.0+)?)?z?| 12:00(:00)? am)?$"),
     "time": re.compile(_DATE),
     "clock": re.compile(r"\d\d?:\d\d"),
     "number": re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?\s*%?$"),
@@ -54,6 +62,10 @@ class Table:
         """The names of the columns of these kinds."""
         return [name for name, kind in self.kinds.items() if kind in kinds]
 
+    def text(self, column: str) -> pd.Series:
+        """A column as stripped text, with "" for an empty cell."""
+        return self.frame[column].astype(TEXT).fillna("").str.strip()
+
     def fault(self, position: int | np.integer, column: str, problem: str) -> DataError:
         """An error that names a cell and quotes it."""
         cell = str(self.frame[column].iloc[int(position)])[:60]
@@ -61,8 +73,154 @@ class Table:
         return DataError(f"{place}: {cell!r} {problem}")
 
 
-def _kind_of(cell: object) -> str:
-    text = str(cell).strip().lower()
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame | pd.Series | Table
+
+
+def open_table(source: Source, sheet: str | None = None, encoding: str = "utf-8-sig") -> Table:
+    """Read a file by its extension. One that is not known is taken for delimited text."""
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, pd.DataFrame | pd.Series):
+        return _from_frame("the DataFrame", pd.DataFrame(source), first_row=0)
+    if not isinstance(source, str | PathLike):
+        raise DataError(f"cannot read a {type(source).__name__}; give a path or a DataFrame")
+    path = Path(source).expanduser()
+    suffix = path.suffix.lower()
+    try:
+        check_size(path.name, path.stat().st_size, "bytes")
+        if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
+            return _read_workbook(path, sheet)
+        if suffix in (".parquet", ".pq"):
+            return _read_parquet(path)
+        if suffix in (".json", ".jsonl", ".ndjson"):
+            return _read_json(path.name, path.read_text(encoding), one_per_line=suffix != ".json")
+        return _read_delimited(path, encoding)
+    except OSError as error:
+        raise DataError(f"cannot open {path}: {error.strerror or error}; check the path") from None
+    except (UnicodeError, LookupError):
+        fix = f"save it as UTF-8, or give {option('encoding')}, such as 'cp1252' or 'utf-16'"
+        raise DataError(f"{path.name} is not {encoding} text; {fix}") from None
+    except (pd.errors.ParserError, csv.Error) as error:
+        fix = "name every column, quote cells that hold the separator, and look for a stray quote"
+        raise DataError(f"{path.name}: {str(error).split(': ')[-1].strip()}; {fix}") from None
+    except (pa.ArrowException, json.JSONDecodeError, zipfile.BadZipFile) as error:
+        raise _damaged(path, error) from None
+
+
+def _damaged(path: Path, error: Exception) -> DataError:
+    fix = "export it again, or, if it is really text, rename it .csv or .tsv"
+    return DataError(f"{path.name} is not a sound {path.suffix} file ({error}); {fix}")
+
+
+def _from_frame(name: str, frame: pd.DataFrame, first_row: int) -> Table:
+    index = frame.index
+    if any(index.names) or not pd.api.types.is_numeric_dtype(index):
+        labels = [label or "index" for label in index.names]
+        frame = frame.reset_index(
+            names=labels, allow_duplicates=True, drop=set(labels) <= set(frame.columns)
+        )
+    if frame.empty:
+        raise DataError(f"{name} is empty; it needs a row for each time")
+    check_size(name, frame.shape[1], "columns")
+    check_size(name, len(frame), "rows")
+    names = [" ".join(map(str, c)) if isinstance(c, tuple) else str(c) for c in frame.columns]
+    frame = frame.set_axis(_unique(names), axis=1)
+    return Table(name, frame.set_axis(pd.RangeIndex(first_row, first_row + len(frame))))
+
+
+def _read_parquet(path: Path) -> Table:
+    from pyarrow.parquet import read_metadata
+
+    about = read_metadata(path)
+    check_size(path.name, about.num_rows, "rows")
+    check_size(path.name, about.num_rows * about.num_columns, "cells")
+    return _from_frame(path.name, pd.read_parquet(path), first_row=1)
+
+
+def _read_json(name: str, text: str, one_per_line: bool) -> Table:
+    lines = filter(str.strip, text.split("\n")) if one_per_line else [text]
+    records = [json.loads(line) for line in lines]
+    if not one_per_line:
+        # Web services wrap their records, as in {"data": [...]}.
+        parts = records[0].values() if isinstance(records[0], dict) else records
+        lists = [part for part in parts if part and isinstance(part, list)]
+        records = lists[0] if len(lists) == 1 else []
+    if not records or not all(isinstance(record, dict) for record in records):
+        raise DataError(f'{name} is not one list of records; write [{{"time": ..., ...}}, ...]')
+    check_size(name, len(records) * len(set().union(*records)), "cells")
+    return _from_frame(name, pd.json_normalize(records), first_row=1)
+
+
+def _read_workbook(path: Path, sheet: str | None) -> Table:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            unpacked = sum(part.file_size for part in archive.infolist())
+        check_size(f"{path.name}, unpacked,", unpacked, "bytes")
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            titles = book.sheet_names
+            wanted = [title for title in titles if sheet in (None, title)]
+            sheets = {t: book.get_sheet_by_name(t, load_merged_cells=False) for t in wanted}
+    except CalamineError as error:
+        raise _damaged(path, error) from None
+    heads = {t: s.to_python(skip_empty_area=False, nrows=_HEAD_ROWS) for t, s in sheets.items()}
+    headers = {title: header for title, head in heads.items() if (header := _find_header(head))}
+    likely = [t for t, (_, names) in headers.items() if any(map(is_telling, names))] or [*headers]
+    if len(likely) != 1:
+        found = "several sheets" if likely else f"no sheet {sheet!r}" if sheet else "no sheet"
+        raise DataError(
+            f"{path.name} has {found} with column names and rows of data; "
+            f"give {option('sheet')}, one of {listing(likely or titles)}"
+        )
+    cells = sheets[likely[0]]
+    check_size(path.name, cells.height * cells.width, "cells")
+    rows = pd.DataFrame(cells.to_python(skip_empty_area=False), dtype=object)
+    name = f"{path.name} (sheet {likely[0]!r})" if len(titles) > 1 else path.name
+    return _table_below(name, rows, *headers[likely[0]])
+
+
+def _find_separator(lines: list[str]) -> str:
+    """Commas also stand inside numbers, so another mark wins if it is on about as many lines."""
+    bare = [re.sub(r'"[^"]*"', "", line) for line in lines]
+    lines_with = {mark: sum(mark in line.strip() for line in bare) for mark in ";\t|,"}
+    most = max(lines_with.values())
+    if lines_with["|"] < most:  # Bars stand inside labels too, as in ENTSO-E's "BZN|DE-LU".
+        del lines_with["|"]
+    return next((mark for mark, count in lines_with.items() if count > 0.6 * most), ",")
+
+
+def _read_delimited(path: Path, encoding: str) -> Table:
+    with path.open(encoding=encoding) as file:
+        lines = list(islice(file, _HEAD_ROWS))
+    separator = _find_separator(lines)
+    head = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    width = max(map(len, head), default=0) + 1  # A row may end in a separator.
+    check_size(path.name, width - 1, "columns")
+    if not (header := _find_header(head)):
+        fix = "it should start like 'time,actual,forecast'"
+        raise DataError(f"{path.name} has no row of column names with rows of data below it; {fix}")
+    rows = pd.read_csv(
+        path,
+        sep=separator,
+        names=range(width),
+        nrows=min(LIMITS["rows"], LIMITS["cells"] // (width - 1)) + _HEAD_ROWS,
+        dtype=pd.ArrowDtype(pa.large_string()),
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        encoding=encoding,
+        compression=None,
+    )
+    check_size(path.name, len(rows) - header[0] - 1, "rows")
+    check_size(path.name, (len(rows) - header[0] - 1) * (width - 1), "cells")
+    return _table_below(path.name, rows.astype(TEXT), *header, separator)
+
+
+@lru_cache(maxsize=4096)
+def _kind_of(cell: str) -> str:
+    text = cell.strip().lower()
     if text in MISSING_WORDS:
         return "empty"
     return next((kind for kind, form in _KINDS.items() if form.match(text)), "text")
@@ -73,20 +231,21 @@ def _kind_of_column(column: pd.Series) -> str:
         return "number" if column.notna().any() else "empty"
     # Random places, since evenly spaced ones could all fall at midnight.
     places = np.random.default_rng(0).integers(len(column), size=min(4 * len(column), 48))
-    seen = Counter(map(_kind_of, [*column.iloc[:8], *column.iloc[places]]))
+    sample = column.iloc[np.r_[: min(len(column), 8), places]].tolist()
+    seen = Counter(_kind_of(str(cell)) for cell in sample)
     if seen.pop("empty", 0) and not seen:
-        seen = Counter(_kind_of(cell) for cell in column.astype("str").unique()[:48])
+        seen = Counter(_kind_of(str(cell)) for cell in column.astype(TEXT).dropna().unique()[:48])
         seen.pop("empty", 0)
     if seen["time"]:
         seen["time"] += seen.pop("date", 0)
     return max(seen, key=lambda kind: seen[kind] * (1 if kind == "text" else 4), default="empty")
 
 
-def _has_data(cells: Iterable[object]) -> bool:
+def _has_data(cells: Iterable[str]) -> bool:
     return any(_kind_of(cell) in _KINDS for cell in cells)
 
 
-def unique_names(names: Sequence[str]) -> list[str]:
+def _unique(names: Sequence[str]) -> list[str]:
     """Name the unnamed columns, and number those whose name is already taken."""
     seen: Counter[str] = Counter()
     result = []
@@ -97,19 +256,23 @@ def unique_names(names: Sequence[str]) -> list[str]:
     return result
 
 
-def find_header(head: Sequence[Sequence[object]]) -> tuple[int, list[str]] | None:
+def _find_header(head: Sequence[Sequence[Any]]) -> tuple[int, list[str]] | None:
     """Return the place of the header among a file's first rows, and its names."""
     rows = [[str(cell).strip() for cell in row] for row in head]
     filled = [[cell for cell in row if cell] for row in rows]
     data = [place for place, row in enumerate(filled) if _has_data(row)]
-    if not data:
+    if len(data) < 2:
         return None
     width = median(len(filled[place]) for place in data)
-    candidates = [p for p in range(data[-1]) if 2 * len(filled[p]) >= width and p not in data]
-    if not candidates:  # Some names may be numbers, as in "time,101,102".
-        candidates = [p for p in data[:-1][:1] if any(map(is_telling, filled[p]))]
-    if not candidates:
-        return None
+    wide = [p for p, row in enumerate(rows[: data[-1]]) if width < 2 or any(row[1:])]
+    candidates = [p for p in wide if 2 * len(filled[p]) >= width and not _has_data(filled[p])]
+    # Some names may be numbers, as in "time,101,102" and pandas' ",0".
+    first = next((p for p in data if p in wide and 2 * len(filled[p]) >= width), data[0])
+    dated = any(_kind_of(cell) in ("date", "time") for cell in filled[first])
+    if not candidates and not dated and (any(map(is_telling, rows[first])) or not rows[first][0]):
+        candidates = [first]
+    if not candidates or (dated and candidates[0] > first + 8):
+        return first - 1, [f"column {j + 1}" for j in range(len(rows[first]))]
 
     def merit(place: int) -> tuple[int, ...]:
         cells = filled[place]
@@ -126,26 +289,33 @@ def find_header(head: Sequence[Sequence[object]]) -> tuple[int, list[str]] | Non
     return place, [name.lstrip("# ") for name in names]
 
 
-def table_below(
-    name: str, header_row: int, names: list[str], body: pd.DataFrame, separator: str | None = None
+def _table_below(
+    name: str, rows: pd.DataFrame, header: int, names: list[str], separator: str | None = None
 ) -> Table:
     """Make a table of the rows below a header, less empty rows, units, totals and footers."""
-    body = body.set_axis(unique_names(names), axis=1)
-    body = body.set_axis(np.arange(len(body)) + header_row + 2)
-    body = body[(body != "").any(axis=1)]
+    body = rows.set_axis(rows.index + 1).iloc[header + 1 :]
+    written = (body != "").to_numpy(bool)
+    body = body.iloc[np.flatnonzero(written.any(axis=1))]
 
     def is_data(place: int) -> bool:
-        cells = [str(cell) for cell in body.iloc[place] if cell != ""]
+        cells = [text for cell in body.iloc[place] if (text := str(cell).strip())] or ["text"]
         remark = len(cells) > 1 and _kind_of(cells[0]) == "text" and cells[0].endswith(":")
         dated = any(_kind_of(cell) in ("date", "time") for cell in cells)
         summary = not dated and any(map(_SUMMARY.match, cells))
         return (_has_data(cells) or _kind_of(cells[0]) == "empty") and not (summary or remark)
 
     places = range(len(body))
-    first = next(filter(is_data, places[:HEAD_ROWS]), 0)
-    last = next(filter(is_data, places[::-1][:HEAD_ROWS]), len(body) - 1)
-    table = Table(name, body.iloc[first : last + 1], separator)
-    if skipped := int(body.index[-1]) - header_row - 1 - len(table.frame):
-        rows = counted(skipped, "row")
-        table.notes.append(f"Skipped {rows} of {name} without data (empty, units or footer).")
+    first = next(filter(is_data, places[:_HEAD_ROWS]), 0)
+    last = next(filter(is_data, places[::-1][:_HEAD_ROWS]), len(body) - 1)
+    kept = body.iloc[first : last + 1]
+    if (beyond := written[kept.index - header - 2, len(names) :].any(axis=1)).any():
+        row = kept.index[int(np.argmax(beyond))]
+        raise DataError(
+            f"{name}, row {row}: there are more cells than column names; "
+            f"name every column, and put quotes round cells that hold {separator!r}"
+        )
+    table = Table(name, kept.iloc[:, : len(names)].set_axis(_unique(names), axis=1), separator)
+    if skipped := int(body.index[-1]) - header - 1 - len(kept):
+        what = counted(skipped, "row")
+        table.notes.append(f"Skipped {what} of {name} without data (empty, units or footer).")
     return table
