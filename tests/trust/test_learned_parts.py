@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from trustmpc.trust.learned import mixture, ridge
+from trustmpc.correction import mixture, ridge
 
 
 def test_each_rung_of_the_ridge_equals_dense_weighted_least_squares():

@@ -7,8 +7,8 @@ import numpy as np
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
 from trustmpc.compiled import Kept, Part, flat, kernel
 from trustmpc.compiled.algebra import combine, copy, dot, fill
-from trustmpc.trust.learned.mixture import Mixture
-from trustmpc.trust.learned.ridge import Ridge
+from trustmpc.correction.mixture import Mixture
+from trustmpc.correction.ridge import Ridge
 
 # Leads share their weights in bands, each reaching about this many times as far as the last.
 BAND_GROWTH = 1.9

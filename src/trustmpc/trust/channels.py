@@ -8,12 +8,12 @@ from scipy.linalg import qr
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import bilinear, copy, dot, multiply
+from trustmpc.correction.past import FAST
+from trustmpc.correction.ridge import FORGETTING
+from trustmpc.correction.screen import PEAK_DECAY
 from trustmpc.stepping import Forecast
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
-from trustmpc.trust.learned.past import FAST
-from trustmpc.trust.learned.ridge import FORGETTING
-from trustmpc.trust.learned.screen import PEAK_DECAY
 
 # Columns of E that are this nearly dependent cannot be told apart in measured states.
 DEPENDENT = 1e-6

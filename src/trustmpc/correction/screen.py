@@ -4,7 +4,7 @@ import numpy as np
 
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.compiled import Kept, Part, Saved, kernel
-from trustmpc.trust.learned.units import LARGEST
+from trustmpc.correction.units import LARGEST
 
 # In multiples of the largest actual so far: beyond WILD an entry is wild, and beyond ABSURD it is
 # never believed. Beside rejected entries, only those within TAME are.

@@ -1,21 +1,15 @@
-"""The learned rule: which paths are offered to the predictors, and what is fed back to them."""
+"""The compiled corrector."""
 
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, Saved, kernel
-from trustmpc.compiled.algebra import dot, fill, multiply
-from trustmpc.stepping import Status, StepContext, Transition
-from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
-from trustmpc.system.preview import forecast_gains
-from trustmpc.trust.learned.channels import Channels, channels_for
-from trustmpc.trust.learned.past import Past
-from trustmpc.trust.learned.predictor import Predictor
-from trustmpc.trust.learned.screen import Screen
-from trustmpc.trust.learned.spikes import SpikeFilter
-from trustmpc.trust.learned.units import LARGEST, Units
-from trustmpc.trust.rule import TrustRule
+from trustmpc.compiled import Kept, Part, Saved, kernel
+from trustmpc.compiled.algebra import dot, fill
+from trustmpc.correction.past import Past
+from trustmpc.correction.predictor import Predictor
+from trustmpc.correction.screen import Screen
+from trustmpc.correction.spikes import SpikeFilter
+from trustmpc.correction.units import LARGEST, Units
 
 # The columns of the table of paths. Each regression uses a run of them, so their order matters.
 FORECAST, FORECAST_SLOPE, FORECAST_BEND = 0, 1, 2
@@ -27,18 +21,18 @@ PRIOR_TRUST = 0.3
 RESOLUTION = 0.01
 
 
-class LearnedTrust(TrustRule):
+class Learner(Part):
     """Predicts each channel twice: from its own past, and from that together with the forecast.
 
     The first prediction is used wherever the forecast is missing or rejected, and competes with
     the second everywhere else. Channels are learned separately, in time linear in their number.
     """
 
-    saved = Saved(
-        "corrector", actuals="actuals", errors="errors", advised="advised", unadvised="unadvised"
-    )
+    saved = Saved("", actuals="actuals", errors="errors", advised="advised", unadvised="unadvised")
 
-    channels: Channels
+    mean: Matrix
+    slopes: Matrix
+    rejected: bool
     units: Units
     screen: Screen
     spikes: SpikeFilter
@@ -47,8 +41,6 @@ class LearnedTrust(TrustRule):
     """Of actual - forecast."""
     unadvised: Predictor
     advised: Predictor
-    importance: Matrix
-    """The share that each lead has in the input, by which `trust` is averaged over leads."""
     step: Kept[int]
     from_past: Kept[Vector]
     """The unadvised prediction of the coming actuals."""
@@ -56,13 +48,10 @@ class LearnedTrust(TrustRule):
     own: Vector
     joint: Vector
     every_lead: Vector
-    actual: Vector
     cleaned: Vector
 
-    def __init__(self, system: LinearSystem, horizon: int, period: int | None) -> None:
-        super().__init__(system, horizon, trust=0.0)
-        self.channels = channels_for(system, self.forecast, self.corrected, self.trust)
-        count = len(self.channels.trust)
+    def __init__(self, count: int, horizon: int, period: int | None) -> None:
+        self.mean, self.slopes = np.zeros((horizon, count)), np.zeros((count, horizon))
         self.units = Units(count, horizon)
         self.screen, self.spikes = Screen(count, horizon), SpikeFilter(count)
         self.actuals, self.errors = Past(count, period or 0), Past(count, period or 0)
@@ -77,20 +66,17 @@ class LearnedTrust(TrustRule):
             count, horizon, range(end + 1), sizes, [FORECAST, end], PRIOR_TRUST
         )
 
-        gains = forecast_gains(system, horizon) @ np.linalg.pinv(system.E) @ self.channels.E
-        size = np.sqrt(np.abs(np.sum(gains * (system.M @ gains), axis=1))).T + 1e-300
-        self.importance = read_only(size / size.sum(axis=1, keepdims=True))
-        self.step, self.from_past, self.actual = 0, np.zeros(count), np.zeros(count)
-        self.paths, self.every_lead = np.zeros((horizon, end + 1)), read_only(np.ones(horizon))
+        self.step, self.from_past = 0, np.zeros(count)
+        self.paths, self.every_lead = np.zeros((horizon, end + 1)), np.ones(horizon)
         self.own, self.joint, self.cleaned = np.zeros(horizon), np.zeros(horizon), np.zeros(count)
 
     @kernel
-    def weigh(self, now: StepContext) -> None:
-        channels, paths, own, joint = self.channels, self.paths, self.own, self.joint
-        self.step, rejected = now.step, channels.gather()
-        for c in range(len(channels.trust)):
-            self.units.convert(c, channels.path)
-            rejected |= self.screen.check(c, self.units.path, channels.known)
+    def predict(self, step: int, forecast: Matrix, known: Matrix) -> None:
+        paths, own, joint = self.paths, self.own, self.joint
+        self.step, rejected = step, False
+        for c in range(len(self.cleaned)):
+            self.units.convert(c, forecast)
+            rejected |= self.screen.check(c, self.units.path, known)
             self.write_paths(c)
             self.unadvised.predict(c, paths, self.every_lead, own)
             for lead in range(len(paths)):
@@ -99,11 +85,10 @@ class LearnedTrust(TrustRule):
 
             usable = self.screen.usable[c]
             for lead in range(len(paths)):
-                channels.corrected[lead, c] = joint[lead] if usable[lead] else own[lead]
-            trust = self.units.scale[c] * dot(self.importance[c], self.advised.first_weights)
-            self.from_past[c], channels.trust[c] = own[0], trust if dot(usable, usable) else 0.0
-        channels.scatter()
-        self.status = Status.FORECAST_REJECTED.value if rejected else Status.OK.value
+                self.mean[lead, c] = joint[lead] if usable[lead] else own[lead]
+                self.slopes[c, lead] = self.units.scale[c] * self.advised.first_weights[lead]
+            self.from_past[c] = own[0]
+        self.rejected = rejected
 
     @kernel
     def write_paths(self, c: int) -> None:
@@ -122,13 +107,10 @@ class LearnedTrust(TrustRule):
             self.errors.write_periodic_paths(c, self.step, paths, ERROR_PERIODIC)
 
     @kernel
-    def learn(self, last: Transition) -> None:
-        actual = self.actual
-        multiply(self.channels.unmix, last.w, actual)
-        if last.measured and dot(actual, actual) < LARGEST**2:
+    def learn(self, actual: Vector, forecast: Vector, known: Vector) -> None:
+        if dot(actual, actual) < LARGEST**2:
             for c in range(len(actual)):
-                self.cleaned[c] = self.learn_channel(c, actual[c])
-            self.channels.learn(self.cleaned, actual)
+                self.cleaned[c] = self.learn_channel(c, actual[c], forecast[c], known[c])
         else:
             for c in range(len(actual)):
                 self.unadvised.learn(c, np.nan, 0.0)
@@ -139,19 +121,19 @@ class LearnedTrust(TrustRule):
         self.advised.clock += 1
 
     @kernel
-    def learn_channel(self, c: int, actual: float) -> float:
+    def learn_channel(self, c: int, actual: float, given: float, known: float) -> float:
         """Learn from one actual, and return it without any spike."""
         screen, forecast = self.screen, self.units.path[0, c]
         resolution = RESOLUTION * screen.peak[c]
         self.unadvised.learn(c, actual, resolution)
         self.advised.learn(c, actual, resolution)
 
-        advised = self.channels.known[0, c] > 0.0 and screen.judge(c, forecast, actual)
+        advised = known > 0.0 and screen.judge(c, forecast, actual)
         from_forecast = forecast + self.errors.last[c] if advised else np.nan
         value = self.spikes.clean(c, actual, self.from_past[c], from_forecast, resolution)
-        if self.channels.known[0, c]:
+        if known:
             wild = not screen.teachable[c, 0]
-            self.units.learn(c, self.channels.path[0, c], actual, wild, screen.samples[c])
+            self.units.learn(c, given, actual, wild, screen.samples[c])
         screen.add(c, value)
         self.actuals.add(c, self.step, value, self.spikes.jump)
         if advised:
@@ -165,5 +147,5 @@ class LearnedTrust(TrustRule):
         self.unadvised.restart()
         self.advised.restart()
         fill(self.spikes.side, 0.0)
-        for c in range(len(self.actual)):
+        for c in range(len(self.cleaned)):
             self.actuals.forget_last(c, self.step)
