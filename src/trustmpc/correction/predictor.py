@@ -1,19 +1,14 @@
-"""Predicts each channel over the horizon, as a learned combination of candidate paths."""
+"""Predicts from the features, with competing models for each channel and each group of leads."""
 
 import math
 
 import numpy as np
 
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
-from trustmpc.compiled import Kept, Part, flat, kernel
-from trustmpc.compiled.algebra import combine, copy, dot, fill
-from trustmpc.correction.mixture import Mixture
-from trustmpc.correction.ridge import Ridge
+from trustmpc.compiled import Kept, Part, kernel
+from trustmpc.compiled.algebra import copy, dot, fill
+from trustmpc.correction.regression import Mixture, Ridge
 
-# Leads share their weights in bands, each reaching about this many times as far as the last.
-BAND_GROWTH = 1.9
-# Multiples of this, modulo 1, visit a band's leads evenly and in step with no period.
-GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
 # Weights have no unit and are mostly below 1. This is one over their prior variance.
 STIFFNESS = 4.0
 # A sample whose error passes this many standard deviations is down-weighted (Huber).
@@ -22,23 +17,22 @@ OUTLIER = 4.0
 WARM_UP = 10
 # The gain of the average squared error.
 NOISE_GAIN = 0.01
-# A lane is refitted after each of its first samples, and later once in so many.
+# A problem is refitted after each of its first samples, and later once in so many.
 EARLY_SAMPLES, REFIT_EVERY = 100, 16
 
 
 class Predictor(Part):
-    """For each channel and each band of leads, a lane: competing models and their mixture.
+    """For each channel and each group of leads, a problem: competing models and their mixture.
 
-    A lane's models are ridge regressions on more and more of the paths, each of some paths taken
-    as it stands, and zero. At each step it queues its prediction for one lead of its band, and
-    learns from that when the band's last lead has passed.
+    The models are ridge regressions on more and more of the features, each of some features
+    taken as it stands, and zero.
 
     Parameters
     ----------
     columns
-        The columns of the table of paths that it may use.
-    sizes
-        How many of those each regression uses.
+        The columns of the table of features that it may use.
+    ends
+        The column before which each regression ends.
     as_they_stand
         The columns that are also models by themselves.
     first_weight
@@ -48,107 +42,97 @@ class Predictor(Part):
     ridge: Ridge
     mixture: Mixture
     first: int
-    edges: Integers
-    """Band b holds the leads from edges[b] up to, but not including, edges[b + 1]."""
+    groups: int
     models: Kept[Cube]
     samples: Kept[Integers]
     noise: Kept[Vector]
-    queue_starts: Integers
-    queued_paths: Kept[Cube]
-    queued_predictions: Kept[Cube]
-    """Each model's prediction, then the mixture's, which is NaN if nothing is to be learned."""
-    clock: Kept[int]
-    actuals: Kept[Matrix]
-    """The last `horizon` of each channel, in a ring. NaN where one was not measured."""
     weights: Vector
-    first_weights: Vector
-    """The weight of the first path at each lead, for the channel predicted last."""
+    """The mixture's weight on each feature, for the problem chosen last."""
 
     def __init__(
         self,
         channels: int,
-        horizon: int,
+        groups: int,
         columns: range,
-        sizes: list[int],
+        ends: list[int],
         as_they_stand: list[int],
         first_weight: float,
     ) -> None:
-        count = 1 + math.ceil(math.log(horizon, BAND_GROWTH))
-        ends = np.unique(np.geomspace(1, horizon, count).round()).astype(np.int64)
-        self.edges, self.queue_starts = np.append(0, ends), np.cumsum(ends) - ends
-
-        lanes, width = channels * len(ends), len(columns)
+        problems, width = channels * groups, len(columns)
+        sizes = [end - columns.start for end in ends]
         prior = first_weight * np.eye(width)[0]
         fixed = np.eye(width)[[column - columns.start for column in as_they_stand]]
         models = np.vstack([*[prior] * len(sizes), fixed, np.zeros(width)])
-        self.first, self.models = columns.start, np.tile(models, (lanes, 1, 1))
-        self.ridge, self.mixture = Ridge(lanes, sizes, prior), Mixture(lanes, len(models))
-        self.samples, self.noise = np.zeros(lanes, np.int64), np.zeros(lanes)
+        self.first, self.groups = columns.start, groups
+        self.models = np.tile(models, (problems, 1, 1))
+        self.ridge, self.mixture = Ridge(problems, sizes, prior), Mixture(problems, len(models))
+        self.samples, self.noise = np.zeros(problems, np.int64), np.zeros(problems)
+        self.weights = np.zeros(width)
 
-        self.queued_paths = np.zeros((channels, ends.sum(), width))
-        self.queued_predictions = np.full((channels, ends.sum(), len(models) + 1), np.nan)
-        self.clock, self.actuals = 0, np.full((channels, horizon), np.nan)
-        self.weights, self.first_weights = np.zeros(width), np.zeros(horizon)
-
-    @kernel
-    def predict(self, channel: int, paths: Matrix, teachable: Vector, out: Vector) -> None:
-        """Combine paths (horizon, columns) into out. Only teachable leads are learned from."""
-        bands, weights, first = len(self.queue_starts), self.weights, self.first
-        lane = channel * bands
-        for band in range(bands):
-            # A band that has had no sample yet borrows from a nearer one.
-            if self.samples[channel * bands + band]:
-                lane = channel * bands + band
-            models, shares = self.models[lane], self.mixture.shares[lane]
-            end, taught = self.edges[band + 1], self.taught_lead(band, self.clock)
-            slot = self.queue_starts[band] + self.clock % end
-            z = self.queued_paths[channel, slot]
-            predictions = self.queued_predictions[channel, slot]
-            copy(paths[taught, first : first + len(z)], z)
-            fill(weights, 0.0)
-            for model in range(len(models)):
-                predictions[model] = dot(z, models[model])
-                if self.samples[lane]:
-                    combine(weights, shares[model], models[model], weights)
-            predictions[len(models)] = dot(shares, predictions) if teachable[taught] else np.nan
-
-            for lead in range(self.edges[band], end):
-                out[lead], self.first_weights[lead] = dot(weights, paths[lead, first:]), weights[0]
+    @property
+    def predictions(self) -> int:
+        """How many a sample holds: each model's, then the mixture's."""
+        return self.models.shape[1] + 1
 
     @kernel
-    def taught_lead(self, band: int, clock: int) -> int:
-        """Return the lead that a band queues at a step."""
-        turn = clock * GOLDEN
-        start, end = self.edges[band], self.edges[band + 1]
-        return start + int((turn - math.floor(turn)) * (end - start))
+    def predict(self, problem: int, table: Matrix, taught: int, each: Vector, out: Vector) -> None:
+        """Predict each row of the table into `out`, and row `taught` by every model into `each`.
+
+        Until something has been learned, `out` is zero.
+        """
+        problem = problem if self.samples[problem] else self.nearest_taught(problem)
+        models, shares, weights = self.models[problem], self.mixture.shares[problem], self.weights
+        first, learned = self.first, self.samples[problem] > 0
+        z = table[taught, first : first + len(weights)]
+        fill(weights, 0.0)
+        for i in range(len(models) - 1):
+            model, share = models[i], shares[i] * learned
+            each[i] = dot(z, model)
+            for j in range(len(weights)):
+                weights[j] += share * model[j]
+        each[len(models) - 1] = 0.0
+        each[len(models)] = dot(shares, each)
+        for row in range(len(table)):
+            out[row] = dot(weights, table[row, first:])
 
     @kernel
-    def learn(self, channel: int, newest: float, resolution: float) -> None:
-        """Take an actual, or NaN, and score what is due. An error below `resolution` is usual."""
-        bands, actuals = len(self.queue_starts), self.actuals[channel]
-        actuals[self.clock % len(actuals)] = newest
-        for band in range(bands):
-            lane, end = channel * bands + band, self.edges[band + 1]
-            issued = self.clock + 1 - end
-            slot = self.queue_starts[band] + issued % end
-            actual = actuals[(issued + self.taught_lead(band, issued)) % len(actuals)]
-            predictions = self.queued_predictions[channel, slot]
-            error = (actual - predictions[len(predictions) - 1]) ** 2
-            if not error < np.inf:
-                continue
-            samples = self.samples[lane] = self.samples[lane] + 1
-            usual = OUTLIER**2 * self.noise[lane] + resolution**2
-            weight = math.sqrt(usual / error) if samples > WARM_UP and error > usual > 0.0 else 1.0
-            gain = max(NOISE_GAIN, 1.0 / samples)
-            self.noise[lane] += gain * (weight**2 * error - self.noise[lane])
-
-            self.mixture.update(lane, predictions, actual, samples, end)
-            self.ridge.add(lane, self.queued_paths[channel, slot], actual, weight)
-            # Lanes take turns, so that every step costs about the same.
-            if samples < EARLY_SAMPLES or (samples + channel) % REFIT_EVERY == 0:
-                penalty = STIFFNESS * self.noise[lane] * math.sqrt(end)
-                self.ridge.fit(lane, penalty, self.models[lane])
+    def nearest_taught(self, problem: int) -> int:
+        """Return a problem of the same channel to borrow from, at nearer leads if possible."""
+        first = problem - problem % self.groups
+        for other in range(problem, first - 1, -1):
+            if self.samples[other]:
+                return other
+        for other in range(problem, first + self.groups):
+            if self.samples[other]:
+                return other
+        return problem
 
     @kernel
-    def restart(self) -> None:
-        fill(flat(self.queued_predictions), np.nan)
+    def learn(
+        self, problem: int, z: Vector, each: Vector, actual: float, overlap: int, resolution: float
+    ) -> None:
+        """Learn from features and their predictions. An error below `resolution` is usual."""
+        error = (actual - each[self.models.shape[1]]) ** 2
+        if not error < np.inf:
+            return
+        samples = self.samples[problem] = self.samples[problem] + 1
+        usual = OUTLIER**2 * self.noise[problem] + resolution**2
+        weight = math.sqrt(usual / error) if samples > WARM_UP and error > usual > 0.0 else 1.0
+        gain = max(NOISE_GAIN, 1.0 / samples)
+        self.noise[problem] += gain * (weight**2 * error - self.noise[problem])
+
+        self.mixture.update(problem, each, actual, samples, overlap)
+        self.ridge.add(problem, z[self.first :], actual, weight)
+        # Channels take turns, so that every step costs about the same.
+        if samples < EARLY_SAMPLES or (samples + problem // self.groups) % REFIT_EVERY == 0:
+            penalty = STIFFNESS * self.noise[problem] * math.sqrt(overlap)
+            self.ridge.fit(problem, penalty, self.models[problem])
+
+    @kernel
+    def forget(self, channel: int) -> None:
+        for problem in range(channel * self.groups, (channel + 1) * self.groups):
+            self.samples[problem], self.noise[problem] = 0, 0.0
+            self.ridge.forget(problem)
+            self.mixture.forget(problem)
+            for model in range(len(self.ridge.sizes)):
+                copy(self.ridge.prior, self.models[problem, model])

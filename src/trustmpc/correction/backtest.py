@@ -1,0 +1,51 @@
+"""Run the corrector over a recorded history."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from trustmpc.correction.corrector import Corrector
+from trustmpc.correction.result import Correction
+from trustmpc.io.alignment import Forecasts, align
+
+
+def correct(
+    actual: ArrayLike,
+    forecast: Forecasts = None,
+    horizon: int = 24,
+    period: int | None = None,
+    *,
+    quantiles: ArrayLike = (),
+    lower: ArrayLike | None = None,
+    upper: ArrayLike | None = None,
+) -> Correction:
+    """Correct a history of forecasts step by step, as a `Corrector` would have done live.
+
+    Parameters
+    ----------
+    actual
+        Shape (T, k), NaN where unknown.
+    forecast
+        Shape (T, k), taken as known `horizon` steps ahead, or (T, rows, k) by issue time, or a
+        dict of those by source. Pandas objects are paired with the actuals by their labels.
+    horizon, period, quantiles, lower, upper
+        As for `Corrector`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import trustmpc as tm
+    >>> actual, noise = np.random.default_rng(0).normal(size=(2, 5000))
+    >>> result = tm.correct(actual, {"biased": actual + 2, "noise": noise}, horizon=3)
+    >>> result.errors.round(1)
+          biased  noise  last value  corrected
+    lead
+    0        2.0    1.1         1.1        0.0
+    1        2.0    1.1         1.1        0.0
+    2        2.0    1.1         1.1        0.0
+    """
+    given = align(actual, forecast)
+    sources = tuple(given.forecast) if isinstance(given.forecast, dict) else None
+    options: dict[str, Any] = {"quantiles": quantiles, "lower": lower, "upper": upper}
+    corrector = Corrector(given.actual.shape[1], horizon, period, sources=sources, **options)
+    return Correction.of(corrector, given)

@@ -1,0 +1,185 @@
+"""The features of the regressions, and the summaries of the past that they are made from."""
+
+from collections.abc import Iterable
+from itertools import accumulate
+
+import numpy as np
+
+from trustmpc.arrays import Cube, Integers, Matrix, Vector
+from trustmpc.compiled import Kept, Part, Saved, flat, kernel
+from trustmpc.compiled.algebra import fill
+
+# Features are differences wherever they can be, which keeps them far from collinear.
+LEVEL = ("last", "mean", "slope", "recent - last")
+PERIODIC = ("profile change", "last - profile", "profile slope", "weekly change", "weekly")
+# The blocks of columns of the table. A regression uses a run of them, so their order matters.
+FEATURES = {
+    "forecast": ("value",),
+    "forecast shape": ("slope", "bend"),
+    "error level": LEVEL,
+    "actual level": LEVEL,
+    "actual periodic": PERIODIC,
+    "error periodic": PERIODIC,
+    "unadvised": ("prediction",),
+}
+
+# The gains of the exponential averages.
+SLOW, FAST, DAILY, WEEKLY = 0.001, 0.1, 0.2, 0.3
+WEEK = 7
+
+
+def columns_of(period: int) -> dict[str, range]:
+    """Return the columns of each block of features. Without a period some blocks are empty."""
+    sizes = [len(names) if period or names is not PERIODIC else 0 for names in FEATURES.values()]
+    ends = accumulate(sizes)
+    return {
+        block: range(end - size, end)
+        for block, size, end in zip(FEATURES, sizes, ends, strict=True)
+    }
+
+
+def ends_of(columns: dict[str, range], blocks: Iterable[str]) -> list[int]:
+    """Return the distinct columns before which some blocks end."""
+    return sorted({columns[block].stop for block in blocks})
+
+
+class Past(Part):
+    """A summary of each of several series: its level, its slope and its periodic shape."""
+
+    period: int
+    """Zero if there is none."""
+    level_column: int
+    periodic_column: int
+    samples: Kept[Integers]
+    last: Kept[Vector]
+    slope: Kept[Vector]
+    mean: Kept[Vector]
+    recent: Kept[Vector]
+    profile: Kept[Cube]
+    """For each series and phase: the average value there, and its number of samples."""
+    weekly: Kept[Cube]
+    """The same over seven periods, for what the profile leaves unexplained."""
+    expected: Kept[Matrix]
+    """What the profile, before its update, said of the last two steps, and `weekly` of the last."""
+
+    def __init__(self, series: int, period: int, level: range, periodic: range) -> None:
+        self.period, self.level_column, self.periodic_column = period, level.start, periodic.start
+        self.samples = np.zeros(series, np.int64)
+        self.last, self.slope, self.mean, self.recent = (np.zeros(series) for _ in range(4))
+        self.profile = np.zeros((series, period, 2))
+        self.weekly = np.zeros((series, WEEK * period, 2))
+        self.expected = np.zeros((series, 3))
+
+    @kernel
+    def write(self, i: int, step: int, freshness: float, table: Matrix) -> None:
+        """Write LEVEL and PERIODIC for each lead. As `freshness` falls from 1, the last fades."""
+        last, mean, slope, recent = self.last[i], self.mean[i], self.slope[i], self.recent[i]
+        at_last, weekly_at_last = self.expected[i, 0], self.expected[i, 2]
+        on = 1.0 if self.period and self.samples[i] > self.period + 1 else 0.0
+        if freshness < 1.0:
+            usual = at_last + weekly_at_last if on else mean
+            last, slope = usual + freshness * (last - usual), freshness * slope
+            recent = mean + freshness * (recent - mean)
+        column = self.level_column
+        for lead in range(len(table)):
+            z = table[lead, column:]
+            z[0], z[1], z[2], z[3] = last, mean, slope, recent - last
+        if not self.period:
+            return
+
+        profile, weekly, column = self.profile[i], self.weekly[i], self.periodic_column
+        surprise, slope = on * (last - at_last), on * (at_last - self.expected[i, 1])
+        phase, week_phase = step % len(profile), step % len(weekly)
+        for lead in range(len(table)):
+            z = table[lead, column:]
+            z[0], z[1], z[2] = on * (profile[phase, 0] - at_last), surprise, slope
+            z[3], z[4] = weekly[week_phase, 0] - weekly_at_last, weekly_at_last
+            phase = phase + 1 if phase + 1 < len(profile) else 0
+            week_phase = week_phase + 1 if week_phase + 1 < len(weekly) else 0
+
+    @kernel
+    def add(self, i: int, step: int, value: float, jump: float, gap: int) -> None:
+        """Remember a value, `gap` steps after the newest. A `jump` in it is no slope."""
+        self.samples[i] += 1
+        if gap > 0:
+            self.move_to(i, step, value, gap)
+            self.slope[i] = self.slope[i] - jump if self.samples[i] > 1 and gap == 1 else 0.0
+        self.mean[i] += max(SLOW, 1.0 / self.samples[i]) * (value - self.mean[i])
+        self.recent[i] += max(FAST, 1.0 / self.samples[i]) * (value - self.recent[i])
+        if self.period:
+            daily = self.profile[i, step % self.period]
+            weekly = self.weekly[i, step % (WEEK * self.period)]
+            if daily[1]:
+                weekly[1] += 1.0
+                weekly[0] += max(WEEKLY, 1.0 / weekly[1]) * (value - daily[0] - weekly[0])
+            daily[1] += 1.0
+            daily[0] += max(DAILY, 1.0 / daily[1]) * (value - daily[0])
+
+    @kernel
+    def move_to(self, i: int, step: int, value: float, gap: int) -> None:
+        self.slope[i], self.last[i] = value - self.last[i], value
+        if self.period:
+            expected, profile = self.expected[i], self.profile[i, step % self.period, 0]
+            expected[0], expected[1] = profile, expected[0] if gap == 1 else profile
+            expected[2] = self.weekly[i, step % (WEEK * self.period), 0]
+
+    @kernel
+    def pass_over(self, i: int, step: int, gap: int) -> None:
+        """Move on to a step of which nothing is known."""
+        if gap > 0:
+            self.move_to(i, step, self.recent[i], gap)
+            self.slope[i] = 0.0
+
+    @kernel
+    def forget(self, i: int) -> None:
+        self.samples[i] = 0
+        self.last[i] = self.slope[i] = self.mean[i] = self.recent[i] = 0.0
+        fill(flat(self.profile[i]), 0.0)
+        fill(flat(self.weekly[i]), 0.0)
+        fill(self.expected[i], 0.0)
+
+
+class Features(Part):
+    """The table of one channel's features, with a row for each lead and the columns of FEATURES."""
+
+    saved = Saved(actuals="actuals", errors="errors")
+
+    actuals: Past
+    errors: Past
+    """Of actual - forecast, for each feed."""
+    table: Matrix
+    of_source: Matrix
+    """The same for one source, while several are averaged."""
+
+    def __init__(self, channels: int, feeds: int, horizon: int, period: int) -> None:
+        columns = columns_of(period)
+        self.actuals = Past(channels, period, columns["actual level"], columns["actual periodic"])
+        self.errors = Past(feeds, period, columns["error level"], columns["error periodic"])
+        self.table = np.zeros((horizon, columns["unadvised"].stop))
+        self.of_source = np.zeros_like(self.table)
+
+    @kernel
+    def write_source(
+        self, feed: int, step: int, freshness: float, path: Vector, table: Matrix
+    ) -> None:
+        """Write the features that come from one source. Its path is NaN where it is not usable."""
+        for lead in range(len(table)):
+            value = path[lead] if path[lead] == path[lead] else 0.0
+            earlier, later = path[max(lead - 1, 0)], path[min(lead + 1, len(table) - 1)]
+            earlier = earlier if earlier == earlier else value
+            later = later if later == later else value
+            z = table[lead]
+            z[0], z[1], z[2] = value, later - earlier, later - 2.0 * value + earlier
+        self.errors.write(feed, step, freshness, table)
+
+    @kernel
+    def add_source(
+        self, feed: int, step: int, freshness: float, path: Vector, shares: Vector
+    ) -> None:
+        """Add the features of one source to the table, times its share at each lead."""
+        table, of_source = self.table, self.of_source
+        self.write_source(feed, step, freshness, path, of_source)
+        for lead in range(len(table)):
+            share, row, addend = shares[lead], table[lead], of_source[lead]
+            for column in range(len(row)):
+                row[column] += share * addend[column]

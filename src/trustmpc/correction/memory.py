@@ -1,0 +1,104 @@
+"""What is held until the actuals come: the recent steps, and the samples that await a label."""
+
+import math
+
+import numpy as np
+
+from trustmpc.arrays import Cube, Integers, Matrix, Vector
+from trustmpc.compiled import Kept, Part, Saved, kernel
+from trustmpc.compiled.algebra import copy, fill
+
+# An actual may come this many periods late, and at least this many steps.
+LATE_PERIODS, LATE_STEPS = 3, 200
+# Leads share their weights in groups, each reaching about this many times as far as the last.
+GROUP_GROWTH = 1.9
+# Multiples of this, modulo 1, visit a group's leads evenly and in step with no period.
+GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
+# So many samples of a group can wait for late actuals. A prime is in step with no period.
+WAITING = 29
+
+# What has become of a step's actual. If the forecast of it was faulty, only the past learns.
+UNKNOWN, ARRIVED, LEARNED, FORECAST_FAULTY = 0.0, 1.0, 2.0, 3.0
+# The first entry of a sample is the step that it predicts, or this if there is no sample.
+EMPTY = -1.0
+
+
+def max_delay_of(period: int) -> int:
+    return max(LATE_PERIODS * period, LATE_STEPS)
+
+
+def group_ends(horizon: int) -> Integers:
+    """Return the lead before which each group ends: 1, 2, 4, 7, 13 and 24 for a horizon of 24."""
+    count = 1 + math.ceil(math.log(horizon, GROUP_GROWTH))
+    return np.unique(np.geomspace(1, horizon, count).round()).astype(np.int64)
+
+
+class Log(Part):
+    """The recent steps, in rings whose row for step t is t modulo their length."""
+
+    saved = Saved("log")
+
+    actuals: Kept[Matrix]
+    states: Kept[Matrix]
+    """Of each actual."""
+    expected: Kept[Matrix]
+    """What the past alone predicted of each actual, or NaN."""
+    forecasts: Kept[Matrix]
+    """The last forecast of each actual, by each feed, as it was given."""
+
+    def __init__(self, channels: int, feeds: int, steps: int) -> None:
+        self.actuals, self.expected = (np.full((steps, channels), np.nan) for _ in range(2))
+        self.states = np.full((steps, channels), UNKNOWN)
+        self.forecasts = np.full((steps, feeds), np.nan)
+
+    @kernel
+    def clear(self, start: int, stop: int) -> None:
+        """Make room for some new steps."""
+        for step in range(max(start, stop - len(self.states)), stop):
+            row = step % len(self.states)
+            fill(self.states[row], UNKNOWN)
+            fill(self.expected[row], np.nan)
+            fill(self.forecasts[row], np.nan)
+
+
+class Queue(Part):
+    """Samples: the step that one predicts, its features, and what was predicted from them.
+
+    At each step a group of leads queues one sample, which is due when the group's last lead has
+    passed. If its actual has not come by then, it goes on to wait, for as long as there is room.
+    """
+
+    saved = Saved("queue")
+
+    ends: Integers
+    starts: Integers
+    """Where each group's ring of queued samples starts."""
+    queued: Kept[Cube]
+    waiting: Kept[Cube]
+
+    def __init__(self, channels: int, horizon: int, width: int) -> None:
+        self.ends = group_ends(horizon)
+        self.starts = np.cumsum(self.ends) - self.ends
+        empty = np.append(EMPTY, np.zeros(width - 1))
+        self.queued = np.tile(empty, (channels, self.ends.sum(), 1))
+        self.waiting = np.tile(empty, (channels, WAITING * len(self.ends), 1))
+
+    @kernel
+    def turn(self, step: int) -> float:
+        """Return how far through its leads each group takes the sample of a step, in [0, 1)."""
+        return step * GOLDEN - math.floor(step * GOLDEN)
+
+    @kernel
+    def keep_waiting(self, c: int, group: int, step: int, sample: Vector, oldest: int) -> None:
+        """Hold a sample, unless its place is taken by one for step `oldest` or later."""
+        place = self.waiting[c, group * WAITING + step % WAITING]
+        if place[0] < oldest:
+            copy(sample, place)
+
+    @kernel
+    def drop(self, c: int, first: int) -> None:
+        """Drop a channel's samples for step `first` and later."""
+        for samples in (self.queued[c], self.waiting[c]):
+            for i in range(len(samples)):
+                if samples[i, 0] >= first:
+                    samples[i, 0] = EMPTY

@@ -1,0 +1,151 @@
+"""Watches each source: suspends one that breaks, and converts one that is in other units."""
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import Kept, Part, Saved, kernel
+from trustmpc.compiled.algebra import clamp, fill
+from trustmpc.correction.screening import LARGEST
+
+# The gain of the long averages, and the samples that they need.
+GAIN, WARM_UP = 0.002, 8
+# An error is a fault beyond this many of the source's usual ones, if it is also so large that the
+# actuals' mean would about do as well: USELESS is the share of their variance that marks that.
+FAULT, USELESS = 4.0, 0.5
+# Faults count up and sound steps down, up to twice this. From this count on it is suspended.
+SUSPENSION = 3.0
+# A source is judged in blocks as long as half the record, within these bounds.
+FEWEST, MOST = 24.0, 120.0
+# Its units are others if it varies this many times more or less than the actuals do. It is then
+# converted if that explains this share of their variance.
+OTHER_UNITS, EXPLAINED = 3.0, 0.25
+# The gain of the score by which a conversion is dropped again.
+ADVANTAGE_GAIN = 0.1
+
+COUNT, FORECAST, ACTUAL, FORECAST_SQUARES, ACTUAL_SQUARES, PRODUCTS, ERROR_SQUARES = range(7)
+
+
+class Monitor(Part):
+    """For each feed, keeps scale x forecast + offset, which is the forecast until that fails."""
+
+    saved = Saved("monitor")
+
+    horizon: int
+    moments: Kept[Matrix]
+    """Each channel's number of actuals, their mean and their variance."""
+    scale: Kept[Vector]
+    offset: Kept[Vector]
+    advantage: Kept[Vector]
+    """From -1 to 1: how much nearer the converted forecast has been of late than the given one."""
+    samples: Kept[Vector]
+    bias: Kept[Vector]
+    usual: Kept[Vector]
+    """The mean squared error, without the faults."""
+    worst: Kept[Vector]
+    """The largest squared error in `usual`, while there were too few to tell a fault."""
+    faults: Kept[Vector]
+    streak: Kept[Vector]
+    """The steps in which it was wild or suspended less the others, since that was last zero."""
+    sums: Kept[Matrix]
+    """Welford's means and centred sums over the block."""
+
+    def __init__(self, channels: int, feeds: int, horizon: int) -> None:
+        self.horizon, self.moments = horizon, np.zeros((channels, 3))
+        self.scale, self.sums = np.ones(feeds), np.zeros((feeds, 7))
+        self.offset, self.advantage, self.faults, self.streak = (np.zeros(feeds) for _ in range(4))
+        self.samples, self.bias, self.usual, self.worst = (np.zeros(feeds) for _ in range(4))
+
+    @kernel
+    def is_suspended(self, feed: int) -> bool:
+        return self.faults[feed] >= SUSPENSION
+
+    @kernel
+    def add_actual(self, c: int, actual: float) -> None:
+        moments = self.moments[c]
+        moments[0] += 1.0
+        gain, departure = max(GAIN, 1.0 / moments[0]), actual - moments[1]
+        moments[1] += gain * departure
+        moments[2] += gain * (departure * (actual - moments[1]) - moments[2])
+
+    @kernel
+    def is_fault(self, c: int, feed: int, error: float, surprise: float) -> bool:
+        """Judge an error and count it. No fault begins where the past alone missed as far."""
+        limit = max(FAULT**2 * self.usual[feed], USELESS * self.moments[c, 2])
+        fault = self.samples[feed] >= WARM_UP and error**2 > limit
+        if fault and abs(surprise) >= abs(error) and not self.faults[feed]:
+            fault = False
+        self.faults[feed] = clamp(self.faults[feed] + (1.0 if fault else -1.0), 0.0, 2 * SUSPENSION)
+        return fault
+
+    @kernel
+    def add_error(self, feed: int, error: float) -> None:
+        self.samples[feed] += 1.0
+        gain = max(GAIN, 1.0 / self.samples[feed])
+        self.bias[feed] += gain * (error - self.bias[feed])
+        self.usual[feed] += gain * (error**2 - self.usual[feed])
+        if self.samples[feed] <= FEWEST:
+            self.worst[feed] = max(self.worst[feed], error**2)
+
+    @kernel
+    def review(self, c: int, feed: int, forecast: float, actual: float, wild: bool) -> bool:
+        """Add a step to the block. Tell whether the source is now far better than its record."""
+        if not abs(forecast) < LARGEST:
+            return False
+        error = (self.scale[feed] * forecast + self.offset[feed] - actual) ** 2
+        as_given = (forecast - actual) ** 2
+        if as_given != error:
+            advantage = (as_given - error) / (as_given + error)
+            self.advantage[feed] += ADVANTAGE_GAIN * (advantage - self.advantage[feed])
+            if not self.advantage[feed] > -0.5:
+                self.adopt(feed, 1.0, 0.0)
+
+        sums, set_aside = self.sums[feed], wild or self.is_suspended(feed)
+        self.streak[feed] = max(self.streak[feed] + (1.0 if set_aside else -1.0), 0.0)
+        # A change enters at the far end of the horizon, and takes that long to reach lead 0.
+        if set_aside and self.streak[feed] == self.horizon + 1:
+            fill(sums, 0.0)
+        sums[COUNT] += 1.0
+        f, a = forecast - sums[FORECAST], actual - sums[ACTUAL]
+        sums[FORECAST] += f / sums[COUNT]
+        sums[ACTUAL] += a / sums[COUNT]
+        sums[FORECAST_SQUARES] += f * (forecast - sums[FORECAST])
+        sums[ACTUAL_SQUARES] += a * (actual - sums[ACTUAL])
+        sums[PRODUCTS] += f * (actual - sums[ACTUAL])
+        sums[ERROR_SQUARES] += error
+        if sums[COUNT] < clamp(0.5 * self.moments[c, 0], FEWEST, MOST):
+            return False
+        self.fit_units(c, feed)
+        improved = self.has_improved(c, feed)
+        fill(sums, 0.0)
+        self.streak[feed] = min(self.streak[feed], self.horizon)
+        return improved
+
+    @kernel
+    def fit_units(self, c: int, feed: int) -> None:
+        """Convert a source that is useless as it stands, yet follows the actuals."""
+        sums = self.sums[feed]
+        scale = sums[PRODUCTS] / sums[FORECAST_SQUARES]
+        if not scale * sums[PRODUCTS] > EXPLAINED * sums[ACTUAL_SQUARES]:
+            return
+        ratio = self.scale[feed] ** 2 * sums[FORECAST_SQUARES] / sums[ACTUAL_SQUARES]
+        useless = sums[ERROR_SQUARES] > USELESS * sums[COUNT] * self.moments[c, 2]
+        other_units = useless and max(ratio, 1.0 / ratio) > OTHER_UNITS**2
+        if other_units or self.streak[feed] > self.horizon:
+            self.adopt(feed, scale, sums[ACTUAL] - scale * sums[FORECAST])
+
+    @kernel
+    def has_improved(self, c: int, feed: int) -> bool:
+        """Tell whether a source's record is a fault by its errors now, and if so drop it."""
+        sums, variance = self.sums[feed], self.moments[c, 2]
+        record = self.worst[feed] / FAULT if self.samples[feed] < MOST else self.usual[feed]
+        # A quiet block, such as a night of solar power, proves nothing.
+        quiet = sums[ACTUAL_SQUARES] < USELESS**2 * sums[COUNT] * variance
+        if quiet or record <= max(FAULT**2 * sums[ERROR_SQUARES] / sums[COUNT], USELESS * variance):
+            return False
+        self.samples[feed] = self.bias[feed] = self.usual[feed] = self.worst[feed] = 0.0
+        return True
+
+    @kernel
+    def adopt(self, feed: int, scale: float, offset: float) -> None:
+        self.scale[feed], self.offset[feed] = scale, offset
+        self.advantage[feed] = self.faults[feed] = 0.0

@@ -1,0 +1,61 @@
+"""The compiled loop of `correct`."""
+
+import numpy as np
+
+from trustmpc.arrays import Array, Cube, Matrix
+from trustmpc.compiled import Part, flat, kernel
+from trustmpc.compiled.algebra import copy
+from trustmpc.correction.learner import Learner
+from trustmpc.errors import TrustMPCError
+
+# The compiled loop returns this often, so that Ctrl-C works.
+CHUNK = 2048
+MAX_NUMBERS = 500_000_000
+
+
+class Replay(Part):
+    """Steps a learner through a history, with the same kernels that `Corrector` calls."""
+
+    learner: Learner
+    actual: Matrix
+    forecast: Matrix
+    """The forecast of step t is `rows` rows from row t x `stride`, so no window is ever copied."""
+    rows: int
+    stride: int
+    mean: Cube
+    quantiles: Cube
+    """Shape (Q, T, horizon x k)."""
+    weights: Cube
+
+    def __init__(self, learner: Learner, actual: Matrix, forecast: Array | None) -> None:
+        steps, levels, size = len(actual), len(learner.quantiles), learner.mean.size
+        if (numbers := steps * size * (1 + levels)) > MAX_NUMBERS:
+            raise TrustMPCError(
+                f"the result would hold {numbers:,} numbers, and the limit is {MAX_NUMBERS:,}; "
+                "pass fewer channels at a time, or step a Corrector yourself"
+            )
+        self.learner, self.actual = learner, np.ascontiguousarray(actual)
+        if forecast is None:
+            forecast = np.empty((0, learner.sources.width))
+        self.forecast = np.ascontiguousarray(forecast.reshape(-1, learner.sources.width))
+        self.rows, self.stride = (
+            (len(learner.mean), 1) if forecast.ndim == 2 else 2 * (forecast.shape[1],)
+        )
+        self.mean = np.empty((steps, *learner.mean.shape))
+        self.quantiles = np.empty((levels, steps, size))
+        self.weights = np.empty((steps, *learner.weights.shape))
+
+    def run(self) -> None:
+        for start in range(0, len(self.actual), CHUNK):
+            self.run_steps(start, min(start + CHUNK, len(self.actual)))
+
+    @kernel
+    def run_steps(self, start: int, stop: int) -> None:
+        learner = self.learner
+        for t in range(start, stop):
+            learner.predict(self.forecast[t * self.stride : t * self.stride + self.rows])
+            copy(flat(learner.mean), flat(self.mean[t]))
+            copy(flat(learner.weights), flat(self.weights[t]))
+            for i in range(len(self.quantiles)):
+                copy(flat(learner.quantiles[i]), self.quantiles[i, t])
+            learner.learn(self.actual[t], 0)

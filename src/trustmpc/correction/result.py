@@ -1,0 +1,196 @@
+"""A corrected history, and what it shows of each forecast's worth."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from trustmpc.arrays import Array, Cube, Matrix
+from trustmpc.correction.corrector import Corrector
+from trustmpc.correction.replay import Replay
+from trustmpc.correction.sources import UNNAMED
+from trustmpc.errors import TrustMPCError
+from trustmpc.io.alignment import Aligned, by_lead
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+LAST_VALUE, LAST_PERIOD, CORRECTED = "last value", "last period", "corrected"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Correction:
+    """What `correct` returns. An error is a mean absolute error, over all channels."""
+
+    mean: Cube
+    """Shape (T, horizon, k). `mean[t, j]` predicts actual[t+j], before actual[t] was seen."""
+    quantiles: Array
+    """Shape (Q, T, horizon, k)."""
+    weights: dict[str, Matrix]
+    """Each source's share in each prediction, shape (T, k)."""
+    corrector: Corrector
+    """As the history left it, ready to go on live."""
+    given: Aligned
+
+    @classmethod
+    def of(cls, corrector: Corrector, given: Aligned) -> Self:
+        """Step a new corrector through a history."""
+        layout = corrector._root.sources
+        if taken := {LAST_VALUE, LAST_PERIOD, CORRECTED}.intersection(layout.names):
+            raise TrustMPCError(
+                f"the table of errors has its own {min(taken)!r}; rename that source"
+            )
+        forecast = layout.stack_history(given.forecast, corrector.horizon)
+        replay = Replay(corrector._root, given.measured, forecast)
+        replay.run()
+        quantiles = replay.quantiles.reshape(len(replay.quantiles), *replay.mean.shape)
+        weights = {} if forecast is None else layout.named(replay.weights.swapaxes(0, 1))
+        return cls(replay.mean, quantiles, weights, corrector, given)
+
+    @cached_property
+    def actual(self) -> Matrix:
+        """Shape (T, k), NaN where one was not measured."""
+        return self.given.measured
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return self.corrector.settings["quantiles"]
+
+    @cached_property
+    def error(self) -> float:
+        """The corrected forecast's error over all leads."""
+        return float(_mean(self._misses(self.mean)))
+
+    @cached_property
+    def errors(self) -> pd.DataFrame:
+        """By lead: each source as it is, repeating the last value and period, and corrected."""
+        return self.errors_of(slice(None))
+
+    def errors_of(self, channel: int | slice) -> pd.DataFrame:
+        """Return `errors` for one channel. Each column is scored wherever it has a value."""
+        picked = np.atleast_1d(np.arange(self.actual.shape[1])[channel])
+        paths = self._paths()
+        return _by_lead({n: _mean(self._misses(p)[..., picked], (0, 2)) for n, p in paths})
+
+    @cached_property
+    def coverage(self) -> pd.DataFrame:
+        """By lead and level: the share of the actuals that lay at or below the quantile."""
+        shares = (self._share(self._truth <= quantile) for quantile in self.quantiles)
+        return _by_lead(dict(zip(self.levels, shares, strict=True)))
+
+    @cached_property
+    def band_coverage(self) -> pd.Series:
+        """By lead: the share between the outermost quantiles, of the actuals not at a bound."""
+        if len(self.levels) < 2:
+            raise TrustMPCError("a band needs two quantiles; pass quantiles=(0.1, 0.9)")
+        low, high = (self.quantiles[pick(self.levels)] for pick in (np.argmin, np.argmax))
+        truth, learner = self._truth, self.corrector._root
+        free = (truth != learner.lower) & (truth != learner.upper)
+        return _by_lead({"band": self._share((low <= truth) & (truth <= high), free)})["band"]
+
+    @cached_property
+    def error_without_forecast(self) -> float:
+        """The error of predicting from the past alone."""
+        return self._error_with(())
+
+    @cached_property
+    def worth(self) -> pd.DataFrame:
+        """By source. Each figure but the first three takes a run of its own.
+
+        present: the share of entries that it had. error: its own on those. corrected: the
+        corrected forecast's on the same. alone, without: the corrected error with only this source,
+        and with all others. adds: the share of the error without it that it removes.
+        """
+        import pandas as pd
+
+        rows, ours = {}, self._misses(self.mean)
+        for name, forecast in self._forecasts.items():
+            misses = self._misses(by_lead(forecast, self.corrector.horizon))
+            there, others = np.isfinite(misses), self._forecasts.keys() - {name}
+            without = self._error_with(others) if others else self.error_without_forecast
+            rows[name] = (
+                there.sum() / max(np.isfinite(ours).sum(), 1),
+                _mean(misses),
+                _mean(ours[there]),
+                self._error_with({name}),
+                without,
+                1.0 - self.error / without if without else 0.0,
+            )
+        columns = ["present", "error", "corrected", "alone", "without", "adds"]
+        return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("source")
+
+    def __repr__(self) -> str:
+        return f"Correction(steps={len(self.mean)}, error={self.error:.4g}, {self.corrector!r})"
+
+    @cached_property
+    def _forecasts(self) -> dict[str, Array]:
+        forecast = self.given.forecast
+        if isinstance(forecast, dict):
+            return {name: forecast[name] for name in self.weights}
+        return {} if forecast is None else {UNNAMED: forecast}
+
+    @cached_property
+    def _truth(self) -> Cube:
+        """The actual that each prediction was for."""
+        return _windows(self.actual, self.corrector.horizon)
+
+    def _paths(self) -> Iterator[tuple[str, Array]]:
+        horizon, period = self.corrector.horizon, self.corrector.settings["period"]
+        for name, forecast in self._forecasts.items():
+            yield name, by_lead(forecast, horizon)
+        yield LAST_VALUE, _repeated(self.actual, 1, horizon)
+        if period:
+            yield LAST_PERIOD, _repeated(self.actual, period, horizon)
+        yield CORRECTED, self.mean
+
+    def _misses(self, path: Array) -> Array:
+        return np.abs(path - self._truth)
+
+    def _share(self, hits: np.ndarray, counted: Any = True) -> Array:
+        return _mean(np.where(np.isfinite(self._truth) & counted, hits, np.nan), (0, 2))
+
+    def _error_with(self, names: Iterable[str]) -> float:
+        kept = {name: f for name, f in self._forecasts.items() if name in names}
+        if len(kept) == len(self._forecasts):
+            return self.error
+        settings = self.corrector.arguments()
+        settings.update(sources=tuple(kept) or None, quantiles=())
+        learner = Corrector(**settings)._root
+        forecast = learner.sources.stack_history(kept or None, self.corrector.horizon)
+        replay = Replay(learner, self.actual, forecast)
+        replay.run()
+        return float(_mean(self._misses(replay.mean)))
+
+
+def _windows(values: Matrix, horizon: int) -> Cube:
+    """View (T, k) as (T, horizon, k), with NaN past the end."""
+    padded = np.pad(values, ((0, horizon - 1), (0, 0)), constant_values=np.nan)
+    return sliding_window_view(padded, horizon, axis=0).swapaxes(1, 2)
+
+
+def _repeated(actual: Matrix, period: int, horizon: int) -> Cube:
+    """Predict each actual by the last one that was measured at the same phase."""
+    import pandas as pd
+
+    steps, channels = actual.shape
+    padded = np.pad(actual, ((period, -steps % period), (0, 0)), constant_values=np.nan)
+    filled = pd.DataFrame(padded.reshape(-1, period * channels)).ffill().to_numpy()
+    return filled.reshape(-1, channels)[np.arange(steps)[:, None] + np.arange(horizon) % period]
+
+
+def _mean(values: Array, axis: tuple[int, ...] | None = None) -> Any:
+    """The mean of the finite values, and NaN where there is none."""
+    there = np.isfinite(values)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.sum(values, axis, where=there) / there.sum(axis)
+
+
+def _by_lead(columns: dict[Any, Array]) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(columns).rename_axis("lead")
