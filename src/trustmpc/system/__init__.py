@@ -2,5 +2,6 @@
 
 from trustmpc.system import plants
 from trustmpc.system.linear_system import LinearSystem
+from trustmpc.system.output_system import OutputSystem
 
-__all__ = ["LinearSystem", "plants"]
+__all__ = ["LinearSystem", "OutputSystem", "plants"]

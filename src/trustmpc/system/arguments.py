@@ -106,18 +106,46 @@ def input_limits(low: ArrayLike | None, high: ArrayLike | None, m: int) -> tuple
     return u_min, u_max
 
 
-def state_limits(low: ArrayLike | None, high: ArrayLike | None, n: int) -> tuple[Matrix, Matrix]:
+def state_limits(
+    low: ArrayLike | None, high: ArrayLike | None, n: int, letter: str = "x"
+) -> tuple[Matrix, Matrix]:
     """Return x_min and x_max, each (rows, n), with infinities where there is no limit."""
-    x_min = _schedule("x_min", -np.inf if low is None else low, n)
-    x_max = _schedule("x_max", np.inf if high is None else high, n)
+    x_min = _schedule(f"{letter}_min", -np.inf if low is None else low, n)
+    x_max = _schedule(f"{letter}_max", np.inf if high is None else high, n)
     if len(x_min) != len(x_max) and min(len(x_min), len(x_max)) > 1:
         raise PlantError(
-            f"x_min has {len(x_min)} rows but x_max has {len(x_max)}; give both schedules the "
-            "same number of rows, or make one of them constant"
+            f"{letter}_min has {len(x_min)} rows but {letter}_max has {len(x_max)}; give both "
+            "schedules the same number of rows, or make one of them constant"
         )
     x_min, x_max = np.broadcast_arrays(x_min, x_max)
-    _check_order("x", x_min, x_max)
+    _check_order(letter, x_min, x_max)
     return x_min, x_max
+
+
+def rate_limits(value: ArrayLike | None, m: int) -> Vector:
+    """Return du_max, (m,), with infinities where there is no limit."""
+    du_max = _limit("du_max", np.inf if value is None else value, (m,))
+    if (du_max <= 0).any():
+        raise PlantError(f"du_max holds {du_max.min():g}; pass sizes above 0, or inf for no limit")
+    return du_max
+
+
+def sizes(name: str, value: ArrayLike | None, count: int) -> Vector:
+    """Return a vector with no negative entry, which is zero if not given."""
+    if ((found := vector(name, value, count)) < 0).any():
+        raise PlantError(f"{name} holds {found.min():g}; pass sizes, which are 0 or more")
+    return found
+
+
+def delays(value: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """Return dead times, which are whole numbers of steps."""
+    steps = as_array("delay", value, shape, error=PlantError)
+    if (wrong := (steps < 0) | (steps > MAX_SIZE) | (np.abs(steps - steps.round()) > 1e-9)).any():
+        raise PlantError(
+            f"delay holds {steps[wrong][0]:g}; pass whole numbers of steps from 0 to {MAX_SIZE:,}, "
+            "as in round(dead time / dt)"
+        )
+    return steps.round()
 
 
 def _limit(name: str, value: ArrayLike, shape: tuple[int | str, ...]) -> Array:

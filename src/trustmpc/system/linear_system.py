@@ -14,13 +14,13 @@ from trustmpc.system import arguments
 from trustmpc.system.checks import read_only
 from trustmpc.system.riccati import solve_riccati
 from trustmpc.system.state_space import discrete_arguments
-from trustmpc.system.steady import steady_gain
+from trustmpc.system.steady import steady_state
 from trustmpc.system.units import Scaled, in_natural_units
 
 # The cost does not see a state whose weight is below this, in natural units.
 _UNSEEN = 1e-6
 
-_NAMES = {"state_names": "A", "input_names": "B"}
+_NAMES = {"state_names": "A", "input_names": "B", "output_names": "C"}
 
 
 class LinearSystem:
@@ -110,6 +110,12 @@ class LinearSystem:
     n: int
     m: int
     k: int
+    p: int
+    """How many of the first states are read: all, unless this is an `OutputSystem`."""
+    last_input: int
+    """Where the state holds the last input and then the last move, or -1 if it does not."""
+    du_max: Vector
+    has_rate_limits: bool
     has_input_limits: bool
     has_state_limits: bool
     _stated: dict[str, bool]
@@ -151,6 +157,7 @@ class LinearSystem:
         if not isinstance(steady_input, bool | np.bool_):
             raise PlantError(f"steady_input is {steady_input!r} but must be true or false")
         self._set(A=A, B=B, Q=Q, R=R, E=E, n=n, m=m, k=k)
+        self._set(p=n, last_input=-1, du_max=np.full(m, np.inf), has_rate_limits=False)
         self._set(u_min=u_min, u_max=u_max, x_min=x_min, x_max=x_max)
         self._set(
             Qf=None if Qf is None else arguments.weight("Qf", Qf, n),
@@ -168,7 +175,7 @@ class LinearSystem:
 
         lqr = solve_riccati(A, B, Q, R)
         self._set(P=lqr.P, M=lqr.M, K=lqr.K, F=A - B @ lqr.K, H=lqr.H)
-        self._set(S=steady_gain(A, B, Q, R) if steady_input else np.zeros((m, n)))
+        self._set(S=steady_state(A, B, Q, R)[1] if steady_input else np.zeros((m, n)))
         if Qf is None:
             self._set(Qf=lqr.P)
 
@@ -183,6 +190,8 @@ class LinearSystem:
         **options: Any,
     ) -> Self:
         """Build a plant from a python-control or SciPy state-space model. C and D are ignored.
+
+        To measure only the outputs, use `OutputSystem.from_state_space`.
 
         A continuous model, whose time is in seconds, needs `dt`. It is sampled with a zero-order
         hold, and so are `E` (by default I) and `drift`, which are then rates. Q and R are always
@@ -204,34 +213,43 @@ class LinearSystem:
 
     def arguments(self) -> dict[str, Any]:
         """Return the arguments that rebuild this plant exactly, with None for those left out."""
-        return {
-            name: getattr(self, name) if stated else None for name, stated in self._stated.items()
-        }
+        return {name: self.stated(name) if given else None for name, given in self._stated.items()}
+
+    def stated(self, name: str) -> Any:
+        """Return an argument in its full shape, or its default."""
+        return getattr(self, name)
 
     def replace(self, **changes: Any) -> Self:
         """Return a plant with some arguments changed. A Qf that was left out follows the new P."""
         if unknown := changes.keys() - self._stated.keys():
             raise PlantError(
-                f"{min(unknown)} is not an argument of LinearSystem; "
+                f"{min(unknown)} is not an argument of {type(self).__name__}; "
                 f"choose from {', '.join(self._stated)}"
             )
         # Names do not outlive a change in the number of things that they name.
         outdated: dict[str, Any] = {
             names: None
             for names, matrix in _NAMES.items()
-            if matrix in changes and np.size(changes[matrix]) != getattr(self, matrix).size
+            if names in self._stated
+            and matrix in changes
+            and _resizes(self, matrix, changes[matrix])
         }
         return type(self)(**(self.arguments() | outdated | changes))
 
     def __repr__(self) -> str:
         notes = {
-            f"n={self.n}, m={self.m}, k={self.k}": True,
+            self._sizes(): True,
             f"dt={self.dt or 0:g} s": self.dt is not None,
             "input limits": self.has_input_limits,
-            "state limits": self.has_state_limits,
-            "steady input": self.steady_input,
+            **self._notes(),
         }
-        return f"LinearSystem({', '.join(note for note, shown in notes.items() if shown)})"
+        return f"{type(self).__name__}({', '.join(note for note in notes if notes[note])})"
+
+    def _sizes(self) -> str:
+        return f"n={self.n}, m={self.m}, k={self.k}"
+
+    def _notes(self) -> dict[str, bool]:
+        return {"state limits": self.has_state_limits, "steady input": self.steady_input}
 
     def _set(self, **values: Any) -> None:
         for name, value in values.items():
@@ -241,10 +259,14 @@ class LinearSystem:
         self._set(**state)  # Unpickled arrays would be writable.
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError(f"a LinearSystem cannot be changed; use system.replace({name}=...)")
+        raise AttributeError(f"a plant cannot be changed; use system.replace({name}=...)")
 
     def __delattr__(self, name: str) -> NoReturn:
-        raise AttributeError(f"a LinearSystem cannot be changed; use system.replace({name}=None)")
+        raise AttributeError(f"a plant cannot be changed; use system.replace({name}=None)")
+
+
+def _resizes(system: LinearSystem, matrix: str, value: ArrayLike) -> bool:
+    return bool(np.size(value) != system.stated(matrix).size)
 
 
 def require_plant(system: object) -> None:
@@ -263,11 +285,13 @@ def limited_states(system: LinearSystem) -> np.ndarray:
 
 def first_difference(one: LinearSystem, other: LinearSystem, *names: str) -> str | None:
     """Return the first of these arguments, by default all but names, in which they differ."""
-    if one is not other:
-        for name in names or [name for name in one.arguments() if name not in _NAMES]:
-            if not np.array_equal(getattr(one, name), getattr(other, name)):
-                return name
-    return None
+    if one is other:
+        return None
+    if one._stated.keys() != other._stated.keys():
+        return "outputs"
+    read = getattr if names else lambda plant, name: plant.stated(name)
+    names = names or tuple(name for name in one._stated if name not in _NAMES)
+    return next((n for n in names if not np.array_equal(read(one, n), read(other, n))), None)
 
 
 @lru_cache(maxsize=4)

@@ -61,7 +61,12 @@ def require_paid_for(plant: Scaled, K: Matrix) -> None:
 
 
 def _unreached_part(A: Matrix, B: Matrix) -> Matrix:
-    """Return A on the directions that lie outside the span of B, AB, A^2 B and so on."""
+    rest = unreached(A, B)
+    return rest.T @ A @ rest
+
+
+def unreached(A: Matrix, B: Matrix) -> Matrix:
+    """Return an orthonormal basis of what lies outside the span of B, AB, A^2 B and so on."""
     lengths = np.linalg.norm(B, axis=0)
     frontier, floor = B[:, lengths > 0] / lengths[lengths > 0], _NO_COUPLING
     weakest = _NO_COUPLING * np.abs(A).max()
@@ -70,7 +75,7 @@ def _unreached_part(A: Matrix, B: Matrix) -> Matrix:
         directions, strengths, _ = np.linalg.svd(rest.T @ frontier)
         reached, rest = np.hsplit(rest @ directions, [np.count_nonzero(strengths > floor)])
         frontier, floor = A @ reached, weakest
-    return rest.T @ A @ rest
+    return rest
 
 
 def _spelt(pole: complex) -> str:

@@ -1,13 +1,19 @@
-"""Read the state-space objects of python-control and SciPy, and sample continuous models."""
+"""Read the models of python-control and SciPy, and sample continuous ones."""
 
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from trustmpc.arrays import Matrix
+from trustmpc.arrays import Matrix, Vector
 from trustmpc.errors import PlantError
 from trustmpc.system import arguments
+from trustmpc.system.checks import as_floats
+from trustmpc.system.modes import unreached
+
+# A pole this near to the unit circle may be a repeated one on it.
+_NEARLY_ONE = 1e-6
 
 
 def zero_order_hold(A: Matrix, dt: float) -> tuple[Matrix, Matrix]:
@@ -32,6 +38,114 @@ def discrete_arguments(
             f"a {type(sys).__name__} is not a state-space model with A, B and dt; convert it "
             "with control.ss(sys) or sys.to_ss(), or pass the matrices to LinearSystem"
         )
+    period, discrete = _time_base(sys, dt)
+    if discrete or period is None:
+        return {**options, "A": sys.A, "B": sys.B, "dt": period}
+    n = len(rates := arguments.state_matrix(sys.A))
+    A, hold = zero_order_hold(rates, period)
+    held = {
+        "B": hold @ arguments.input_matrix(sys.B, n),
+        "E": hold @ arguments.channel_matrix(options.get("E"), n),
+        "drift": hold @ arguments.vector("drift", options.get("drift"), n),
+    }
+    return {**options, **held, "A": A, "dt": period}
+
+
+def output_arguments(
+    sys: Any, dt: float | str | timedelta | None, options: dict[str, Any]
+) -> dict[str, Any]:
+    """Return `options` with A, B, C and dt added, all in discrete time."""
+    if hasattr(sys, "C"):
+        _refuse_feedthrough(getattr(sys, "D", 0))
+        return discrete_arguments(sys, dt, options) | {"C": sys.C}
+    (A, B, C, period), channels = _realised(sys, dt, options.get("delay")), options.get("E")
+    E, common = B, _dead_times(options.get("delay"), len(C), B.shape[1]).min(axis=0)
+    if channels is not None:
+        A_E, E, C_E, _ = _realised(channels, period, None)
+        if len(C_E) != len(C):
+            raise PlantError(
+                f"E has {len(C_E)} outputs but the model has {len(C)}; make them equal"
+            )
+        B, E = np.pad(B, ((0, len(E)), (0, 0))), np.pad(E, ((len(B), 0), (0, 0)))
+        A, C = _joined([A, A_E]), np.hstack([C, C_E])
+    # Each copy of an integrator or an unstable pole would be a mode that nothing holds.
+    if np.count_nonzero(np.abs(np.linalg.eigvals(A)) > 1 - _NEARLY_ONE) > 1:
+        kept = _complement(unreached(A.T, C.T))
+        kept = kept @ _complement(unreached(kept.T @ A @ kept, kept.T @ np.hstack([B, E])))
+        A, B, C, E = kept.T @ A @ kept, kept.T @ B, C @ kept, kept.T @ E
+    return options | {"A": A, "B": B, "C": C, "E": E, "delay": common, "dt": period}
+
+
+def _realised(
+    sys: Any, dt: float | str | timedelta | None, delay: ArrayLike | None
+) -> tuple[Matrix, Matrix, Matrix, float | None]:
+    """Return A, B, C and dt. A holds the dead time of each path beyond its input's least."""
+    fractions = _fractions(sys)
+    p, m, (period, discrete) = len(fractions), len(fractions[0]), _time_base(sys, dt)
+    delay = _dead_times(delay, p, m)
+    blocks, into, out_of = [], [], []
+    for i, j in np.ndindex(p, m):
+        A, b, c = _companion(*fractions[i][j])
+        if period and not discrete and len(A):
+            A, hold = zero_order_hold(A, period)
+            b = hold @ b
+        for _ in range(int(delay[i, j] - delay[:, j].min()) if len(A) else 0):
+            A, c = np.pad(np.column_stack([A, b]), ((0, 1), (0, 0))), np.append(c, 0.0)
+            b = np.eye(len(A))[-1]
+        blocks.append(A)
+        into.append(np.outer(b, np.eye(m)[j]))
+        out_of.append(np.outer(np.eye(p)[i], c))
+    return _joined(blocks), np.vstack(into), np.hstack(out_of), period
+
+
+def _fractions(sys: Any) -> list[list[tuple[Any, Any]]]:
+    """Return the numerator and denominator for each output and input."""
+    if hasattr(sys, "to_tf") and not hasattr(sys, "isctime"):  # SciPy's have one input.
+        sys = sys.to_tf()
+        return [[(numerator, sys.den)] for numerator in np.atleast_2d(sys.num)]
+    if not all(hasattr(sys, name) for name in ("num", "den", "dt")):
+        raise PlantError(
+            f"a {type(sys).__name__} is not a transfer function of python-control or SciPy; pass "
+            "one, or state-space matrices to OutputSystem"
+        )
+    return [list(zip(*row, strict=True)) for row in zip(sys.num, sys.den, strict=True)]
+
+
+def _companion(numerator: ArrayLike, denominator: ArrayLike) -> tuple[Matrix, Vector, Vector]:
+    """Return A, b and c in observer form, whose first state is the output."""
+    top, bottom = (np.trim_zeros(np.asarray(part, float), "f") for part in (numerator, denominator))
+    _refuse_feedthrough(len(top) >= len(bottom))
+    order = len(bottom) - 1 if len(top) else 0
+    A = np.eye(order, k=1)
+    A[:, :1] = -bottom[1 : order + 1, None] / bottom[0]
+    return A, np.pad(top, (order - len(top), 0)) / bottom[0], 1.0 * (np.arange(order) == 0)
+
+
+def _dead_times(delay: ArrayLike | None, p: int, m: int) -> Matrix:
+    given = as_floats("delay", 0 if delay is None else delay, error=PlantError)
+    return np.broadcast_to(arguments.delays(given, (p, m) if given.ndim == 2 else (m,)), (p, m))
+
+
+def _refuse_feedthrough(D: ArrayLike) -> None:
+    if np.any(D):
+        raise PlantError(
+            "an output answers an input at once (D is not zero), but outputs are read before the "
+            "input is chosen; give that path a short lag, or a delay of one step in the model"
+        )
+
+
+def _joined(blocks: list[Matrix]) -> Matrix:
+    from scipy.linalg import block_diag
+
+    return np.asarray(block_diag(*blocks))
+
+
+def _complement(basis: Matrix) -> Matrix:
+    return np.linalg.qr(basis, mode="complete").Q[:, basis.shape[1] :]
+
+
+def _time_base(sys: Any, dt: float | str | timedelta | None) -> tuple[float | None, bool]:
+    """Return the length of a step, and whether the model is discrete already."""
     from scipy.signal import dlti
 
     period = None if dt is None else arguments.seconds(dt)
@@ -49,17 +163,10 @@ def discrete_arguments(
                 f"dt is {period:g} s but the model is already discrete with period {own:g}; "
                 "leave dt out, or pass the continuous model"
             )
-        return {**options, "A": sys.A, "B": sys.B, "dt": own}
+        return own, True
     if period is None:
         raise PlantError(
             "the model is in continuous time; pass dt, the length of a step in seconds, or "
             "discretise it first with .sample(dt) or .to_discrete(dt)"
         )
-    n = len(rates := arguments.state_matrix(sys.A))
-    A, hold = zero_order_hold(rates, period)
-    held = {
-        "B": hold @ arguments.input_matrix(sys.B, n),
-        "E": hold @ arguments.channel_matrix(options.get("E"), n),
-        "drift": hold @ arguments.vector("drift", options.get("drift"), n),
-    }
-    return {**options, **held, "A": A, "dt": period}
+    return period, False

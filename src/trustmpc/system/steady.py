@@ -9,15 +9,15 @@ from trustmpc.system.units import in_natural_units, square_root
 _TIE = 1e-11
 
 
-def steady_gain(A: Matrix, B: Matrix, Q: Matrix, R: Matrix) -> Matrix:
-    """Return S, shape (m, n), such that -S d is the steady input for a constant disturbance d.
+def steady_state(A: Matrix, B: Matrix, Q: Matrix, R: Matrix) -> tuple[Matrix, Matrix]:
+    """Return X and S such that e = X d and u = -S d are steady under a constant disturbance d.
 
     Of the pairs with e = A e + B u + d it takes the one with least e'Qe, and of those the one with
     least u'Ru. The plant must be stabilisable, which ensures that there are such pairs.
 
     Examples
     --------
-    >>> steady_gain(*np.array([0.9, 0.5, 1.0, 1.0]).reshape(4, 1, 1)).round(6)
+    >>> steady_state(*np.array([0.9, 0.5, 1.0, 1.0]).reshape(4, 1, 1))[1].round(6)
     array([[2.]])
     """
     n = len(A)
@@ -36,7 +36,8 @@ def steady_gain(A: Matrix, B: Matrix, Q: Matrix, R: Matrix) -> Matrix:
     rank = np.count_nonzero(strengths > _TIE)
     pair -= free @ (right[:rank].T / strengths[:rank]) @ left[:, :rank].T @ error @ pair[:n]
 
-    tied = free[n:] @ right[rank:].T
+    tied = free @ right[rank:].T
     effort = square_root(plant.R) / effect
-    u = pair[n:] - tied @ np.linalg.lstsq(effort @ tied, effort @ pair[n:], rcond=None)[0]
-    return -u / (effect * plant.input)[:, None] * plant.state
+    pair -= tied @ np.linalg.lstsq(effort @ tied[n:], effort @ pair[n:], rcond=None)[0]
+    pair = pair / np.r_[plant.state, effect * plant.input][:, None] * plant.state
+    return pair[:n], -pair[n:]
