@@ -57,6 +57,9 @@ class OutputSystem(LinearSystem):
     process_noise
         The covariance of a white disturbance on x, written like a weight. The default acts at the
         inputs, and is 4 times `wander`.
+    measured
+        Whether each channel is measured, (k,), so that a backtest passes it to `step` as `actual`.
+        By default they are if E is stated.
     output_names
         What reports call each output, with its unit.
 
@@ -80,6 +83,7 @@ class OutputSystem(LinearSystem):
     C: Matrix
     order: int
     noise: Vector
+    measured: Vector
     output_names: tuple[str, ...]
     noise_model: NoiseModel
     rest_gain: Matrix
@@ -109,6 +113,7 @@ class OutputSystem(LinearSystem):
         drift: ArrayLike | None = None,
         wander: ArrayLike | None = None,
         process_noise: ArrayLike | None = None,
+        measured: ArrayLike | None = None,
         output_names: Sequence[str] | None = None,
         input_names: Sequence[str] | None = None,
     ) -> None:
@@ -146,6 +151,7 @@ class OutputSystem(LinearSystem):
         rest = steady_state(A, B, *weights)[0] @ np.column_stack([A @ target - target, E, drift])
         rest[:, :p] += target
         self._set(C=target.T, order=order, p=p, noise=values["noise"], output_names=names)
+        self._set(measured=values["measured"])
         self._set(noise_model=model, rest_gain=rest, last_input=last_input, du_max=values["du_max"])
         self._set(
             reference=np.r_[values["reference"], self.at_rest(values["reference"])[p:]],
@@ -212,7 +218,9 @@ def _checked(given: dict[str, Any]) -> dict[str, Any]:
     arguments.check_size(p + order + int(delay.sum()), "states, with its outputs and dead time,")
     u_min, u_max = arguments.input_limits(given["u_min"], given["u_max"], m)
     y_min, y_max = arguments.state_limits(given["y_min"], given["y_max"], p, "y")
+    measured = given["E"] is not None if given["measured"] is None else given["measured"]
     return {
+        "measured": 1.0 * (arguments.vector("measured", measured, E.shape[1]) != 0),
         **{"A": A, "B": B, "C": C, "E": E, "delay": delay},
         **{"u_min": u_min, "u_max": u_max, "y_min": y_min, "y_max": y_max},
         "Q": arguments.weight("Q", given["Q"], p),

@@ -73,7 +73,8 @@ def output_arguments(
         kept = _complement(unreached(A.T, C.T))
         kept = kept @ _complement(unreached(kept.T @ A @ kept, kept.T @ np.hstack([B, E])))
         A, B, C, E = kept.T @ A @ kept, kept.T @ B, C @ kept, kept.T @ E
-    return options | {"A": A, "B": B, "C": C, "E": E, "delay": common, "dt": period}
+    model = {"A": A, "B": B, "C": C, "E": E, "delay": common, "dt": period}
+    return {"measured": channels is not None} | options | model
 
 
 def _realised(

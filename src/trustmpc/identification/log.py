@@ -1,0 +1,145 @@
+"""A log of outputs, inputs and channels, checked for whether a model can be learned from it."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from trustmpc.arrays import Matrix
+from trustmpc.errors import DataError
+from trustmpc.identification.prediction_error import filled
+from trustmpc.system import arguments
+from trustmpc.system.checks import as_floats
+
+MAX_STEPS, MAX_COLUMNS = 1_000_000, 12
+# A reading is a glitch if it leaves its neighbours by this many times the larger usual steps.
+GLITCH = 10.0
+# An input that other signals explain to this share of its spread has no say of its own.
+EXPLAINED = 1e-3
+
+
+@dataclass(frozen=True)
+class Log:
+    """Arrays with a row for each step, NaN where a value is missing, and their columns' names."""
+
+    outputs: Matrix
+    inputs: Matrix
+    actual: Matrix
+    output_names: tuple[str, ...]
+    input_names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, outputs: ArrayLike, inputs: ArrayLike, actual: ArrayLike | None, dt: float) -> Self:
+        given = {"outputs": outputs, "inputs": inputs} | (
+            {} if actual is None else {"actual": actual}
+        )
+        arrays = {name: _columns(name, value) for name, value in _on_steps(given, dt).items()}
+        y, u = arrays["outputs"], arrays["inputs"]
+        for name, array in arrays.items():
+            if len(array) != len(y):
+                raise DataError(
+                    f"outputs has {len(y):,} rows but {name} has {len(array):,}; pass a row of "
+                    "each for every step, with NaN where a value is missing"
+                )
+        names = _names("output", outputs, y.shape[1]), _names("input", inputs, u.shape[1])
+        return cls(_without_glitches(y), u, arrays.get("actual", np.empty((len(y), 0))), *names)
+
+    @property
+    def causes(self) -> Matrix:
+        """The inputs and then the channels."""
+        return np.hstack([self.inputs, self.actual])
+
+    def require_information(self, least: int) -> None:
+        """Refuse a log from which the effect of some input cannot be told."""
+        signals = np.hstack([self.outputs, self.causes])
+        channels = (f"channel {i} of actual" for i in range(self.actual.shape[1]))
+        names, p = (*self.output_names, *self.input_names, *channels), len(self.output_names)
+        for i, (name, column) in enumerate(zip(names, signals.T, strict=True)):
+            values = column[np.isfinite(column)]
+            if len(values) < least:
+                raise DataError(f"{name} has {len(values)} values; a model needs at least {least}")
+            if np.ptp(values) == 0 and i < p + len(self.input_names):
+                raise DataError(
+                    f"{name} never varied: it is {values[0]:g} throughout, so the log cannot show "
+                    "what the input does; log again while stepping the input or the set-point"
+                )
+        complete = np.isfinite(signals).all(axis=1)
+        complete = complete[1:] & complete[:-1]
+        if complete.sum() < least:
+            return
+        signals = filled(signals)
+        signals = (signals - signals.mean(axis=0)) / np.where(
+            np.ptp(signals, axis=0), signals.std(axis=0), 1
+        )
+        both = np.hstack([signals[1:], signals[:-1], np.ones((len(complete), 1))])[complete]
+        for i, name in enumerate(self.input_names, p):
+            others = np.delete(both, i, axis=1)
+            left = both[:, i] - others @ np.linalg.lstsq(others, both[:, i], rcond=None)[0]
+            if left.std() < EXPLAINED * both[:, i].std():
+                raise DataError(
+                    f"{name} never varied on its own: it follows exactly from the other signals, "
+                    "as under a linear controller with a fixed set-point, so its effect cannot be "
+                    "told from theirs; log again while stepping it or the set-point"
+                )
+
+
+def _on_steps(given: dict[str, Any], dt: float) -> dict[str, Any]:
+    """Pair pandas objects by their time stamps, with an empty row for each step that is absent."""
+    stamps = [getattr(value, "index", None) for value in given.values()]
+    dated = [index for index in stamps if isinstance(index, pd.DatetimeIndex) and len(index)]
+    if len(dated) < len(given):
+        return given
+    if len({index.tz is None for index in dated}) > 1:
+        raise DataError(
+            "some time stamps have a time zone and some have none; give all or none one"
+        )
+    step, first = pd.Timedelta(seconds=dt), min(index.min() for index in dated)
+    _check_length(steps := (max(index.max() for index in dated) - first) // step + 1)
+    grid = pd.date_range(first, periods=steps, freq=step)
+    for name, index in zip(given, dated, strict=True):
+        if not (index.is_unique and index.isin(grid).all()):
+            raise DataError(
+                f"the time stamps of {name} repeat, or are not whole steps of {dt:g} s apart; "
+                "pass .resample(dt).mean() of each, or correct dt"
+            )
+    if not any(
+        np.diff(index.sort_values()).min(initial=2 * step.to_numpy()) <= step
+        for index in (i.tz_localize(None) for i in dated)
+    ):
+        raise DataError(f"dt is {dt:g} s but no two rows are that close; pass the log's own step")
+    return {name: value.reindex(grid) for name, value in given.items()}
+
+
+def _check_length(steps: int) -> None:
+    if steps > MAX_STEPS:
+        raise DataError(f"the log spans {steps:,} steps, and the most is {MAX_STEPS:,}; pass less")
+
+
+def _columns(name: str, value: ArrayLike) -> Matrix:
+    array = as_floats(name, value, error=DataError)
+    array = array[:, None] if array.ndim == 1 else array
+    if array.ndim != 2 or not 1 <= array.shape[1] <= MAX_COLUMNS:
+        raise DataError(
+            f"{name} has shape {array.shape}; pass a row for each step, with 1 to {MAX_COLUMNS} "
+            "columns"
+        )
+    _check_length(len(array))
+    return np.where(np.isfinite(array), array, np.nan)
+
+
+def _names(noun: str, value: Any, count: int) -> tuple[str, ...]:
+    labels = list(getattr(value, "columns", [getattr(value, "name", None)]))
+    return arguments.names(noun, labels if all(isinstance(n, str) for n in labels) else None, count)
+
+
+def _without_glitches(outputs: Matrix) -> Matrix:
+    """Blank the readings that leap away and back, as a sensor's error code does."""
+    for column in outputs.T:
+        known = pd.Series(column).dropna()
+        middle = known.rolling(7, center=True, min_periods=1).median()
+        steps = middle.diff().abs()
+        usual = max(steps[steps > 0].quantile(0.9), known.diff().abs().quantile(0.75))
+        column[known.index[(known - middle).abs() > GLITCH * usual]] = np.nan
+    return outputs
