@@ -14,7 +14,7 @@ from scipy import sparse
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.evaluation.free_optimum import reach
 from trustmpc.system import LinearSystem
-from trustmpc.system.linear_system import cost_scale, limited_states
+from trustmpc.system.linear_system import cost_scale, limited_states, state_bounds
 
 # A bound this many times further off than the departure is large only upsets the solver.
 _FAR = 1e5
@@ -35,7 +35,7 @@ class _Programme:
 
     cost: sparse.csc_array
     dynamics: sparse.csc_array
-    penalty: Vector  # Zero for inputs, whose bounds are hard.
+    penalty: Vector  # Zero for inputs and moves, whose bounds are hard.
 
 
 def limited_optimum(
@@ -47,9 +47,10 @@ def limited_optimum(
     """
     T, m = inputs.shape
     row = np.arange(1, T + 1) % len(system.x_min)
+    x_min, x_max = state_bounds(system)
     with np.errstate(invalid="ignore"):
-        low = np.hstack([system.u_min - inputs, system.x_min[row] - states[1:]])
-        high = np.hstack([system.u_max - inputs, system.x_max[row] - states[1:]])
+        low = np.hstack([system.u_min - inputs, x_min[row] - states[1:]])
+        high = np.hstack([system.u_max - inputs, x_max[row] - states[1:]])
     if (low <= 0).all() and (high >= 0).all():
         return states, inputs
     if not (np.isfinite(states).all() and np.isfinite(inputs).all()):

@@ -4,17 +4,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.evaluation.free_optimum import free_optimum
-from trustmpc.evaluation.trajectory import Trajectory, costed, error_push
+from trustmpc.evaluation.trajectory import Trajectory, costed, error_disturbance
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array
 
 
 def hindsight_optimum(
-    system: LinearSystem, w: ArrayLike, x0: ArrayLike, reference: ArrayLike | None = None
+    system: LinearSystem,
+    w: ArrayLike,
+    x0: ArrayLike,
+    reference: ArrayLike | None = None,
+    price: ArrayLike | None = None,
 ) -> Trajectory | None:
     """Return the cheapest run within the plant's limits, in time and memory linear in its length.
 
-    Input limits are hard. State limits hold on x[1..T] whenever they can. Where they cannot, this
+    Input and rate limits are hard. State limits hold on x[1..T] whenever they can. Where they cannot, this
     is the cheapest of the runs with the least total violation (to 1 part in 100,000), where
     state i counts sqrt(P[i, i]) for each unit.
 
@@ -26,6 +30,8 @@ def hindsight_optimum(
         The first state, shape (n,).
     reference
         Shape (T+1, n), or None for `system.reference`.
+    price
+        Shape (T, m), a cost for each unit of input.
 
     Returns
     -------
@@ -43,19 +49,20 @@ def hindsight_optimum(
     """
     w = as_array("w", w, ("T", system.n), copy=False)
     x0 = as_array("x0", x0, (system.n,), copy=False)
+    prices = None if price is None else as_array("price", price, (len(w), system.m), copy=False)
     path = None
     if reference is not None:
         path = as_array("reference", reference, (len(w) + 1, system.n), copy=False)
 
     with np.errstate(all="ignore"):  # A run that overflows costs inf.
-        d = error_push(system, w, path)
+        d = error_disturbance(system, w, path)
         e0 = x0 - (system.reference if path is None else path[0])
         if system.steady_input:
             steady = d @ -system.S.T
-            states, inputs = free_optimum(system, d + steady @ system.B.T, e0)
+            states, inputs = free_optimum(system, d + steady @ system.B.T, e0, prices)
             inputs += steady
         else:
-            states, inputs = free_optimum(system, d, e0)
+            states, inputs = free_optimum(system, d, e0, prices)
         if path is not None or np.count_nonzero(system.reference):
             states += system.reference if path is None else path
             states[0] = x0
@@ -67,4 +74,4 @@ def hindsight_optimum(
         if limited is None:
             return None
         states, inputs = limited
-    return costed(system, w, states, inputs, path)
+    return costed(system, w, states, inputs, path, prices)

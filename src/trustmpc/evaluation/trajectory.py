@@ -24,11 +24,16 @@ class Trajectory:
 
 
 def stage_costs(
-    system: LinearSystem, w: Matrix, states: Matrix, inputs: Matrix, reference: Matrix | None = None
+    system: LinearSystem,
+    w: Matrix,
+    states: Matrix,
+    inputs: Matrix,
+    reference: Matrix | None = None,
+    price: Matrix | None = None,
 ) -> Vector:
     """Return the cost of each step of a run, shape (T+1,). The last entry is the terminal cost.
 
-    A cost is never negative, and is infinite where the run has overflowed.
+    Only a price can make a cost negative. It is infinite where the run has overflowed.
 
     Parameters
     ----------
@@ -38,6 +43,8 @@ def stage_costs(
         Shapes (T+1, n) and (T, m).
     reference
         Shape (T+1, n), or None for `system.reference`.
+    price
+        Shape (T, m), a cost for each unit of input.
 
     Examples
     --------
@@ -56,24 +63,31 @@ def stage_costs(
             if r is not None or np.count_nonzero(system.reference):
                 e = e - (system.reference if r is None else r)
             if system.steady_input:
-                u = u + error_push(system, w[start:stop], r) @ system.S.T
+                u = u + error_disturbance(system, w[start:stop], r) @ system.S.T
             np.add(_squares(e[:-1], state_root), _squares(u, input_root), out=costs[start:stop])
+        if price is not None:
+            costs[:T] += np.einsum("ti,ti->t", price, inputs)
         last = e[-1] @ terminal_root
         costs[T] = last @ last
     return np.fmin(costs, np.inf, out=costs)  # Turns NaN into inf.
 
 
 def costed(
-    system: LinearSystem, w: Matrix, states: Matrix, inputs: Matrix, reference: Matrix | None
+    system: LinearSystem,
+    w: Matrix,
+    states: Matrix,
+    inputs: Matrix,
+    reference: Matrix | None,
+    price: Matrix | None = None,
 ) -> Trajectory:
     """Return a run together with its costs."""
-    costs = stage_costs(system, w, states, inputs, reference)
+    costs = stage_costs(system, w, states, inputs, reference, price)
     with np.errstate(over="ignore"):
         return Trajectory(states, inputs, costs, float(costs.sum()))
 
 
-def error_push(system: LinearSystem, w: Matrix, reference: Matrix | None) -> Matrix:
-    """Return d, shape (T, n), the push on the error e = x - r. It may be `w` itself."""
+def error_disturbance(system: LinearSystem, w: Matrix, reference: Matrix | None) -> Matrix:
+    """Return d, shape (T, n), the disturbance of the error e = x - r. It may be `w` itself."""
     if reference is not None:
         return w + (reference[:-1] @ system.A.T - reference[1:] + system.drift)
     if np.count_nonzero(system.drift) or np.count_nonzero(system.reference):

@@ -68,7 +68,7 @@ class Fit:
             weights = np.diag(np.eye(len(self.noise)) * np.asarray(Q, float))
             spread = weights @ np.nanvar(self._log.outputs, axis=0)
             R = 0.1 * spread / np.nanvar(self._log.inputs, axis=0)
-        return OutputSystem(**(self._arguments() | {"Q": Q, "R": R} | options))
+        return OutputSystem(Q=Q, R=R, **(self._arguments() | options))
 
     @property
     def gain(self) -> Matrix:

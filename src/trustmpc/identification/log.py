@@ -65,7 +65,7 @@ class Log:
                     f"{name} never varied: it is {values[0]:g} throughout, so the log cannot show "
                     "what the input does; log again while stepping the input or the set-point"
                 )
-        complete = np.isfinite(signals).all(axis=1)
+        complete = np.isfinite(signals.sum(axis=1))
         complete = complete[1:] & complete[:-1]
         if complete.sum() < least:
             return
@@ -104,10 +104,7 @@ def _on_steps(given: dict[str, Any], dt: float) -> dict[str, Any]:
                 f"the time stamps of {name} repeat, or are not whole steps of {dt:g} s apart; "
                 "pass .resample(dt).mean() of each, or correct dt"
             )
-    if not any(
-        np.diff(index.sort_values()).min(initial=2 * step.to_numpy()) <= step
-        for index in (i.tz_localize(None) for i in dated)
-    ):
+    if steps > 1 and not any(index.isin(index + step).any() for index in dated):
         raise DataError(f"dt is {dt:g} s but no two rows are that close; pass the log's own step")
     return {name: value.reindex(grid) for name, value in given.items()}
 

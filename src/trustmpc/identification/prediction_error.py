@@ -64,7 +64,8 @@ class Model:
         A, _, W = with_loads(A, first.T, W, step * first)
         B = np.pad(B, ((0, 1), (0, 0)))
         prior = DIFFUSE * np.diag(np.r_[np.ones(self.order), min(step**-2, 1e8) * 1e-2])
-        return *_filter(A, B, W, prior, y, inputs), A, B
+        errors, variances, estimates = _filter(A, B, W, prior, y, inputs)
+        return errors, variances, estimates, A, B
 
     def residuals(self, y: Vector, late: Matrix, steps: np.ndarray) -> Vector:
         """Return the errors at these steps, scaled so that the least squares are the likeliest."""
@@ -125,7 +126,8 @@ class Model:
             signals = lfilter([1 - smooth], [1, -smooth], signals, axis=0)
         weights = regression(signals[:, 0], signals, order)[0].reshape(order, -1)
         poles = np.roots(np.r_[1.0, -weights[:, 0]])
-        polynomial, reflections = np.poly(poles / np.maximum(np.abs(poles) / 0.999, 1.0)).real, []
+        polynomial = np.poly(poles / np.maximum(np.abs(poles) / 0.999, 1.0)).real
+        reflections: list[float] = []
         for _ in range(order):
             reflections.insert(0, last := polynomial[-1])
             polynomial = (polynomial - last * polynomial[::-1])[:-1] / (1 - last**2)
@@ -162,7 +164,7 @@ def regression(target: Vector, signals: Matrix, lags: int) -> tuple[Vector, floa
         [signals[lags - 1 - lag :][:steps] for lag in range(lags)] + [np.ones((steps, 1))]
     )
     weights = np.linalg.lstsq(past.T @ past, past.T @ target[lags:], rcond=1e-14)[0]
-    return weights[:-1], float(np.mean((target[lags:] - past @ weights) ** 2))
+    return weights[:-1].astype(float), float(np.mean((target[lags:] - past @ weights) ** 2))
 
 
 @cached

@@ -8,7 +8,7 @@ import pandas as pd
 from trustmpc.errors import PlantError
 from trustmpc.io.series import Series
 from trustmpc.io.wording import counted, duration, listing
-from trustmpc.system import LinearSystem, plants
+from trustmpc.system import LinearSystem, OutputSystem, plants
 
 _DAY, _WEEK = pd.Timedelta(days=1), pd.Timedelta(days=7)
 
@@ -20,7 +20,8 @@ def choose_plant(
     if given is None:
         return _default(series)
     _check_match(given, series)
-    sizes = f"{counted(given.n, 'state')} and {counted(given.m, 'input')}"
+    read = "output" if isinstance(given, OutputSystem) else "state"
+    sizes = f"{counted(given.p, read)} and {counted(given.m, 'input')}"
     notes = [f"Your plant has {sizes}, and starts at its set-point."]
     if given.k > 1:
         notes.append(f"Its channels are, in order, {listing(series.channels)}.")
@@ -81,6 +82,7 @@ def _on_the_clock(plant: LinearSystem, series: Series, horizon: int) -> tuple[Li
         phases = (phases[0] + np.arange(rows)) % rows
     zone = f"in {series.times.tz}" if series.times.tz else "on the file's clock"
     hint = "; --timezone sets another clock" if str(series.times.tz) == "UTC" else ""
-    timed = plant.replace(x_min=plant.x_min[phases], x_max=plant.x_max[phases])
+    limits = ("y_min", "y_max") if isinstance(plant, OutputSystem) else ("x_min", "x_max")
+    timed = plant.replace(**{name: plant.stated(name)[phases] for name in limits})
     marks = f"Stamps mark the {'end' if series.ending else 'start'} of their step (--stamps)."
     return timed, f"{says} {when} {zone}{hint}. {marks}"

@@ -1,4 +1,4 @@
-"""Plant files: TOML whose top-level keys are the arguments of `LinearSystem`."""
+"""Plant files: TOML whose top-level keys are the arguments of `LinearSystem` or `OutputSystem`."""
 
 import difflib
 import inspect
@@ -13,13 +13,12 @@ import numpy as np
 
 from trustmpc.arrays import Array
 from trustmpc.errors import DataError, PlantError
-from trustmpc.system import LinearSystem
+from trustmpc.system import LinearSystem, OutputSystem
 
 # Every matrix of the largest plant, written out in full, takes about 150 MB.
 MAX_BYTES = 200_000_000
 
-_KEYS = tuple(inspect.signature(LinearSystem).parameters)
-_REQUIRED = ("A", "B", "Q", "R", "nominal")
+_REQUIRED = ("A", "B", "C", "Q", "R", "nominal")
 
 _HEADER = """\
 # A plant for trustmpc, with states x (n = {n}), inputs u (m = {m}) and channels of data (k = {k}):
@@ -37,8 +36,8 @@ _COMMENTS = {
     "Q": "The weight on the state's distance from the reference (n x n).",
     "R": "The weight on the inputs (m x m). Larger means gentler control.",
     "nominal": "Each channel's usual value (k), in the data's units. It stands in for a forecast\n"
-    "# that is not trusted.",
-    "E": "How the channels push the state (n x k). The default is the identity.",
+    "# that is not believed.",
+    "E": "How the channels disturb the state (n x k). The default is the identity.",
     "dt": 'The length of a step, in seconds or as text such as "15min". It must match the data.',
     "u_min": "Hard lower limits on the inputs (m). -inf is no limit.",
     "u_max": "Hard upper limits on the inputs (m). inf is no limit.",
@@ -46,19 +45,53 @@ _COMMENTS = {
     "# schedule that repeats, one row for each step.",
     "x_max": "Upper limits on the states, written as for x_min.",
     "reference": "The set-point of the state (n).",
-    "drift": "A known constant push on the state in each step (n).",
+    "drift": "A known constant disturbance on the state in each step (n).",
     "steady_input": "Whether to weigh the inputs around the steady values that hold the\n"
     "# set-point, and not around zero.",
     "Qf": "The weight on the last state (n x n). The default is the cost of running on for ever.",
     "state_names": 'What reports call the states (n), with their units, as in "level (m)".',
     "input_names": "What reports call the inputs (m).",
 }
+_OUTPUT_HEADER = """\
+# A plant for trustmpc, with outputs y (p = {p}), inputs u (m = {m}), channels of data (k = {k})
+# and states x (n = {n}):
+#
+#     x[t+1] = A x[t] + B u[t - delay] + E (actual[t] - nominal) + drift        y[t] = C x[t]
+#
+# The cost weighs y - reference by Q, the inputs around their steady values by R, and their moves
+# by move_weight. A matrix is a list of rows. For a weight or E, one number means that multiple of
+# the identity. For a weight, a flat list is its diagonal. For a vector, one number fills it.
+# A, B, C, Q, R and nominal are required. To use another key, remove the # before it.
+"""
+# The keys that a user will edit come first.
+_OUTPUT_COMMENTS = {
+    "reference": "The set-point of the outputs (p).",
+    "Q": "The weight on the outputs' distance from the reference (p x p).",
+    "R": _COMMENTS["R"],
+    "move_weight": "The weight on the inputs' moves from step to step (m x m).",
+    **{key: _COMMENTS[key] for key in ("u_min", "u_max")},
+    "du_max": "The largest move of each input in one step (m). inf is no limit.",
+    "y_min": _COMMENTS["x_min"].replace("states (n)", "outputs (p)"),
+    "y_max": "Upper limits on the outputs, written as for y_min.",
+    "output_names": 'What reports call the outputs (p), as in ["indoor temperature (°C)"].',
+    **{key: _COMMENTS[key] for key in ("input_names", "dt", "A", "B")},
+    "C": "How the outputs follow from the state (p x n).",
+    **{key: _COMMENTS[key] for key in ("E", "nominal", "drift")},
+    "measured": "1 for each channel that is measured as it happens, and 0 for the others (k).",
+    "delay": "Each input's dead time, in steps (m).",
+    "noise": "Each sensor's standard deviation (p).",
+    "wander": "How far an unmeasured load at each input changes in a step (m). Larger follows\n"
+    "# disturbances sooner, and lets more noise through. The default is 2% of the input's range.",
+    "process_noise": "The covariance of a white disturbance on the state (n x n).",
+}
+_EXAMPLES = {"dt": '"1h"', "Qf": "1.0", "wander": "0.1", "process_noise": "0.01"}
 
 
 def read_plant(path: str | os.PathLike[str]) -> LinearSystem:
     """Read a plant from a TOML file whose top-level keys are the arguments of `LinearSystem`.
 
-    The file must state `nominal`, since a silent zero would mean no load, or 0 degrees.
+    If it states C, they are those of `OutputSystem`. It must state `nominal`,
+    since a silent zero would mean no load, or 0 degrees.
 
     Raises
     ------
@@ -76,8 +109,9 @@ def read_plant(path: str | os.PathLike[str]) -> LinearSystem:
     """
     table = _read_toml(Path(path))
     try:
-        _check_keys(table)
-        return LinearSystem(**table)
+        kind = OutputSystem if "C" in table else LinearSystem
+        _check_keys(table, tuple(inspect.signature(kind).parameters))
+        return kind(**table)
     except PlantError as error:
         raise PlantError(f"{path}: {error}") from None
 
@@ -94,13 +128,13 @@ def plant_template(system: LinearSystem) -> str:
     ['A = 1.0', 'B = 1.0', 'Q = 0.1', 'R = 1.0', 'nominal = 500.0']
     """
     given = system.arguments()
-    examples = {"dt": '"1h"', "Qf": "1.0", "x_min": "-inf", "x_max": "inf"}
-    entries = [_HEADER.format(n=system.n, m=system.m, k=system.k)]
-    for key, comment in _COMMENTS.items():
+    has_outputs, sizes = "C" in given, {"n": len(given["A"]), "m": system.m, "k": system.k}
+    entries = [(_OUTPUT_HEADER if has_outputs else _HEADER).format(p=system.p, **sizes)]
+    for key, comment in (_OUTPUT_COMMENTS if has_outputs else _COMMENTS).items():
         if key in _REQUIRED or (given[key] is not None and given[key] is not False):
             line = f"{key} = {_value(system, key)}"
         else:
-            example = examples.get(key) or _value(system, key)
+            example = _EXAMPLES.get(key) or _value(system, key)
             line = f"# {key} = {example}"
         entries.append(f"# {comment}\n{line}\n")
     return "\n".join(entries)
@@ -129,35 +163,43 @@ def _read_toml(path: Path) -> dict[str, Any]:
         ) from None
 
 
-def _check_keys(table: dict[str, Any]) -> None:
-    spellings = {key.lower(): key for key in _KEYS}
+def _check_keys(table: dict[str, Any], keys: tuple[str, ...]) -> None:
+    spellings = {key.lower(): key for key in keys}
     for key, value in table.items():
         if isinstance(value, dict):
             raise PlantError(
                 f"[{key}] is a table, but every key must be at the top level; remove it"
             )
-        if key not in _KEYS:
+        if key not in keys and key in (_OUTPUT_COMMENTS | _COMMENTS):
+            kind = "with C, use y_min, y_max and output_names" if "C" in keys else "state C too"
+            which = "without" if "C" in keys else "with"
+            raise PlantError(f"{key!r} is only for a plant {which} outputs; {kind}")
+        if key not in keys:
             near = difflib.get_close_matches(key.lower(), spellings, n=1)
-            mend = f"did you mean {spellings[near[0]]}?" if near else f"use {', '.join(_KEYS)}"
-            raise PlantError(f"{key!r} is not a key of a plant file; {mend}")
-    if missing := [key for key in _REQUIRED if key not in table]:
+            fix = f"did you mean {spellings[near[0]]}?" if near else f"use {', '.join(keys)}"
+            raise PlantError(f"{key!r} is not a key of a plant file; {fix}")
+    if missing := [key for key in _REQUIRED if key in keys and key not in table]:
         why = ", each channel's usual value (write 0 if it is zero)" if "nominal" in missing else ""
         raise PlantError(f"the file must also state {', '.join(missing)}{why}")
 
 
 def _value(system: LinearSystem, key: str) -> str:
     """Write one argument in the shortest form that reads back to it."""
-    value = getattr(system, key)
+    value = system.stated(key)
     if isinstance(value, tuple):
         return json.dumps(value, ensure_ascii=False)
+    if key in ("delay", "measured"):
+        value = value.astype(int)
     if not isinstance(value, np.ndarray):
         return repr(value).lower()
-    if key in ("Q", "R", "Qf", "E") and np.array_equal(value, np.diag(value.diagonal())):
+    if key in ("Q", "R", "Qf", "E", "move_weight") and np.array_equal(
+        value, np.diag(value.diagonal())
+    ):
         if (value.diagonal() == value[0, 0]).all():
             return repr(float(value[0, 0]))
         if key != "E":
             value = value.diagonal()
-    elif key in ("x_min", "x_max") and 1 in value.shape:
+    elif key in ("x_min", "x_max", "y_min", "y_max") and 1 in value.shape:
         value = value.ravel()
     return _array(value)
 

@@ -11,7 +11,7 @@ from trustmpc.arrays import Cube, Integers, Matrix, Vector
 from trustmpc.errors import TrustMPCError
 from trustmpc.planning.staged import Staged
 from trustmpc.system import LinearSystem
-from trustmpc.system.linear_system import cost_scale, limited_states, natural_units
+from trustmpc.system.linear_system import cost_scale, limited_states, natural_units, state_bounds
 
 # At this size a plan takes about 400 MB, and a hard step takes seconds.
 MAX_ROWS = 1_000_000
@@ -23,7 +23,8 @@ IMMOVABLE = 1e-12
 
 def stage_columns(system: LinearSystem) -> Integers:
     """Return where a stage lies in (u, x): all inputs, and the states that ever have a limit."""
-    return np.flatnonzero(np.pad(limited_states(system), (system.m, 0), constant_values=True))
+    bounded = np.isfinite(state_bounds(system)).any(axis=(0, 1))
+    return np.flatnonzero(np.pad(bounded, (system.m, 0), constant_values=True))
 
 
 def check_plan_size(system: LinearSystem, stages: int) -> None:
@@ -41,9 +42,10 @@ def check_plan_size(system: LinearSystem, stages: int) -> None:
 def stage_limits(system: LinearSystem) -> tuple[Matrix, Matrix]:
     """Return a stage's lower and upper limits for each row of the schedule."""
     columns, rows = stage_columns(system), len(system.x_min)
+    low, high = state_bounds(system)
     return (
-        np.hstack([np.tile(system.u_min, (rows, 1)), system.x_min])[:, columns],
-        np.hstack([np.tile(system.u_max, (rows, 1)), system.x_max])[:, columns],
+        np.hstack([np.tile(system.u_min, (rows, 1)), low])[:, columns],
+        np.hstack([np.tile(system.u_max, (rows, 1)), high])[:, columns],
     )
 
 
@@ -116,7 +118,7 @@ class Layout:
         movable[:horizon, :m] = True
         self.reach, self.scale = reach * movable, movable / np.where(movable, reach, 1.0)
         weights = ((self.reach * violation_weights(system)).T * urgency).T
-        weights[:horizon, :m] = 0.0
+        weights[:horizon] *= np.pad(limited_states(system), (m, 0))[self._columns]
         self.weights = weights.ravel() / (weights.max() or 1.0)
 
         # Rough counts of multiplications. The constant stands for the overhead of a stage.

@@ -283,6 +283,15 @@ def limited_states(system: LinearSystem) -> np.ndarray:
     return np.asarray(np.isfinite([system.x_min, system.x_max]).any(axis=(0, 1)))
 
 
+def state_bounds(system: LinearSystem) -> tuple[Matrix, Matrix]:
+    """Return x_min and x_max, with the rate limits as limits on the last move."""
+    if not system.has_rate_limits:
+        return system.x_min, system.x_max
+    low, high = system.x_min.copy(), system.x_max.copy()
+    low[:, -system.m :], high[:, -system.m :] = -system.du_max, system.du_max
+    return low, high
+
+
 def first_difference(one: LinearSystem, other: LinearSystem, *names: str) -> str | None:
     """Return the first of these arguments, by default all but names, in which they differ."""
     if one is other:

@@ -1,0 +1,102 @@
+"""The page and the summary of an identified plant."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from trustmpc.identification import Fit
+from trustmpc.io.wording import counted, duration
+from trustmpc.report.drawing import GREY, INK, MOST_PANELS, TEAL, Chart, Line, Panel
+from trustmpc.report.formats import number, percent, span
+from trustmpc.report.page import Card, Page, Table
+
+SHOWN_LEADS = (1, 2, 3, 6, 12, 24)
+
+
+def fit_summary(fit: Fit, columns: Sequence[str]) -> dict[str, Any]:
+    """Return plain data. `columns` names the outputs, the inputs and then the channels."""
+    p, m = fit.delay.shape
+    outputs = {
+        name: {
+            "order": int(fit.order[i]),
+            "noise": fit.noise[i],
+            "time_constant": fit.time_constant[i],
+            "delay": dict(zip(columns[p : p + m], fit.delay[i].tolist(), strict=True)),
+            "gain": dict(zip(columns[p:], fit.gain[i].tolist(), strict=True)),
+            "errors": fit.errors.iloc[:, 2 * i].tolist(),
+            "persistence_errors": fit.errors.iloc[:, 2 * i + 1].tolist(),
+        }
+        for i, name in enumerate(columns[:p])
+    }
+    return {"dt": fit.dt, "outputs": outputs}
+
+
+def fit_page(fit: Fit, log: pd.DataFrame, title: str, times: Any, notes: Sequence[str]) -> Page:
+    """Return the page for a fit to `log`, whose columns are as for `fit_summary`."""
+    outputs = fit_summary(fit, list(log.columns))["outputs"]
+    errors = fit.errors.dropna()
+    ratios = errors.to_numpy()[:, ::2].sum(axis=0) / errors.to_numpy()[:, 1::2].sum(axis=0)
+    worst = list(outputs)[int(np.nan_to_num(ratios).argmax())]
+    headline = f"The model's error in {worst} is {percent(ratios.max())} of persistence's."
+    if not ratios.max() < 1:
+        headline = f"The model predicts {worst} no better than persistence. Do not rely on it."
+    shown = errors[errors.index.isin(SHOWN_LEADS)]
+    cells = {str(name): [number(value, 3) for value in shown[name]] for name in shown}
+    return Page(
+        title=title,
+        about=span(len(log), times),
+        headline=headline,
+        context=f"That is over 1 to {len(errors)} steps ahead, on the last third of the log, with "
+        "the inputs known. Persistence predicts that the output stays as it is.",
+        cards=[_card(name, found, fit.dt) for name, found in outputs.items()],
+        tables=[
+            Table.of(
+                {"steps ahead": [str(lead) for lead in shown.index], **cells},
+                "Error by lead",
+                "Root mean square, in the output's unit.",
+            )
+        ],
+        charts=lambda: _charts(fit, log, outputs, times),
+        notes=notes,
+    )
+
+
+def _card(name: str, found: dict[str, Any], dt: float) -> Card:
+    lag = duration(pd.Timedelta(seconds=float(f"{found['time_constant'] / dt:.2g}") * dt))
+    effects = [
+        f"One unit of {cause} moves it by {number(gain, 3)} in the end"
+        + (f", after a dead time of {counted(late, 'step')}." if late else ".")
+        for cause, gain in found["gain"].items()
+        for late in [found["delay"].get(cause)]
+    ]
+    verdict = f"{counted(found['order'], 'state')}, the slowest with a time constant of {lag}"
+    return Card(name, verdict, " ".join([*effects, f"Sensor noise: {number(found['noise'], 2)}."]))
+
+
+def _charts(fit: Fit, log: pd.DataFrame, outputs: dict[str, Any], times: Any) -> Iterator[Chart]:
+    (p, m), leads = fit.delay.shape, fit.errors.index.to_numpy(float)
+    names, last = list(outputs)[:MOST_PANELS], len(leads)
+    panels = [
+        Panel(
+            name,
+            [
+                Line("persistence", np.array(outputs[name]["persistence_errors"]), GREY, x=leads),
+                Line("model", np.array(outputs[name]["errors"]), TEAL, width=1.8, x=leads),
+            ],
+        )
+        for name in names
+    ]
+    yield Chart("Error by lead", "On the last third of the log.", panels, x_label="steps ahead")
+
+    y, u, channels = np.hsplit(log.to_numpy(), [p, p + m])
+    far = fit.predict(y, u, channels if channels.size else None, last)[:-last, -1]
+    far = np.pad(far, ((last, 0), (0, 0)), constant_values=np.nan)
+    far[: 2 * last] = np.nan  # The state has yet to be found.
+    panels = [
+        Panel(name, [Line("logged", y[:, i], INK), Line("predicted", far[:, i], TEAL)])
+        for i, name in enumerate(names)
+    ]
+    caption = "By the final model, which was fitted on the whole log."
+    yield Chart(f"Predicted {last} steps before", caption, panels, times=times)
