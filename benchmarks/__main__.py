@@ -9,6 +9,7 @@ NAMES = (
     "speed",
     "limits",
     "state_limits",
+    "identification",
     "interfaces",
     "sweeps",
     "policies",

@@ -11,7 +11,6 @@ from typing import Annotated, Any
 import typer
 
 from trustmpc.cli.backtest import backtest, demo
-from trustmpc.cli.identify import identify
 from trustmpc.cli.options import with_option_groups
 from trustmpc.cli.output import say
 from trustmpc.cli.plant import plant
@@ -19,7 +18,7 @@ from trustmpc.cli.reproduce import reproduce
 from trustmpc.cli.sweep import sweep
 from trustmpc.errors import TrustMPCError
 
-COMMANDS: list[Callable[..., None]] = [demo, backtest, sweep, plant, identify, reproduce]
+COMMANDS: list[Callable[..., None]] = [demo, backtest, sweep, plant, reproduce]
 INTERRUPTED = 130
 
 

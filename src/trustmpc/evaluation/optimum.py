@@ -18,9 +18,9 @@ def hindsight_optimum(
 ) -> Trajectory | None:
     """Return the cheapest run within the plant's limits, in time and memory linear in its length.
 
-    Input and rate limits are hard. State limits hold on x[1..T] whenever they can. Where they cannot, this
-    is the cheapest of the runs with the least total violation (to 1 part in 100,000), where
-    state i counts sqrt(P[i, i]) for each unit.
+    Input and rate limits are hard. State limits hold on x[1..T] whenever they can. Where they
+    cannot, this is the cheapest of the runs with the least total violation (to 1 part in 100,000),
+    where state i counts sqrt(P[i, i]) for each unit.
 
     Parameters
     ----------

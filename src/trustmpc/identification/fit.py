@@ -114,6 +114,8 @@ class Fit:
             loads.append(self.noise[i] * step / (1 - A[:, 0].sum()))
             B = B * size / _spread(log.causes)
             drift = means[i] * (np.eye(len(A)) - A)[:, 0] - B[:, :m] @ centre[:m]
+            y = _scaled(log.outputs, log.outputs)[:, i].copy()
+            drift[0] += size * model.mean_load(y, _scaled(log.causes, log.causes))
             for j in np.repeat(np.arange(m), self.delay[i] - common):  # This path's own dead time.
                 A = np.pad(np.column_stack([A, B[:, j]]), ((0, 1), (0, 0)))
                 B = np.pad(B, ((0, 1), (0, 0)))

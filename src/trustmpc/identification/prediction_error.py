@@ -100,6 +100,11 @@ class Model:
         errors, variances = self.run(y, delayed(inputs, self.delay))[:2]
         return float(np.sqrt(np.nanmean(errors**2 / variances)))
 
+    def mean_load(self, y: Vector, inputs: Matrix) -> float:
+        """Return what the load adds to the first state in a step, on average over the log."""
+        loads = self.run(y, delayed(inputs, self.delay))[2][np.isfinite(y), -1]
+        return float(loads[len(loads) // 4 :].mean()) * self.matrices[3]
+
     def predictions(self, y: Vector, inputs: Matrix, leads: int, start: int = 0) -> Matrix:
         """Return what each step from `start` on predicts of the next, NaN past a missing input."""
         late = delayed(inputs, self.delay)

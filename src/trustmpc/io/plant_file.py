@@ -85,6 +85,7 @@ _OUTPUT_COMMENTS = {
     "process_noise": "The covariance of a white disturbance on the state (n x n).",
 }
 _EXAMPLES = {"dt": '"1h"', "Qf": "1.0", "wander": "0.1", "process_noise": "0.01"}
+_EXAMPLES |= {"x_min": "-inf", "x_max": "inf", "y_min": "-inf", "y_max": "inf"}
 
 
 def read_plant(path: str | os.PathLike[str]) -> LinearSystem:

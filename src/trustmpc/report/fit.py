@@ -13,6 +13,12 @@ from trustmpc.report.formats import number, percent, span
 from trustmpc.report.page import Card, Page, Table
 
 SHOWN_LEADS = (1, 2, 3, 6, 12, 24)
+ASSUMPTIONS = (
+    "The plant is linear and stable, and the model holds only for inputs like those in the log.",
+    "Each row holds the outputs at the start of its step, and the inputs during it.",
+    "The errors are those of a fit to the first two thirds. Its order and dead times were chosen "
+    "by cross-validation over the whole log.",
+)
 
 
 def fit_summary(fit: Fit, columns: Sequence[str]) -> dict[str, Any]:
@@ -60,6 +66,7 @@ def fit_page(fit: Fit, log: pd.DataFrame, title: str, times: Any, notes: Sequenc
         ],
         charts=lambda: _charts(fit, log, outputs, times),
         notes=notes,
+        assumptions=ASSUMPTIONS,
     )
 
 
