@@ -17,6 +17,7 @@ def start(tmp_path, monkeypatch):
     folder = tmp_path / "trustmpc"
     folder.mkdir()
     (folder / "__init__.py").touch()
+    (folder / "callee").mkdir()  # As an upgrade leaves it, where a package has become a module.
     (folder / "caller.py").write_text(
         "'''\nfrom trustmpc import callee\n'''\ndef entry(x, i): return x[i] + VALUE\n"
     )

@@ -99,4 +99,5 @@ def _read(module: str) -> tuple[bytes, list[str]]:
 @cache
 def _file(module: str) -> Path:
     path = _ROOT.joinpath(*module.split("."))
-    return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    package = path / "__init__.py"  # A folder with only a cache in it is no package.
+    return package if package.is_file() else path.with_suffix(".py")
