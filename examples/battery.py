@@ -1,59 +1,27 @@
-"""A battery smooths a wind farm's output for a fortnight. Its controller is restarted halfway."""
-
-from pathlib import Path
-from tempfile import TemporaryDirectory
+"""A home battery on hourly prices: trained on half a year, and then run live for a day."""
 
 import numpy as np
-from scipy.signal import lfilter
 
 import trustmpc as tm
+from trustmpc.battery.demo import generated_home
 
-DAY = 96  # Steps of 15 minutes.
-HORIZON = 24
+actual, buy, sell, forecast = generated_home(days=182)
+site = tm.battery.Battery(capacity=10, power=5, efficiency=0.9, dt="1h")
 
+today = 180 * 24
+past = actual[:today], buy[:today], sell[:today]
+rule = tm.battery.backtest(tm.battery.SelfConsumption(site), *past)
+run = tm.battery.backtest(tm.battery.Adaptive(site), *past, forecast[:today], published=13)
+print(f"Self-consumption {rule.bill:.2f}, Adaptive {run.bill:.2f}, best {run.optimal_bill:.2f}\n")
 
-def wander(rng, memory, steps):
-    """Return noise of unit spread that keeps its sign for about `memory` steps."""
-    kept = np.exp(-1 / memory)
-    return lfilter([np.sqrt(1 - kept**2)], [1, -kept], rng.normal(size=steps))
+controller, stored = run.controller, run.stored[-1]
+print("hour   buy  sell  stored  a kWh is worth  charge to  hold above  fill to  sell to")
+for t in range(today, today + 24):
+    known = slice(t, today + (48 if t % 24 >= 13 else 24))  # Tomorrow's prices come out at 13:00.
+    levels = controller.step(stored, buy[known], sell[known], forecast[t : t + 24], actual[t - 1])
+    prices = f"{t % 24:4} {buy[t]:5.2f} {sell[t]:5.2f}"
+    print(f"{prices} {stored:7.1f} {controller.plan.value:15.2f}", *(f"{x:9.1f}" for x in levels))
 
-
-def mean_cost(states):
-    """Weigh the export's distance from 50 MW, and the battery's from half full."""
-    return np.mean((states - system.reference) ** 2 @ system.Q.diagonal())
-
-
-# The forecast sees the weather, but runs high and misses the gusts.
-rng, steps = np.random.default_rng(0), 28 * DAY
-weather = 50 + 12 * wander(rng, 12, steps)
-wind = np.clip(weather + 3 * wander(rng, 2, steps), 0, 100)
-forecast = 1.15 * weather + 3 * wander(rng, 24, steps)
-
-system = tm.plants.battery(capacity=120, power=25, nominal=50, dt="15min", smooths="generation")
-# Learn from the fortnight before, and go live with what was learned.
-past, live = slice(14 * DAY), slice(14 * DAY, None)
-controller = tm.backtest(tm.Adaptive(system, HORIZON), wind[past], forecast[past]).controller
-
-x, states = system.reference, []
-for t in range(14 * DAY, steps):
-    if t == 21 * DAY:
-        with TemporaryDirectory() as folder:
-            controller.save(Path(folder) / "battery.tmpc")
-            controller = tm.load(Path(folder) / "battery.tmpc")
-        print(f"Restarted after a week, with trust {controller.trust[0]:.2f} in the forecast.")
-    u = controller.step(x, forecast[t : t + HORIZON])
-    x = np.array([x[0] + 0.25 * u[0], wind[t] - u[0]])  # Stored energy, and export to the grid.
-    states.append(x)
-
-runs = {
-    "no battery": np.c_[np.full(14 * DAY, 60.0), wind[live]],
-    "MPC": tm.backtest(tm.MPC(system, HORIZON), wind[live], forecast[live]).states[1:],
-    "Adaptive": np.array(states),
-}
-print(f"{'':12}{'cost':>5}{'export off 50 MW (rms)':>25}{'ramp (rms)':>13}{'stored (MWh)':>16}")
-for name, run in runs.items():
-    energy, export = run.T
-    miss, ramp = np.sqrt(np.mean((export - 50) ** 2)), np.diff(export).std()
-    stored = f"{energy.min():.0f} to {energy.max():.0f}"
-    print(f"{name:12}{mean_cost(run):5.0f}{miss:22.1f} MW{ramp:10.1f} MW{stored:>16}")
-print(f'The guard says "{controller.guarantee}".')
+    # In place of a real inverter, which would take the levels and report its charge.
+    inverter = tm.battery.Schedule(site, np.array([levels]))
+    stored = tm.battery.backtest(inverter, actual[[t]], buy[t], sell[t], stored=stored).stored[-1]

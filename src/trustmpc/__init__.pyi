@@ -1,4 +1,5 @@
 from . import anytime as anytime
+from . import battery as battery
 from . import forecasting as forecasting
 from . import scenarios as scenarios
 from . import theory as theory

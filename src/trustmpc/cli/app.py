@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from trustmpc.cli.backtest import backtest, demo
+from trustmpc.cli.battery import battery
 from trustmpc.cli.options import with_option_groups
 from trustmpc.cli.output import say
 from trustmpc.cli.plant import plant
@@ -18,7 +19,7 @@ from trustmpc.cli.reproduce import reproduce
 from trustmpc.cli.sweep import sweep
 from trustmpc.errors import TrustMPCError
 
-COMMANDS: list[Callable[..., None]] = [demo, backtest, sweep, plant, reproduce]
+COMMANDS: list[Callable[..., None]] = [demo, backtest, battery, sweep, plant, reproduce]
 INTERRUPTED = 130
 
 

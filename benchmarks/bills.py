@@ -1,0 +1,215 @@
+"""Batteries on real bills: excess over the hindsight optimum, faults, and speed beside HiGHS."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+
+import highspy
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from benchmarks.timing import best_time, data_file, table
+from trustmpc.battery import MPC, Adaptive, Battery, Guard, Schedule, SelfConsumption, backtest
+from trustmpc.battery.study import recent_mean
+
+HOME = Battery(6.4, 5, 0.9)
+SITES = {"a": Battery(30, 15, 0.9, "15min"), "b": Battery(100, 50, 0.9, "15min")}
+RIVALS = ("self-consumption", "MPC, fixed power", "MPC, levels")
+
+
+@dataclass
+class Case:
+    name: str
+    site: Battery
+    actual: np.ndarray
+    buy: np.ndarray
+    sell: np.ndarray
+
+    def run(self, controller, forecast=None, **options):
+        return backtest(controller, self.actual, self.buy, self.sell, forecast, **options)
+
+    def excess(self, controller, forecast=None, **options):
+        run = self.run(controller, forecast, **options)
+        return run.bill - run.optimal_bill
+
+
+def read(name):
+    return pd.read_csv(data_file(name), index_col="time", parse_dates=True)
+
+
+def both_tariffs(name, site, data, time_of_use, market):
+    actual, spot = data[["load_kwh", "solar_kwh"]].to_numpy() / site.hours, 3 * market / 1000
+    yield Case(f"{name}, time of use", site, actual, time_of_use, np.full(len(actual), 0.05))
+    yield Case(f"{name}, spot", site, actual, spot + 0.12, spot)
+
+
+def homes():
+    market = read("epf_de_prices.csv").price
+    for home in range(1, 6):
+        data = read(f"citylearn_home_{home}.csv")
+        prices = data.price.to_numpy(), market[data.index].to_numpy()
+        yield from both_tariffs(f"home {home}", HOME, data, *prices)
+
+
+def swiss_sites():
+    market = read("epf_de_prices.csv").price["2017"].to_numpy().repeat(4)
+    for name, site in SITES.items():
+        data = read(f"aew_site_{name}.csv")
+        hour = (data.index - pd.Timedelta("15min")).hour  # Stamps mark the end of a step.
+        tariff = np.where((hour >= 7) & (hour < 20), 0.30, 0.18)
+        yield from both_tariffs(f"site {name.upper()}", site, data, tariff, market)
+
+
+def at_fixed_power(case, forecast):
+    """Play the first move of each plan as a power, whatever the meter then shows."""
+    planner, stored, played = MPC(case.site), 0.0, []
+    for t in range(len(forecast)):
+        planner.step(stored, case.buy[t:], case.sell[t:], forecast[t:])
+        stored = planner.plan.stored[1] if planner.plan else stored
+        played.append([stored] * 4)
+    return Schedule(case.site, played)
+
+
+def rivals(case):
+    """Return each rival's excess at its best setting in hindsight."""
+    day = case.site.steps_per_day
+    means = [recent_mean(case.actual, day, day, days) for days in (1, 7, 28)]
+    forecasts = [mean * [scale, 1] for mean in means for scale in (1, 1.15)]
+    fixed = min(case.excess(at_fixed_power(case, forecast)) for forecast in forecasts)
+    levels = min(case.excess(MPC(case.site), forecast) for forecast in forecasts)
+    return dict(zip(RIVALS, (case.excess(SelfConsumption(case.site)), fixed, levels), strict=True))
+
+
+def scoreboard(title, cases):
+    rows = []
+    for case in cases:
+        run, free = case.run(Adaptive(case.site)), case.excess(Adaptive(case.site, slack=None))
+        ours = {"Adaptive": run.bill - run.optimal_bill, "without its guard": free}
+        rows.append({"case": case.name, "optimum": run.optimal_bill, **rivals(case), **ours})
+    ratios = {n: np.exp(np.mean([np.log(r[n] / r["Adaptive"]) for r in rows])) for n in RIVALS}
+    table(title, [*rows, {"case": "over Adaptive's, geometric mean", **ratios}])
+
+
+def faults(cases):
+    rows = []
+    for case in cases:
+        site, net = case.site, case.actual @ [1, -1] * case.site.hours
+        no_battery = net @ np.where(net > 0, case.buy, case.sell)
+        run = case.run(Adaptive(site), case.actual)
+        missed = 100 * (run.bill - run.optimal_bill) / (no_battery - run.optimal_bill)
+        row = {"case": case.name, "perfect forecast, % of the optimum's saving missed": missed}
+        for name, options in {
+            "15% smaller": {"plant": site.replace(capacity=0.85 * site.capacity)},
+            "15% less efficient": {"plant": site.replace(efficiency=0.85 * site.efficiency)},
+            "actuals an hour late": {"late": site.steps_per_day // 24},
+            "prices out at 13:00": {"published": 13 * site.steps_per_day // 24},
+        }.items():
+            ours, rule = (
+                case.excess(kind(site), **options) for kind in (Adaptive, SelfConsumption)
+            )
+            row[name] = ours / rule
+        rows.append(row)
+    table("Faults: Adaptive's excess over self-consumption's", rows)
+
+
+def hostile_month(cases):
+    """Replace a month of Adaptive's levels by charging and selling in turn, under a guard."""
+    rows = []
+    for case in cases:
+        site, day = case.site, case.site.steps_per_day
+        month, after = slice(200 * day, 230 * day), slice(244 * day, 272 * day)
+        prices = np.r_[case.buy, case.sell, 0]
+        usual = site.usable * np.ptp(prices) / site.efficiency**0.5
+        row = {"case": case.name}
+        for name, wild in (("", case.buy[199 * day]), (", after 999", 999)):
+            buy = np.where(np.arange(len(case.buy)) == 199 * day, wild, case.buy)
+            test = Case(case.name, site, case.actual, buy, case.sell)
+            calm, rule = test.run(Adaptive(site)), test.run(SelfConsumption(site)).bills
+            levels = test.run(Adaptive(site, slack=None)).levels
+            levels[month] = site.capacity * (np.arange(30 * day) % 2)[:, None]
+            lost = test.run(Guard(Schedule(site, levels))).bills - rule
+            slack = 0.02 * np.abs(rule[month]).sum()
+            row[f"allowances lost{name}"] = (lost[month].sum() - slack) / usual
+            row[f"saving kept{name}"] = lost[after].sum() / (calm.bills - rule)[after].sum()
+        rows.append(row)
+    table("A hostile month, and the four weeks from two weeks after it", rows)
+
+
+class WarmHighs:
+    """The linear program for one path, in charge, discharge, import, export and stored energy."""
+
+    def __init__(self, site, horizon):
+        eye, eta, self.horizon = sparse.eye(horizon), site.efficiency**0.5, horizon
+        energy = [-eta * eye, eye / eta, None, None, eye - sparse.eye(horizon, k=-1)]
+        matrix = sparse.bmat([[-eye, eye, eye, -eye, None], energy], "csr")
+        most = site.power * site.hours
+        self.solver, zeros = highspy.Highs(), np.zeros(2 * horizon)
+        self.solver.silent()
+        self.solver.setOptionValue("presolve", "off")
+        upper = np.repeat([most, most, 1e3, 1e3, site.capacity], horizon)
+        self.solver.addVars(len(upper), 0 * upper, upper)
+        self.solver.addRows(
+            len(zeros), zeros, zeros, matrix.nnz, matrix.indptr, matrix.indices, matrix.data
+        )
+        self.priced = np.arange(2 * horizon, 4 * horizon, dtype=np.int32)
+
+    def solve(self, stored, buy, sell, net):
+        """Return the seconds that the solver took, without those of setting its data."""
+        self.solver.changeColsCost(len(self.priced), self.priced, np.r_[buy, -sell])
+        for row, value in enumerate([*net, stored]):
+            self.solver.changeRowBounds(row, value, value)
+        start = time.perf_counter()
+        self.solver.run()
+        return time.perf_counter() - start
+
+
+def step_times(case, horizon, steps=600):
+    """Time a whole step with a forecast, and HiGHS on the same data, in turn."""
+    site, day, start = case.site, case.site.steps_per_day, 2000
+    forecast = np.nan_to_num(recent_mean(case.actual, day, horizon, 7))
+    net, feeds = forecast @ [1, -1] * site.hours, (case.actual, case.buy, case.sell, forecast)
+    warm = backtest(Adaptive(site, horizon), *(feed[:start] for feed in feeds)).controller
+    stored, calls = case.run(SelfConsumption(site)).stored, []
+    for t in range(start, start + steps):
+        buy, sell, rows = (feed[t : t + horizon] for feed in feeds[1:])
+        calls.append((stored[t], buy, sell, rows, case.actual[t - 1]))
+    ours = theirs = np.inf
+    for _ in range(7):
+        step, highs, begun = warm.copy().step, WarmHighs(site, horizon), time.perf_counter()
+        for call in calls:
+            step(*call)
+        ours = min(ours, time.perf_counter() - begun)
+        spent = [
+            highs.solve(*call[:3], net[t : t + horizon]) for t, call in enumerate(calls, start)
+        ]
+        theirs = min(theirs, sum(spent))
+    times = {"Adaptive.step, µs": 1e6 * ours / steps, "HiGHS, µs": 1e6 * theirs / steps}
+    return {"case": case.name, "horizon": horizon, **times, "ratio": theirs / ours}
+
+
+def speed(hourly, quarters):
+    rows = [step_times(case, 24) for case in hourly] + [step_times(case, 96) for case in quarters]
+    table("A step", [*rows, step_times(quarters[1], 384, 100)])
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "trustmpc", "battery", data_file("aew_site_a.csv")]
+        command += ["--capacity=30", "--power=15", "--buy=07:00=0.3,20:00=0.18", "--sell=0.05"]
+        command += [f"--report={folder}/bill.html"]
+        jobs = {
+            "backtest and optimum, a year of hours": lambda: hourly[1].excess(Adaptive(HOME)),
+            "the command with its report, a year of quarter hours": lambda: subprocess.run(
+                command, check=True, capture_output=True
+            ),
+        }
+        table("Jobs", [{"job": n, "seconds": best_time(job, repeats=2)} for n, job in jobs.items()])
+
+
+if __name__ == "__main__":
+    hourly, quarters = list(homes()), list(swiss_sites())
+    scoreboard("Homes: the bill minus the optimum's", hourly)
+    scoreboard("Swiss sites: the bill minus the optimum's", quarters)
+    faults(hourly[:2] + hourly[-2:] + quarters)
+    hostile_month(hourly[:2] + hourly[-2:] + quarters[:2])
+    speed(hourly[:2], quarters[:2])

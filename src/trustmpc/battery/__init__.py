@@ -1,0 +1,21 @@
+"""Batteries on real bills: a trusted baseline, learned advice and a proved bound."""
+
+from trustmpc.battery.backtest import Run, backtest
+from trustmpc.battery.controller import Controller, Plan
+from trustmpc.battery.controllers import MPC, Adaptive, Guard, Policy, Schedule, SelfConsumption
+from trustmpc.battery.site import Battery, Levels
+
+__all__ = [
+    "MPC",
+    "Adaptive",
+    "Battery",
+    "Controller",
+    "Guard",
+    "Levels",
+    "Plan",
+    "Policy",
+    "Run",
+    "Schedule",
+    "SelfConsumption",
+    "backtest",
+]

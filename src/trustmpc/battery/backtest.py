@@ -1,0 +1,242 @@
+"""Run a battery's controller over a history, and count the bill."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from trustmpc.arrays import Cube, Integers, Matrix, Vector
+from trustmpc.battery.controller import Controller, own_copy
+from trustmpc.battery.history import History
+from trustmpc.battery.loop import Loop
+from trustmpc.battery.model import Model, after_rest, metered, next_stored, step_bill
+from trustmpc.battery.site import Battery
+from trustmpc.compiled import Part, kernel
+from trustmpc.compiled.algebra import clamp, fill
+from trustmpc.correction import Sources
+from trustmpc.errors import TrustMPCError
+from trustmpc.io.alignment import Forecasts, plain_mean
+from trustmpc.stepping import Status
+from trustmpc.system.scalars import whole_number
+
+# Compiled code cannot be interrupted, so it runs this many steps at a time.
+BLOCK = 4096
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """What a battery did over T steps, and what that cost.
+
+    Attributes
+    ----------
+    controller
+        The copy that ran, with all that it learned. It can go on live.
+    history
+        The true battery, the actuals, the prices and the forecast.
+    bills
+        Of each step, with wear. Shape (T,).
+    stored
+        In kWh at the start of each step, and at the end. Shape (T+1,).
+    grid, curtailed
+        Mean powers in kW, shape (T,). Export is negative.
+    levels
+        Shape (T, 4), in the order of `Levels`.
+    status
+        The `Status` flags of each step, as integers.
+    credit
+        The guard's credit at each step. NaN if there is no guard.
+    """
+
+    controller: Controller
+    history: History
+    bills: Vector
+    stored: Vector
+    grid: Vector
+    curtailed: Vector
+    levels: Matrix
+    status: Integers
+    credit: Vector
+
+    @property
+    def bill(self) -> float:
+        return float(self.bills.sum())
+
+    @property
+    def optimal_bill(self) -> float:
+        """The least bill with hindsight, or a lower bound of it: see `optimum_is_exact`."""
+        return self.history.optimum.bill
+
+    @property
+    def optimum_is_exact(self) -> bool:
+        """False where a bill is not convex: negative prices, sell above buy, or an overload."""
+        return self.history.optimum.exact
+
+    @cached_property
+    def cycles(self) -> float:
+        """The energy taken out of the battery, in usable capacities."""
+        return float(np.maximum(-np.diff(self.stored), 0.0).sum() / self.history.site.usable)
+
+    @property
+    def violations(self) -> int:
+        """The number of steps whose import passed the limit."""
+        limit = self.history.site.import_limit
+        return 0 if limit is None else int(np.sum(self.grid > limit + 1e-9 * (1.0 + limit)))
+
+    def steps_with(self, flag: Status) -> np.ndarray:
+        """Return a mask, shape (T,), of the steps whose status has this flag."""
+        return (self.status & flag.value) != 0
+
+    def __repr__(self) -> str:
+        return f"Run({self.controller!r}, steps={len(self.bills)}, bill={self.bill:.6g})"
+
+
+def backtest(
+    controller: Controller,
+    actual: ArrayLike,
+    buy: ArrayLike,
+    sell: ArrayLike,
+    forecast: Forecasts = None,
+    stored: float | None = None,
+    *,
+    published: int | None = None,
+    plant: Battery | None = None,
+    late: int = 0,
+) -> Run:
+    """Run a copy of a controller over T steps. It sees no actual before its step has ended.
+
+    Parameters
+    ----------
+    actual
+        Mean powers in kW: load and solar power (T, 2), or the net load (T,).
+    buy, sell
+        The prices of a kWh: a number, or shape (T,).
+    forecast
+        Like `actual`, or with an axis for the lead after the first, as in (T, rows, 2). NaN is no
+        forecast. With sources it is {source: such an array}.
+    stored
+        The energy at the start, in kWh. The default is the minimum.
+    published
+        The step of the day at which the next day's prices come out, where step 0 begins a day. By
+        default prices are known a horizon ahead.
+    plant
+        The true battery, if it differs from the controller's.
+    late
+        By how many steps each actual comes late.
+
+    Examples
+    --------
+    >>> import trustmpc as tm
+    >>> site = tm.battery.Battery(capacity=6, power=3)
+    >>> load, buy = [1.0] * 24 * 30, ([0.1] * 6 + [0.4] * 18) * 30
+    >>> run = backtest(tm.battery.Adaptive(site), load, buy, sell=0.0)
+    >>> round(backtest(tm.battery.SelfConsumption(site), load, buy, 0.0).bill)
+    234
+    >>> round(run.optimal_bill), run.bill < 190
+    (185, True)
+    """
+    controller = own_copy(controller)
+    site = controller.site if plant is None else plant
+    history = History.of(site, actual, buy, sell, forecast, stored, published=published)
+    return replay(controller, history, late)
+
+
+def replay(controller: Controller, history: History, late: int = 0) -> Run:
+    """Run a copy of a controller over a history that has been checked."""
+    controller, steps = own_copy(controller), len(history.actual)
+    if history.site.dt != controller.site.dt:
+        raise TrustMPCError("the true battery has another dt than the controller's; give both one")
+    run = Run(
+        controller,
+        history,
+        stored=np.full(steps + 1, history.stored),
+        levels=np.zeros((steps, 4)),
+        status=np.zeros(steps, np.int64),
+        **{name: np.zeros(steps) for name in ("bills", "grid", "curtailed", "credit")},
+    )
+    simulator = Simulator(run, whole_number("late", late, 0, 2**53))
+    controller.resume()
+    for start in range(0, steps, BLOCK):
+        simulator.run(start, min(start + BLOCK, steps))
+    return run
+
+
+class Simulator(Part):
+    """The true battery and the feeds. It drives a controller as a user would."""
+
+    loop: Loop
+    plant: Model
+    late: int
+    told: int
+    """The first step whose actual has not been reported."""
+    actual: Matrix
+    buy: Vector
+    sell: Vector
+    priced: Integers
+    forecast: Cube
+    by_issue: bool
+    """Whether `forecast` has rows for each step, and not one run of rows for all."""
+    bills: Vector
+    stored: Vector
+    grid: Vector
+    curtailed: Vector
+    levels: Matrix
+    status: Integers
+    credit: Vector
+    settable: Vector
+
+    def __init__(self, run: Run, late: int) -> None:
+        history = run.history
+        self.loop, self.plant, self.late = run.controller.loop, Model(history.site), late
+        self.actual, self.priced = history.reported, history.priced
+        self.buy, self.sell, self.settable = history.buy, history.sell, np.zeros(4)
+        forecast = _forecast_for(run.controller, history)
+        self.by_issue = forecast.ndim == 3
+        self.forecast = np.ascontiguousarray(forecast if self.by_issue else forecast[None])
+        for name in ("bills", "stored", "grid", "curtailed", "levels", "status", "credit"):
+            setattr(self, name, getattr(run, name))
+
+    @kernel
+    def run(self, start: int, end: int) -> None:
+        loop, plant, levels = self.loop, self.plant, self.settable
+        for t in range(start, end):
+            net = (self.actual[t, 0] - self.actual[t, 1]) * plant.hours
+            if net != net:
+                self.rest(t)
+                continue
+            forecast = self.forecast[t] if self.by_issue else self.forecast[0][t:]
+            stored, priced = self.stored[t], self.priced[t]
+            loop.step(stored, self.buy[t:priced], self.sell[t:priced], forecast, np.nan, np.nan)
+            self.status[t], self.credit[t] = loop.status, loop.law.credit()
+            for i in range(4):
+                self.levels[t, i] = loop.levels[i]
+                levels[i] = clamp(loop.levels[i], plant.minimum, plant.capacity)
+
+            self.stored[t + 1] = next_stored(plant, stored, levels, net)
+            move = self.stored[t + 1] - after_rest(plant, stored)
+            grid, curtailed = metered(plant, move, net, self.sell[t])
+            self.grid[t], self.curtailed[t] = grid / plant.hours, curtailed / plant.hours
+            self.bills[t] = step_bill(plant, move, net, self.buy[t], self.sell[t])
+            while self.told <= t - self.late:
+                loop.learn(self.actual[self.told, 0], self.actual[self.told, 1], t - self.told)
+                self.told += 1
+
+    @kernel
+    def rest(self, t: int) -> None:
+        """Pass over a step that was not measured."""
+        self.loop.resume(1)
+        self.stored[t + 1], self.credit[t] = self.stored[t], self.loop.law.credit()
+        self.status[t] = Status.MEASUREMENT_MISSING.value
+        fill(self.levels[t], self.stored[t])
+
+
+def _forecast_for(controller: Controller, history: History) -> np.ndarray:
+    """Return the forecast with the columns that a controller's loop takes."""
+    forecast = history.forecast
+    if controller.sources and forecast is not None:
+        first = next(iter(forecast.values())) if isinstance(forecast, dict) else forecast
+        sources = Sources(controller.sources, first.shape[-1])
+        forecast = sources.stack_history(forecast, controller.horizon)
+    if forecast is None:
+        return np.zeros((0, 1))
+    return plain_mean(forecast) if isinstance(forecast, dict) else forecast

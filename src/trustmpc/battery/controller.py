@@ -1,0 +1,273 @@
+"""What every battery controller offers."""
+
+import copy
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy import ascontiguousarray, ndarray
+from numpy.typing import ArrayLike
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.battery.law import Law
+from trustmpc.battery.loop import Loop
+from trustmpc.battery.policy import ControllerAdapter
+from trustmpc.battery.site import Battery, Levels
+from trustmpc.correction import Sources
+from trustmpc.errors import TrustMPCError
+from trustmpc.io.alignment import Forecasts
+from trustmpc.saving import Saveable
+from trustmpc.stepping import Status
+from trustmpc.system.checks import as_array, as_floats
+from trustmpc.system.scalars import whole_number
+
+MAX_HORIZON = 10_000
+_NO_ROWS = np.empty((0, 1))
+_FLOAT = np.dtype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What a controller expects, if the net load takes its most likely path.
+
+    Attributes
+    ----------
+    stored
+        In kWh, from the start of the latest step on. Shape (horizon + 1,).
+    grid
+        The mean power from the grid in kW, which is negative for export. Shape (horizon,).
+    value
+        What one more stored kWh would save.
+    """
+
+    stored: Vector
+    grid: Vector
+    value: float
+
+
+class Controller(Saveable):
+    """The base of all battery controllers.
+
+    Attributes
+    ----------
+    settings
+        The arguments that built it, but for the battery.
+    """
+
+    shared_by_copies = ("settings", "site")
+
+    def __init__(self, site: Battery, law: Law, **settings: Any) -> None:
+        self.site = site
+        super().__init__(Loop(law), **settings)
+
+    def _attach(self) -> None:
+        assert isinstance(self._root, Loop)
+        self.loop = self._root
+        self._step, self._levels = self.loop.entry_point("step"), self.loop.levels
+        self._sources = {k: Sources(self.sources, k) for k in (1, 2) if self.sources}
+
+    def arguments(self) -> dict[str, Any]:
+        return self.settings | ({} if "controller" in self.settings else {"site": self.site})
+
+    def step(
+        self,
+        stored: float | None,
+        buy: ArrayLike | None,
+        sell: ArrayLike | None,
+        forecast: Forecasts = None,
+        actual: ArrayLike | None = None,
+    ) -> Levels:
+        """Return the levels for this step: always between the minimum and the capacity.
+
+        Any value may be None or NaN. A call that raises for its arguments changes nothing.
+
+        Parameters
+        ----------
+        stored
+            The energy in the battery now, in kWh.
+        buy, sell
+            The prices of a kWh from this step on, as far as they are published.
+        forecast
+            Mean powers in kW from this step on: load and solar power (rows, 2), or the net load
+            (rows,). With `sources` it is {source: such rows}.
+        actual
+            The mean power in the step just ended: (load, solar), or the net load.
+        """
+        # A step takes microseconds, so the usual types pass with the least of checks.
+        if not isinstance(stored, float):
+            stored = _number("stored", stored)
+        if type(buy) is not ndarray or buy.dtype is not _FLOAT or buy.ndim != 1:
+            buy = _as_prices("buy", buy)
+        if type(sell) is not ndarray or sell.dtype is not _FLOAT or sell.ndim != 1:
+            sell = _as_prices("sell", sell)
+        if forecast is None:
+            rows = _NO_ROWS
+        else:
+            rows = self._stacked(forecast) if self._sources else _as_forecast(forecast)
+        load, solar = _as_actual(actual)
+        with self._lock:
+            self._step(stored, ascontiguousarray(buy), ascontiguousarray(sell), rows, load, solar)
+            return tuple.__new__(Levels, self._levels.tolist())
+
+    def _stacked(self, forecast: Any) -> Matrix:
+        if not isinstance(forecast, Mapping):
+            rows = _as_forecast(forecast)
+            return self._sources[rows.shape[1]].stack(rows, self.horizon)
+        each = {name: _as_forecast(rows) for name, rows in forecast.items()}
+        columns = {rows.shape[1] for rows in each.values() if rows.size} or {1}
+        if len(columns) > 1:
+            raise TrustMPCError(
+                "some sources are net loads and others have two columns; pass all as net loads, or "
+                "all as load and solar power with NaN for what one does not forecast"
+            )
+        given = {name: rows if rows.size else None for name, rows in each.items()}
+        return self._sources[columns.pop()].stack(given, self.horizon)
+
+    def learn(self, actual: ArrayLike, ago: int = 0) -> None:
+        """Take an actual that comes late, for the step `ago` steps before the latest call.
+
+        Skipped steps count. Pass several oldest first, and before the next `step`: a guard writes
+        off a step at its worst case once a later one's actual is in, or after a day.
+        """
+        load, solar = _as_actual(actual)
+        ago = whole_number("ago", ago, 0, 2**53)
+        with self._lock:
+            self.loop.learn(load, solar, ago)
+
+    def resume(self, *, skipped: int = 0) -> None:
+        """Go on after `skipped` steps with no call of `step`, with daily patterns still in phase.
+
+        With none skipped it starts a new episode, from any stored energy. What was learned and the
+        guard's credit are kept.
+        """
+        skipped = whole_number("skipped", skipped, 0, 2**53)
+        with self._lock:
+            self.loop.resume(skipped)
+
+    @property
+    def horizon(self) -> int:
+        """How many steps ahead it looks."""
+        return self.loop.law.horizon
+
+    @property
+    def steps(self) -> int:
+        """How many steps have begun, skipped ones included."""
+        return self.loop.now.step + self.loop.skipped
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The names of its forecasts, if it has several."""
+        return self.loop.law.sources()
+
+    @property
+    def status(self) -> Status:
+        """What happened in the last step."""
+        return Status(self.loop.status)
+
+    @property
+    def plan(self) -> Plan | None:
+        """What the last step expected. None if it made no plan."""
+        with self._lock:
+            if (planner := self.loop.law.planner()) is None:
+                return None
+            grid = np.zeros(len(planner.buy))
+            stored = np.full(len(grid) + 1, self.loop.stored)
+            value = planner.expect(self.loop.levels, stored, grid)
+        return Plan(stored, grid, value)
+
+    @property
+    def credit(self) -> float | None:
+        """The money that the guard may still risk on advice. None if there is no guard."""
+        credit = self.loop.law.credit()
+        return None if math.isnan(credit) else credit
+
+    @property
+    def guarantee(self) -> Literal["guaranteed", "monitored"] | None:
+        """Whether the guard's bound is on the real bill. None if there is no guard.
+
+        It always holds for the modelled one, and is "monitored" while the battery is off its model.
+        """
+        if self.credit is None:
+            return None
+        return "monitored" if Status.MODEL_MISMATCH in self.status else "guaranteed"
+
+
+class Custom(Controller):
+    """A private copy of a user's own controller, with all that a `Controller` offers."""
+
+    def __init__(self, controller: Any) -> None:
+        site = check_site(controller.site)
+        horizon = check_horizon(site, getattr(controller, "horizon", None))
+        law = ControllerAdapter(site, horizon, copy.deepcopy(controller))
+        super().__init__(site, law, controller=controller)
+
+
+def own_copy(controller: Any) -> Controller:
+    """Return a `Controller` that can be stepped without changing the one given."""
+    if isinstance(controller, Controller) and type(controller).step is Controller.step:
+        return controller.copy()
+    if isinstance(controller, type) or not all(hasattr(controller, n) for n in ("site", "step")):
+        raise TrustMPCError(
+            f"{controller!r} is not a battery controller; pass one such as "
+            "battery.Adaptive(site), battery.Policy(site, function), or any object with `site` and "
+            "`step(stored, buy, sell, forecast, actual)`"
+        )
+    return Custom(controller)
+
+
+def check_site(site: Battery) -> Battery:
+    if not isinstance(site, Battery):
+        raise TrustMPCError(f"site is {site!r}; pass a battery.Battery(capacity, power)")
+    return site
+
+
+def check_horizon(site: Battery, horizon: int | None) -> int:
+    day = check_site(site).steps_per_day
+    return day if horizon is None else whole_number("horizon", horizon, 1, MAX_HORIZON)
+
+
+def _number(name: str, value: Any) -> float:
+    return float(as_array(name, value, (1,), allow_nan=True, allow_inf=True)[0])
+
+
+def _as_prices(name: str, prices: Any) -> Vector:
+    if isinstance(prices, float):
+        return np.array((prices,))
+    return as_array(name, prices, ("rows",), allow_nan=True, allow_inf=True)
+
+
+def _as_forecast(forecast: Any) -> Matrix:
+    if type(forecast) is not ndarray or forecast.dtype is not _FLOAT:
+        if isinstance(forecast, Mapping):
+            raise TrustMPCError(
+                f"forecast has the sources {[*forecast]}; name them in Adaptive(sources=...)"
+            )
+        forecast = _NO_ROWS if forecast is None else as_floats("forecast", forecast)
+    if forecast.ndim < 2 or not forecast.size:
+        forecast = forecast.reshape(-1, 1)
+    elif forecast.ndim > 2 or forecast.shape[1] > 2:
+        raise TrustMPCError(
+            f"forecast has shape {forecast.shape}; pass load and solar power as (rows, 2), or the "
+            "net load as (rows,)"
+        )
+    return ascontiguousarray(forecast)
+
+
+def _as_actual(actual: Any) -> Any:
+    """Return load and solar power. A net load is a load."""
+    if actual is None:
+        return math.nan, math.nan
+    if isinstance(actual, float):
+        return actual, 0.0
+    if type(actual) is not ndarray or actual.dtype is not _FLOAT:
+        actual = as_floats("actual", actual)
+    if actual.shape == (2,):
+        return actual.tolist()
+    if actual.size not in (1, 2):
+        raise TrustMPCError(
+            f"actual has shape {actual.shape}; pass (load, solar) of the step just ended, or its "
+            "net load"
+        )
+    return (*actual.ravel().tolist(), 0.0)[:2]

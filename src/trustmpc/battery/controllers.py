@@ -1,0 +1,205 @@
+"""The controllers that users build."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from trustmpc.battery.controller import Controller, check_horizon, check_site, own_copy
+from trustmpc.battery.guard import Guarded
+from trustmpc.battery.law import Law, Scheduled
+from trustmpc.battery.planned import AsForecast, Corrected
+from trustmpc.battery.policy import PolicyAdapter
+from trustmpc.battery.site import Battery
+from trustmpc.errors import TrustMPCError
+from trustmpc.system.checks import as_array
+from trustmpc.system.scalars import at_least_zero, finite
+
+
+class SelfConsumption(Controller):
+    """The inverter's own rule: store every surplus, cover every load, never trade with the grid.
+
+    Examples
+    --------
+    >>> SelfConsumption(Battery(capacity=10, power=5)).step(stored=4.0, buy=0.3, sell=0.05)
+    Levels(charge_to=0.0, hold_above=0.0, fill_to=10.0, sell_to=10.0)
+    """
+
+    def __init__(self, site: Battery) -> None:
+        super().__init__(site, _self_consumption(check_site(site)))
+
+
+class Schedule(Controller):
+    """Plays rows of levels in turn, and starts again after the last.
+
+    Parameters
+    ----------
+    levels
+        Shape (rows, 4), in the order of `Levels`. Row 0 is for step 0. A level outside the battery
+        is taken for its minimum or its capacity.
+    """
+
+    def __init__(self, site: Battery, levels: ArrayLike) -> None:
+        rows = as_array("levels", levels, ("rows", 4), allow_inf=True)
+        if not len(rows):
+            raise TrustMPCError("levels is empty; pass at least one row of four levels")
+        super().__init__(site, Scheduled(check_site(site), rows), levels=rows)
+
+    def __repr__(self) -> str:
+        return f"Schedule({len(self.settings['levels'])} rows)"
+
+
+class MPC(Controller):
+    """Plans on one path: the forecast as it is. Without one it plays self-consumption.
+
+    Parameters
+    ----------
+    horizon
+        How many steps it looks ahead. The default is a day.
+    """
+
+    def __init__(self, site: Battery, horizon: int | None = None) -> None:
+        horizon = check_horizon(site, horizon)
+        super().__init__(site, AsForecast(site, horizon), horizon=horizon)
+
+
+class Adaptive(Controller):
+    """Learns the net load and its spread, plans for the least expected bill, and is guarded.
+
+    It needs no forecast and no tuning. It corrects a forecast where there is one, and predicts the
+    prices past the published ones.
+
+    Parameters
+    ----------
+    horizon
+        As for `MPC`.
+    slack, allowance, baseline
+        As for `Guard`. With `slack=None` there is no guard.
+    sources
+        The names of several forecasts. A forecast is then {source: rows}.
+    """
+
+    def __init__(
+        self,
+        site: Battery,
+        horizon: int | None = None,
+        slack: float | None = 0.02,
+        *,
+        allowance: float = 1.0,
+        baseline: Controller | None = None,
+        sources: Sequence[str] | None = None,
+    ) -> None:
+        horizon = check_horizon(site, horizon)
+        baseline = None if baseline is None else own_copy(baseline)
+        law: Law = Corrected(site, horizon, sources)
+        if slack is not None:
+            law = _guarded(site, law, slack, allowance, baseline)
+        elif allowance != 1.0 or baseline is not None:
+            raise TrustMPCError(
+                "allowance and baseline belong to the guard, which slack=None removes; leave them "
+                "out or give a slack"
+            )
+        guarding = {"slack": slack, "allowance": allowance, "baseline": baseline}
+        super().__init__(site, law, horizon=horizon, **guarding, sources=sources)
+
+
+class Policy(Controller):
+    """Plays what a function returns. Put a `Guard` around it to make it safe to try.
+
+    If the function raises an exception or returns anything else, self-consumption is played, or a
+    guard's baseline, and `status` has `ADVICE_FAILED`. The first failure is logged.
+
+    Parameters
+    ----------
+    fn
+        fn(stored, buy, sell, forecast) returns four levels, or a power in kW that is positive for
+        charging. The prices are arrays that start at this step. The forecast is None, a net load
+        (rows,), or load and solar power (rows, 2). Copies of this controller share the function.
+    horizon
+        The most rows that it is shown. The default is a day.
+
+    Examples
+    --------
+    >>> site = Battery(capacity=10, power=5, efficiency=1)
+    >>> policy = Policy(site, lambda stored, buy, sell, forecast: 2.0 if buy[0] < 0.1 else 0.0)
+    >>> policy.step(stored=4.0, buy=0.08, sell=0.05)
+    Levels(charge_to=6.0, hold_above=6.0, fill_to=6.0, sell_to=6.0)
+    """
+
+    def __init__(
+        self, site: Battery, fn: Callable[..., Any], *, horizon: int | None = None
+    ) -> None:
+        horizon = check_horizon(site, horizon)
+        if not callable(fn):
+            raise TrustMPCError(
+                f"fn is {fn!r}; pass a function of (stored, buy, sell, forecast), which may build "
+                "an agent's observation and call its predict"
+            )
+        super().__init__(site, PolicyAdapter(site, horizon, fn), fn=fn, horizon=horizon)
+
+
+class Guard(Controller):
+    """Follows a controller only so far that, at every step, under all limits and for any prices,
+
+        bill <= the baseline's bill + slack x its turnover + allowance.
+
+    The turnover is the sum of the sizes of the baseline's step bills. The bills are those of two
+    modelled batteries that meet the reported actuals.
+
+    Parameters
+    ----------
+    controller
+        The one whose levels are advice. The guard takes a copy, with what it has learned.
+    slack
+        A share, zero or more.
+    allowance
+        In full charges at the widest prices seen so far. At least 1.
+    baseline
+        The controller that you trust, copied likewise. The default is `SelfConsumption`.
+
+    Examples
+    --------
+    >>> import trustmpc as tm
+    >>> site = Battery(capacity=10, power=5)
+    >>> wasteful = Policy(site, lambda stored, buy, sell, forecast: 5 if stored < 1 else -5)
+    >>> for controller in (SelfConsumption(site), wasteful, Guard(wasteful)):
+    ...     print(round(tm.battery.backtest(controller, [1.0] * 1000, buy=0.3, sell=0.0).bill))
+    300
+    900
+    309
+    """
+
+    def __init__(
+        self,
+        controller: Controller,
+        slack: float = 0.02,
+        allowance: float = 1.0,
+        baseline: Controller | None = None,
+    ) -> None:
+        controller = own_copy(controller)
+        baseline = None if baseline is None else own_copy(baseline)
+        site, advice = controller.site, controller.copy().loop.law
+        law = _guarded(site, advice, slack, allowance, baseline)
+        settings = {"slack": slack, "allowance": allowance, "baseline": baseline}
+        super().__init__(site, law, controller=controller, **settings)
+        self.loop.now.step, self.loop.skipped = controller.loop.now.step, controller.loop.skipped
+
+
+def _self_consumption(site: Battery) -> Law:
+    return Scheduled(site, as_array("levels", site.self_consumption, (1, 4)))
+
+
+def _guarded(
+    site: Battery, advice: Law, slack: float, allowance: float, baseline: Controller | None
+) -> Guarded:
+    if finite("allowance", allowance) < 1.0:
+        raise TrustMPCError(
+            f"allowance is {allowance}; pass 1 or more, since a new price extreme can make one "
+            "full charge cost that much"
+        )
+    if baseline is not None and baseline.site != site:
+        raise TrustMPCError("baseline is for another battery; build both from the same one")
+    if baseline is not None and baseline.sources:
+        raise TrustMPCError("baseline has sources; give them to the guarded controller alone")
+    trusted = _self_consumption(site) if baseline is None else baseline.copy().loop.law
+    return Guarded(site, advice, trusted, at_least_zero("slack", slack), float(allowance))

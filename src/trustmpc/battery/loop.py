@@ -1,0 +1,73 @@
+"""The outermost part of a battery's controller: it reads the feeds and keeps the time."""
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.battery.law import Law, StepContext
+from trustmpc.battery.model import is_known, next_stored
+from trustmpc.compiled import Kept, Part, Saved, kernel
+from trustmpc.compiled.algebra import clamp
+from trustmpc.stepping import Status
+
+
+class Loop(Part):
+    saved = Saved("battery")
+
+    law: Law
+    now: StepContext
+    stored: Kept[float]
+    """At the start of the latest step. NaN before the first."""
+    levels: Kept[Vector]
+    status: Kept[int]
+    skipped: Kept[int]
+    """Steps skipped since the latest. The law hears of them at the next."""
+
+    def __init__(self, law: Law) -> None:
+        self.law, self.now = law, StepContext(law.horizon, max(len(law.sources()), 1))
+        self.stored, self.levels, self.status = np.nan, np.zeros(4), 0
+        self.skipped = 0
+
+    @kernel
+    def step(
+        self, stored: float, buy: Vector, sell: Vector, forecast: Matrix, load: float, solar: float
+    ) -> None:
+        """Write `levels`. `load` and `solar` are those of the step just ended, or NaN."""
+        now, model, status = self.now, self.law.model, Status.OK.value
+        skipped, self.skipped = self.skipped, 0
+        if skipped:
+            now.step += skipped
+            now.actual[0] = now.actual[1] = np.nan
+            self.law.resume(skipped)
+        else:
+            self.learn(load, solar, 0)
+        if not is_known(stored):
+            stored, status = self.modelled_stored(), Status.MEASUREMENT_MISSING.value
+        self.stored = clamp(stored, 0.0, model.capacity)
+        now.read(buy, sell, forecast)
+        self.status = status | self.law.propose(now, self.stored, self.levels)
+        now.actual[0] = now.actual[1] = np.nan
+        now.step += 1
+        if skipped:
+            self.learn(load, solar, 1)
+
+    @kernel
+    def learn(self, load: float, solar: float, ago: int) -> None:
+        if is_known(load) and is_known(solar) and ago < self.now.step:
+            self.law.learn(load, solar, ago)
+            if ago == 0:
+                self.now.actual[0], self.now.actual[1] = load, solar
+
+    @kernel
+    def modelled_stored(self) -> float:
+        model, net = self.law.model, self.now.actual[0] - self.now.actual[1]
+        if not is_known(self.stored):
+            return model.minimum
+        return next_stored(
+            model, self.stored, self.levels, net * model.hours if net == net else 0.0
+        )
+
+    @kernel
+    def resume(self, skipped: int) -> None:
+        self.skipped += skipped
+        if not skipped:
+            self.law.resume(0)

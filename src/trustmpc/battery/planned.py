@@ -1,0 +1,162 @@
+"""Laws that plan: on the forecast as it is, or on a corrected one and its spread."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.battery.law import Law, StepContext
+from trustmpc.battery.model import is_known, self_consume
+from trustmpc.battery.planner import Planner
+from trustmpc.battery.prices import Prices
+from trustmpc.battery.site import Battery
+from trustmpc.compiled import Kept, Saved, kernel
+from trustmpc.correction import Learner, Spread
+from trustmpc.stepping import Status
+
+# The paths of the net load lie at the middles of five equally likely ranges.
+QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+# The chance that an error stays in its range for an hour. From 0.5 to 0.8 bills barely change.
+PERSISTENCE = 0.7
+# One path is planned this many times over, which averages out the rounding of its moves.
+REPEATS = 3
+
+
+class Planned(Law):
+    """Plans on the paths of the net load that `write_paths` gives, or plays self-consumption."""
+
+    saved = Saved("plan", buy="buy", sell="sell")
+
+    buy: Prices
+    sell: Prices
+    solver: Planner
+    has_plan: bool
+
+    def __init__(self, site: Battery, horizon: int, paths: int, persistence: float) -> None:
+        super().__init__(site, horizon)
+        self.buy, self.sell = (Prices(horizon, site.steps_per_day) for _ in range(2))
+        self.solver = Planner(self.model, self.buy.path, self.sell.path, paths, persistence)
+
+    def planner(self) -> Planner | None:
+        return self.solver if self.has_plan else None
+
+    def reset(self) -> None:
+        super().reset()
+        self.has_plan = False
+
+    @kernel
+    def write_paths(self, now: StepContext, net: Matrix) -> int:
+        """Write net loads in kWh, or NaN at lead 0 if there are none. Return `Status` flags."""
+        raise NotImplementedError
+
+    @kernel
+    def propose(self, now: StepContext, stored: float, levels: Vector) -> int:
+        self.buy.update(now.buy)
+        self.sell.update(now.sell)
+        status = now.forecast_status(self.horizon) | self.write_paths(now, self.solver.net)
+        self.has_plan = now.is_priced() and is_known(self.solver.net[0, 0])
+        if self.has_plan:
+            self.solver.solve()
+            self.solver.choose(0, stored, levels)
+        else:
+            self_consume(self.model, levels)
+        return status if now.is_priced() else status | Status.PRICE_MISSING.value
+
+    @kernel
+    def resume(self, skipped: int) -> None:
+        self.buy.resume(skipped)
+        self.sell.resume(skipped)
+        self.resume_paths(skipped)
+
+    @kernel
+    def resume_paths(self, skipped: int) -> None:
+        pass
+
+
+class AsForecast(Planned):
+    """Past its end, or in a gap, the forecast is taken for no net load."""
+
+    forecast: Matrix
+
+    def __init__(self, site: Battery, horizon: int) -> None:
+        super().__init__(site, horizon, REPEATS, 0.0)
+        self.forecast = np.zeros((horizon, 2))
+
+    @kernel
+    def write_paths(self, now: StepContext, net: Matrix) -> int:
+        now.write_net(self.forecast)
+        informed = False
+        for lead in range(len(net)):
+            known = lead < now.rows and is_known(self.forecast[lead, 0])
+            informed |= known
+            for path in range(net.shape[1]):
+                net[lead, path] = self.forecast[lead, 0] * self.model.hours if known else 0.0
+        if not informed:
+            net[0, 0] = np.nan
+        return Status.OK.value
+
+
+class Corrected(Planned):
+    """Corrects load and solar power apart where it can, and learns the net load's spread."""
+
+    saved = Saved("plan", buy="buy", sell="sell", learner="powers", spread="net_load")
+
+    learner: Learner
+    spread: Spread
+    has_solar: Kept[bool]
+    """Whether an actual has had any solar power."""
+    net_forecast: Kept[bool]
+    """Whether the latest forecast was of the net load."""
+    netted: Matrix
+    mean: Matrix
+    actual: Vector
+
+    def __init__(self, site: Battery, horizon: int, sources: Sequence[str] | None) -> None:
+        super().__init__(site, horizon, len(QUANTILES), PERSISTENCE**site.hours)
+        day = site.steps_per_day
+        self.learner = Learner(2, horizon, day, sources=sources)
+        self.spread = Spread(1, horizon, day, QUANTILES)
+        self.has_solar = self.net_forecast = False
+        self.netted = np.full((horizon, self.learner.sources.width), np.nan)
+        self.mean, self.actual = np.zeros((horizon, 1)), np.zeros(2)
+
+    def sources(self) -> tuple[str, ...]:
+        return tuple(self.learner.sources.names)
+
+    @kernel
+    def is_split(self) -> bool:
+        """Tell whether the channels are load and solar power, and not the net load and nothing."""
+        return self.has_solar and not self.net_forecast
+
+    @kernel
+    def write_paths(self, now: StepContext, net: Matrix) -> int:
+        learner, rows = self.learner, min(now.rows, len(net))
+        if rows:
+            self.net_forecast = not now.paired
+        if self.is_split():
+            learner.predict(now.forecast[:rows])
+        else:
+            now.write_net(self.netted)
+            learner.predict(self.netted[:rows])
+        for lead in range(len(net)):
+            solar = max(learner.mean[lead, 1], 0.0) if self.is_split() else 0.0
+            self.mean[lead, 0] = learner.mean[lead, 0] - solar
+        self.spread.predict(self.mean)
+        for path in range(net.shape[1]):
+            for lead in range(len(net)):
+                net[lead, path] = self.spread.quantiles[path, lead, 0] * self.model.hours
+        return Status.FORECAST_REJECTED.value if learner.rejected else Status.OK.value
+
+    @kernel
+    def learn(self, load: float, solar: float, ago: int) -> None:
+        actual = self.actual
+        self.has_solar |= solar != 0.0
+        actual[0] = load - solar
+        self.spread.learn(actual[:1], ago)
+        actual[0], actual[1] = (load, solar) if self.is_split() else (load - solar, 0.0)
+        self.learner.learn(actual, ago)
+
+    @kernel
+    def resume_paths(self, skipped: int) -> None:
+        self.learner.resume(skipped)
+        self.spread.resume(skipped)

@@ -1,0 +1,216 @@
+"""Stochastic dynamic programming in the stored energy, on the marginal value of a kWh.
+
+Let V(s) be the cost to go, and L = -V' what one more stored kWh is worth. A step's bill has three
+slopes p < q < r between four moves m0 < m1 < m2 < m3, so for one net load a step back is
+
+    L(s) <- min(L(s + m0), max(p, min(L(s + m1), max(q, min(L(s + m2), max(r, L(s + m3))))))).
+
+The net load follows one of a few paths, and at each step stays on it or jumps to any. The four
+levels are where L falls to their break-even prices.
+"""
+
+import math
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.battery.model import (
+    CHARGE_TO,
+    FILL_TO,
+    HOLD_ABOVE,
+    SELL_TO,
+    Model,
+    after_rest,
+    bill_pieces,
+    break_even,
+    convex_slopes,
+    metered,
+    move_for,
+    next_stored,
+    step_bill,
+)
+from trustmpc.compiled import Part, kernel
+from trustmpc.compiled.algebra import clamp, copy, fill, inner_loop
+
+# L is constant on each of this many equal cells between the minimum and the capacity.
+CELLS = 32
+# Moves are rounded to whole cells, with offsets that multiples of this spread evenly. So a move of
+# a fraction of a cell is right on average.
+GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
+# A gain below this share of the prices is a tie, which goes to self-consumption.
+TIE = 1e-9
+# A kWh that passes the import limit counts as this many at the highest price.
+OVERLOAD = 3.0
+# The share of the persistence that a step's own net load reveals. Much of a high load is a spike.
+CARRY_OVER = 0.6
+
+
+class Planner(Part):
+    """Its caller writes `net`, `buy` and `sell`, and then calls `solve` and `choose`."""
+
+    model: Model
+    persistence: float
+    """The chance that the net load stays on its path for a step."""
+    net: Matrix
+    """In kWh a step, shape (horizon, paths), sorted along each row."""
+    buy: Vector
+    sell: Vector
+    worth: Matrix
+    """L at the end of each lead, averaged over the paths. Shape (horizon, CELLS)."""
+    later: Matrix
+    """Each path's L, between a pad for below the minimum and one for above the capacity."""
+    earlier: Matrix
+    conditional: Vector
+    trial: Vector
+
+    def __init__(
+        self, model: Model, buy: Vector, sell: Vector, paths: int, persistence: float
+    ) -> None:
+        self.model, self.buy, self.sell, self.persistence = model, buy, sell, persistence
+        self.net, self.worth = np.zeros((len(buy), paths)), np.zeros((len(buy), CELLS))
+        self.later, self.earlier = np.zeros((paths, 3 * CELLS)), np.zeros((paths, CELLS))
+        self.conditional, self.trial = np.zeros(CELLS), np.zeros(4)
+
+    @kernel
+    def solve(self) -> None:
+        model, later, earlier, worth = self.model, self.later, self.earlier, self.worth
+        # Given a constant length, LLVM unrolls short loops and then fails to vectorise them.
+        (horizon, paths), cells = self.net.shape, worth.shape[1]
+        self.set_boundaries()
+        stay, jump = self.persistence * model.retained, 1.0 - self.persistence
+        share, per_kwh, offset = model.retained / paths, CELLS / model.usable, 0.5
+        for lead in range(horizon - 1, 0, -1):
+            for path in range(paths):
+                for i in range(cells):
+                    later[path, CELLS + i] = stay * earlier[path, i] + jump * worth[lead, i]
+            fill(worth[lead - 1], 0.0)
+            prices = break_even(model, self.buy[lead], self.sell[lead])
+            for path in range(paths):
+                slopes, moves = bill_pieces(model, self.net[lead, path], prices)
+                offset += GOLDEN - (offset + GOLDEN >= 1.0)
+                slopes = convex_slopes(slopes, moves)
+                step_back(later[path], slopes, moves, per_kwh, offset, earlier[path])
+                for i in range(cells):
+                    worth[lead - 1, i] += share * earlier[path, i]
+
+    @kernel
+    def set_boundaries(self) -> None:
+        """Write L at the horizon, and outside the battery, where only a grid limit sends it."""
+        model, buy, sell = self.model, self.buy, self.sell
+        least_buy, mean_sell, lowest, highest = np.inf, 0.0, 0.0, 0.0
+        for lead in range(len(buy)):
+            least_buy, mean_sell = min(least_buy, buy[lead]), mean_sell + sell[lead] / len(buy)
+            lowest, highest = (
+                min(lowest, buy[lead], sell[lead]),
+                max(highest, buy[lead], sell[lead]),
+            )
+        # What is left will either spare a cheap purchase or crowd out a surplus.
+        left = max(model.eta * ((least_buy + mean_sell) / 2.0 - model.wear), 0.0)
+        for path in range(len(self.later)):
+            for i in range(CELLS):
+                self.earlier[path, i] = self.worth[len(buy) - 1, i] = left
+                self.later[path, i] = OVERLOAD * highest / model.eta
+                self.later[path, 2 * CELLS + i] = lowest / model.eta
+
+    @kernel
+    def choose(self, lead: int, stored: float, levels: Vector) -> None:
+        """Write the levels for a lead, given the stored energy at its start."""
+        model, buy, sell = self.model, self.buy[lead], self.sell[lead]
+        prices, tie = break_even(model, buy, sell), TIE * (abs(buy) + abs(sell))
+        for level in range(4):
+            worth = self.worth[lead]
+            if lead == 0 and self.persistence > 0.0:
+                self.condition(level, stored)
+                worth = self.conditional
+            cells = 0
+            for i in range(CELLS):
+                above = worth[i] - prices[level]
+                cells += above > tie if level < FILL_TO else above >= -tie
+            levels[level] = model.capacity - model.usable * (CELLS - cells) / CELLS
+            levels[level] = levels[level] if cells else model.minimum
+        if sell > buy or levels[CHARGE_TO] > levels[SELL_TO]:
+            self.take_one_side(lead, stored, levels)
+
+    @kernel
+    def condition(self, level: int, stored: float) -> None:
+        """Write L as it is in the paths where a level would bind, since those tend to go on."""
+        model, net, out = self.model, self.net[0], self.conditional
+        paths, rising, weight = len(net), level < FILL_TO, CARRY_OVER * self.persistence
+        for i in range(CELLS):
+            at = model.minimum + model.usable * (i + 0.5) / CELLS
+            if HOLD_ABOVE <= level <= FILL_TO:
+                at = min(at, stored) if rising else max(at, stored)
+            # A level that props the battery up binds under the highest loads first.
+            total, count = self.earlier[paths - 1 if rising else 0, i], 1
+            while count < paths:
+                path = paths - 1 - count if rising else count
+                if (stored + move_for(model, -net[path]) < at) != rising:
+                    break
+                total, count = total + self.earlier[path, i], count + 1
+            out[i] = self.worth[0, i] + weight * (total / count - self.worth[0, i])
+
+    @kernel
+    def take_one_side(self, lead: int, stored: float, levels: Vector) -> None:
+        """Where the bill is not convex, play the best of neither trade, buying and selling."""
+        model, trial = self.model, self.trial
+        charge_to, sell_to, least = levels[CHARGE_TO], levels[SELL_TO], np.inf
+        copy(levels, trial)
+        for side in range(3):
+            trial[CHARGE_TO] = charge_to if side == 1 else model.minimum
+            trial[SELL_TO] = sell_to if side == 2 else model.capacity
+            cost = self.expected_cost(lead, stored, trial)
+            if cost < least:
+                least = cost
+                copy(trial, levels)
+
+    @kernel
+    def expected_cost(self, lead: int, stored: float, levels: Vector) -> float:
+        model, total = self.model, 0.0
+        for net in self.net[lead]:
+            after = next_stored(model, stored, levels, net)
+            move = after - after_rest(model, stored)
+            total += step_bill(model, move, net, self.buy[lead], self.sell[lead])
+            filled = (after - model.minimum) * CELLS / model.usable
+            for i in range(CELLS):
+                total -= self.worth[lead, i] * clamp(filled - i, 0.0, 1.0) * model.usable / CELLS
+        return total / self.net.shape[1]
+
+    @kernel
+    def expect(self, first: Vector, stored: Vector, grid: Vector) -> float:
+        """Follow the plan on the middle path from stored[0], and return what a kWh is worth now."""
+        model, levels = self.model, self.conditional[:4]
+        copy(first, levels)
+        for lead in range(len(grid)):
+            if lead:
+                self.choose(lead, stored[lead], levels)
+            net = self.net[lead, self.net.shape[1] // 2]
+            stored[lead + 1] = next_stored(model, stored[lead], levels, net)
+            move = stored[lead + 1] - after_rest(model, stored[lead])
+            grid[lead] = metered(model, move, net, self.sell[lead])[0] / model.hours
+        cell = (stored[0] - model.minimum) * CELLS / model.usable
+        return self.worth[0, int(clamp(cell, 0.0, CELLS - 1.0))]
+
+
+@inner_loop
+def step_back(
+    later: Vector,
+    slopes: tuple[float, float, float],
+    moves: tuple[float, float, float, float],
+    per_kwh: float,
+    offset: float,
+    earlier: Vector,
+) -> None:
+    p, q, r = slopes
+    m0, m1 = shifted(moves[0] * per_kwh + offset), shifted(moves[1] * per_kwh + offset)
+    m2, m3 = shifted(moves[2] * per_kwh + offset), shifted(moves[3] * per_kwh + offset)
+    for cell in range(CELLS):
+        i = np.uint64(cell)
+        value = min(later[i + m2], max(r, later[i + m3]))
+        value = min(later[i + m1], max(q, value))
+        earlier[i] = min(later[i + m0], max(p, value))
+
+
+@inner_loop
+def shifted(cells: float) -> np.uint64:
+    """Return where a move takes cell 0 in the padded L. Unsigned indices let loops vectorise."""
+    return np.uint64(clamp(CELLS + cells, 0.0, 2.0 * CELLS))

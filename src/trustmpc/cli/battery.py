@@ -1,0 +1,209 @@
+"""`trustmpc battery`."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from trustmpc.cli.options import AsJson, Reading, ReportFile, StateFile, StepsFile, option
+from trustmpc.cli.output import answer, check_outputs, paragraph
+from trustmpc.cli.progress import show_progress
+from trustmpc.errors import TrustMPCError
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+    from trustmpc.battery import Battery
+    from trustmpc.battery.history import History
+    from trustmpc.battery.study import LineUp
+    from trustmpc.io.meter import Meter
+
+DEMO_CAPACITY, DEMO_POWER, DEMO_PUBLISHED = 10.0, 5.0, "13:00"
+DEMO_NOTE = (
+    "The data is generated: a year of a home with solar panels, a solar forecast, and hourly "
+    "prices that at times go below zero."
+)
+MOST_SIZES = 20
+_DAY = 24 * 60
+
+
+@dataclass(frozen=True)
+class Ratings:
+    """The keywords of `Battery`."""
+
+    capacity: Annotated[
+        list[float] | None, option("KWH", "What the battery holds. Repeat to compare sizes.")
+    ] = None
+    power: Annotated[float | None, option("KW", "The most that it draws.")] = None
+    discharge_power: Annotated[
+        float | None, option("KW", "The most that it delivers. Default: --power.")
+    ] = None
+    efficiency: Annotated[float, option("SHARE", "Of a round trip.")] = 0.9
+    minimum: Annotated[float, option("KWH", "A reserve that is never used.")] = 0.0
+    wear: Annotated[float, option("PRICE", "The cost of each kWh that it delivers.")] = 0.0
+    self_discharge: Annotated[float, option("SHARE", "What it loses in an hour.")] = 0.0
+    import_limit: Annotated[float | None, option("KW", "Of the grid connection.")] = None
+    export_limit: Annotated[float | None, option("KW", "More than this is curtailed.")] = None
+    curtail: Annotated[
+        bool, Option("--curtail", help="Curtail solar power while exporting it would cost.")
+    ] = False
+
+    def batteries(self, dt: Any) -> list["Battery"]:
+        """Return a battery of each capacity. The demo has a size of its own."""
+        from trustmpc.battery import Battery
+
+        ratings = vars(self).copy()
+        ratings["power"] = DEMO_POWER if self.power is None else self.power
+        capacities = dict.fromkeys(ratings.pop("capacity") or [DEMO_CAPACITY])
+        if len(capacities) > MOST_SIZES:
+            raise TrustMPCError(f"there are {len(capacities)} capacities; give up to {MOST_SIZES}")
+        return [Battery(capacity, dt=dt, **ratings) for capacity in capacities]
+
+
+@dataclass(frozen=True)
+class Metering:
+    """The keywords of `read_meter`."""
+
+    buy: Annotated[
+        str | None,
+        option(
+            "PRICE",
+            "Of a kWh: a number, a column such as spot or 'spot*1.2+0.15', or a tariff such as "
+            "'07:00=0.3,22:00=0.1'. Default: the price column.",
+        ),
+    ] = None
+    sell: Annotated[str | None, option("PRICE", "Likewise. Default: its column, or 0.")] = None
+    price_source: Annotated[
+        Path | None, option("FILE", "The prices, if in a second file.", "--price-file")
+    ] = None
+    load: Annotated[str | None, option("COLUMN", "What the site consumed.")] = None
+    solar: Annotated[str | None, option("COLUMN", "What its panels produced.")] = None
+    unit: Annotated[str | None, option("UNIT", "Such as kW or Wh, if no header says.")] = None
+    price_unit: Annotated[str | None, option("UNIT", "kWh, MWh or cents, likewise.")] = None
+
+
+@dataclass(frozen=True)
+class Control:
+    """What the controllers know, and their settings."""
+
+    published: Annotated[
+        str | None,
+        option("HH:MM", "When the next day's prices come out. Default: a horizon ahead."),
+    ] = None
+    charge: Annotated[
+        list[str] | None,
+        option("HH:MM-HH:MM", "When you charge from the grid today. It becomes the baseline."),
+    ] = None
+    horizon: Annotated[int | None, option("STEPS", "How far to plan. Default: a day.")] = None
+    slack: Annotated[
+        float, option("SHARE", "What the guard may risk of the baseline's turnover.")
+    ] = 0.02
+    allowance: Annotated[float, option("CHARGES", "And how many full charges besides.")] = 1.0
+
+    def line_up(self, meter: "Meter", site: "Battery") -> "LineUp":
+        from trustmpc.battery.study import LineUp
+
+        charging = _charging(self.charge, meter.starts, site) if self.charge else None
+        return LineUp(self.horizon, self.slack, self.allowance, charging)
+
+
+def battery(
+    data: Annotated[
+        Path | None,
+        Argument(metavar="DATA", help="A file of load, and of solar power and prices if any."),
+    ] = None,
+    *,
+    demo: Annotated[bool, Option("--demo", help="Use a generated home, and no file.")] = False,
+    ratings: Ratings,
+    metering: Metering,
+    report: ReportFile = None,
+    out: StepsFile = None,
+    save: StateFile = None,
+    as_json: AsJson = False,
+    control: Control,
+    reading: Reading,
+) -> None:
+    """See what a battery would have saved on your bill, under each way to control it.
+
+    Columns and their units are found from the headers. The output says which were taken.
+    """
+    if demo == (data is not None):
+        raise TrustMPCError("give either a file, as in `trustmpc battery DATA.csv`, or --demo")
+    if data and (not ratings.capacity or ratings.power is None):
+        raise TrustMPCError("give the battery's size, as in --capacity 10 --power 5 (kWh and kW)")
+    if reading.actual:
+        raise TrustMPCError("a battery's actuals are named by --load and --solar, not --actual")
+    inputs = [data, metering.price_source, reading.forecast_source]
+    check_outputs(inputs, report=report, out=out, save=save)
+    published = control.published or (DEMO_PUBLISHED if demo else None)
+    with show_progress() as tell:
+        from trustmpc.battery.demo import demo_table
+        from trustmpc.io import read_meter
+        from trustmpc.report.bills import BillReport
+        from trustmpc.report.files import write_csv
+
+        tell("Reading the data", None)
+        source = demo_table() if data is None else data
+        meter = read_meter(source, horizon=control.horizon, **vars(metering), **reading.keywords)
+        site, *others = ratings.batteries(meter.series.step)
+        study = control.line_up(meter, site).study(_history(meter, site, published), others, tell)
+        assert meter.series.times is not None
+        result = BillReport(
+            study,
+            "Demo: a home on hourly prices" if data is None else data.name,
+            meter.series.times,
+            meter.starts,
+            meter.currency,
+            published,
+            [DEMO_NOTE] if demo else meter.series.notes,
+        )
+        if report:
+            tell("Drawing the report", None)
+            result.page.write(report)
+        if out:
+            write_csv(out, result.steps())
+        if save:
+            study.run.controller.save(save)
+    answer(result.summary() if as_json else result.page, report, out, save)
+    if demo and not as_json:
+        paragraph("Next, on your own data: trustmpc battery DATA.csv --capacity KWH --power KW")
+
+
+def _history(meter: "Meter", site: "Battery", published: str | None) -> "History":
+    from trustmpc.battery.history import History, published_until
+
+    series = meter.series
+    forecast = series.forecast if series.sources else None
+    history = History.of(site, series.actual, meter.buy, meter.sell, forecast)
+    if published is None:
+        return history
+    days, minute = meter.starts.normalize().to_numpy("M8[D]"), _minute("--published", published)
+    return history.replace(priced=published_until(days.view("i8"), _minutes(meter.starts), minute))
+
+
+def _charging(windows: list[str], starts: "pd.DatetimeIndex", site: "Battery") -> "np.ndarray":
+    """Tell which steps start in a window. Whole days are covered, so that the rows can repeat."""
+    import numpy as np
+
+    later = np.arange(1, -len(starts) % site.steps_per_day + 1) * site.dt / 60
+    minutes = np.r_[_minutes(starts), _minutes(starts)[-1] + later]
+    charging = np.zeros(len(minutes), bool)
+    for window in windows:
+        start, _, end = window.partition("-")
+        first, last = (_minute("--charge", time, window) for time in (start, end))
+        charging |= (minutes - first) % _DAY < (last - first) % _DAY
+    return charging
+
+
+def _minutes(starts: "pd.DatetimeIndex") -> "np.ndarray":
+    return (60 * starts.hour + starts.minute).to_numpy()
+
+
+def _minute(flag: str, time: str, window: str | None = None) -> int:
+    if found := re.fullmatch(r"([01]?\d|2[0-3]|24(?!:.?[1-9]))(?::([0-5]\d))?", time.strip()):
+        return 60 * int(found[1]) + int(found[2] or 0)
+    wanted = "a time of day such as 13:00" if window is None else "times such as 23:30-05:30"
+    raise TrustMPCError(f"{flag} is {time if window is None else window!r}; give {wanted}")

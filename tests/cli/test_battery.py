@@ -1,0 +1,111 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import trustmpc as tm
+from trustmpc.battery.demo import generated_home
+from trustmpc.battery.study import recent_mean
+from trustmpc.cli.app import app
+
+ACTUAL, BUY, SELL, FORECAST = generated_home(20)
+TIMES = pd.date_range("2024-03-20", periods=len(BUY), freq="h", name="time")
+SITE = tm.battery.Battery(6, 3)
+SIZE = ["--capacity", "6", "--power", "3"]
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("TRUSTMPC_DEBUG", raising=False)
+    table = pd.DataFrame({"load_kwh": ACTUAL[:, 0], "solar_kwh": ACTUAL[:, 1], "price": BUY}, TIMES)
+    table.to_csv("home.csv")
+    return table
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, ["battery", *arguments])
+
+
+def summary(*arguments, file="home.csv"):
+    result = run(file, *SIZE, "--json", *arguments)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def test_the_json_the_steps_and_the_saved_controller_match_a_backtest():
+    found = summary("--sell", "0.05", "--published", "13:00", "--out", "s.csv", "--save", "s.tmpc")
+    expected = tm.battery.backtest(tm.battery.Adaptive(SITE), ACTUAL, BUY, 0.05, published=13)
+    net, bills = ACTUAL @ [1, -1], {name: c["bill"] for name, c in found["controllers"].items()}
+    assert list(bills) == ["none", "self-consumption", "mpc", "adaptive"]
+    assert bills["none"] == pytest.approx(net @ np.where(net > 0, BUY, 0.05))
+    assert bills["adaptive"] == pytest.approx(expected.bill)
+    assert found["optimal_bill"] == pytest.approx(expected.optimal_bill)
+    assert sum(month["adaptive"] for month in found["months"].values()) == pytest.approx(
+        expected.bill
+    )
+    assert found["guard"]["worst_loss"] < found["guard"]["bound"]
+    assert pd.read_csv("s.csv").grid_kw.to_numpy() == pytest.approx(expected.grid)
+    assert tm.load("s.tmpc").step(1.0, BUY, 0.05) == expected.controller.step(1.0, BUY, 0.05)
+
+
+def test_several_capacities_are_each_backtested():
+    sizes = summary("--capacity", "2")["sizes"]
+    small = tm.battery.backtest(tm.battery.Adaptive(SITE.replace(capacity=2)), ACTUAL, BUY, 0)
+    assert [size["capacity"] for size in sizes] == [2, 6]
+    assert sizes[0]["adaptive"] == pytest.approx(small.bill)
+
+
+def test_a_schedule_follows_the_clock_and_becomes_the_baseline(home):
+    home[5:].to_csv("late.csv")
+    found = summary("--charge", "23:00-02:00", file="late.csv")
+    rows = [[6] * 4 if hour in (23, 0, 1) else [0, 0, 6, 6] for hour in TIMES.hour[5:29]]
+    expected = tm.battery.backtest(tm.battery.Schedule(SITE, rows), ACTUAL[5:], BUY[5:], 0)
+    assert found["controllers"]["schedule"]["bill"] == pytest.approx(expected.bill)
+    assert found["guard"]["baseline"] == "schedule"
+
+
+def test_a_gap_in_the_readings_is_not_billed(home):
+    home.loc[TIMES[100:130], "load_kwh"] = np.nan
+    home.to_csv("gap.csv")
+    found, kept = summary(file="gap.csv"), np.r_[:100, 130 : len(BUY)]
+    expected = tm.battery.backtest(tm.battery.SelfConsumption(SITE), ACTUAL[kept], BUY[kept], 0)
+    assert found["controllers"]["self-consumption"]["bill"] == pytest.approx(expected.bill)
+    assert found["optimal_bill"] == pytest.approx(expected.optimal_bill)
+
+
+def test_the_report_opens_with_money_and_says_what_the_forecast_added(home, tmp_path):
+    home.assign(solar_forecast_kwh=FORECAST[:, 1]).to_csv("<b>.csv")
+    assert run("<b>.csv", *SIZE, "--report", "bill.html").exit_code == 0
+    page = (tmp_path / "bill.html").read_text("utf-8")
+    topics = ["with no battery", "could have been lost", "Without it", "Months", "worst week"]
+    assert sorted(topics, key=page.index) == topics
+    assert "&lt;b&gt;.csv" in page
+
+
+def test_the_demo_needs_no_file():
+    assert "less than with self-consumption" in run("--demo").stdout
+
+
+def test_the_mean_of_recent_days_was_known_a_horizon_before():
+    steps = np.arange(20.0)[:, None]
+    assert recent_mean(steps, 4, 4, 2)[[3, 4, 19], 0] == pytest.approx([np.nan, 0, 13], nan_ok=True)
+    assert recent_mean(steps, 4, 5, 2)[19, 0] == 9
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "or --demo"),
+        (["home.csv"], "--capacity 10 --power 5"),
+        (["home.csv", *SIZE, "--efficiency", "90"], "share up to 1"),
+        (["home.csv", *SIZE, "--published", "1pm"], "such as 13:00"),
+        (["home.csv", *SIZE, "--charge", "02:00"], "such as 23:30-05:30"),
+        (["home.csv", *SIZE, "--out", "home.csv"], "one of the inputs"),
+    ],
+)
+def test_errors_name_the_fix(arguments, message):
+    result = run(*arguments)
+    assert result.exit_code == 1 and message in result.stderr
