@@ -87,6 +87,8 @@ def test_a_doubtful_forecast_is_a_question():
         tm.read_series(hourly(load=1.0), forecast_source=hourly(wind_forecast=2.0))
     with pytest.raises(DataError, match=r"--actual.*--forecast"):
         named("a", "b", "c")
+    with pytest.raises(DataError, match="melt"):
+        named(*(f"HE{hour}" for hour in range(1, 25)))
 
 
 def test_sources_of_several_channels_and_their_bands():
@@ -118,6 +120,15 @@ def test_each_source_has_its_own_issue_times_and_length():
         assert [*series.forecast] == [*expected][:count]
         for name, forecast in series.forecast.items():
             assert_array_equal(forecast[..., 0], expected[name])
+
+
+def test_a_label_is_one_however_it_is_typed():
+    long = pd.concat([hourly(9, zone=zone, load=j + 1.0) for j, zone in enumerate(["Süd", "West"])])
+    typed = long.assign(zone=["SU\N{COMBINING DIAERESIS}D.", *long.zone[1:]])
+    forecasts = long.assign(zone=long.zone.str.lower()).rename(columns={"load": "forecast"})
+    series = tm.read_series(typed, forecast_source=forecasts)
+    assert series.channels == ("Süd", "West")
+    assert_array_equal(series.forecast, series.actual)
 
 
 def test_published_sources(shared):
@@ -265,6 +276,16 @@ def test_an_error_blames_the_row_at_fault(spelling, row, cell, zone):
     frame.iloc[row, 1] = cell
     with pytest.raises(DataError, match=f"row {row}, column '{frame.columns[1]}'"):
         tm.read_series(frame, timezone=zone)
+
+
+def test_stamps_with_a_marked_repeat_or_one_stray_zone():
+    hours = ["01:00", "02:00", "02:00 DST", "03:00", "04:00"]
+    frame = pd.DataFrame({"Hour Ending": [f"2025-11-02 {h}" for h in hours], "load": [1, 3, 2, 5, 4]})
+    series = tm.read_series(frame, timezone="America/Chicago")
+    assert (series.actual[:, 0].tolist(), series.starts.hour.tolist()) == ([1, 3, 2, 5, 4], [0, 1, 1, 2, 3])
+    frame.iloc[3, 0] += "+01:00"
+    with pytest.raises(DataError, match="row 3,"):
+        tm.read_series(frame)
 
 
 @pytest.mark.parametrize("above", ["", "My meter\n\n", ",0\n"])

@@ -86,11 +86,7 @@ def test_hourly_prices_of_a_second_file_hold_over_their_hour(clock, zoned):
         ({"load": LOAD}, {"buy": "7:00=0.3,25:00=1"}, "each time of day"),
         ({"load": LOAD}, {"buy": "spot"}, "no column 'spot'"),
         ({"load": LOAD}, {"buy": np.nan}, "finite"),
-        (
-            {"load": LOAD},
-            {"price_source": SPOT[:30].rename("ct")},
-            "none in 'ct' for 2024-10-27 05",
-        ),
+        ({"load": LOAD}, {"price_source": SPOT.shift(900, "h").rename("ct")}, "same dates"),
         ({"load a": LOAD, "load b": LOAD}, {"buy": 1}, "--load"),
         ({"import": LOAD, "solar": SOLAR}, {"buy": 1}, "--load"),
         ({"solar": SOLAR}, {"buy": 1}, "--load"),
@@ -99,6 +95,14 @@ def test_hourly_prices_of_a_second_file_hold_over_their_hour(clock, zoned):
 def test_errors_name_the_fix(columns, options, message):
     with pytest.raises(DataError, match=message):
         read_meter(site(columns), **options)
+
+
+def test_steps_without_prices_are_trimmed():
+    written = SPOT[2:30].map(lambda price: f"$ {price}" if price > 0 else f"(${-price})")
+    meter = read_meter(site({"load": LOAD}), price_source=written.rename("per MWh"))
+    assert_allclose(meter.buy, np.repeat(SPOT[2:30], 4) / 1000)
+    assert_allclose(meter.series.actual[:, 0], LOAD[8:120])
+    assert (meter.series.times == TIMES[8:120]).all()
 
 
 def test_published_sites(shared):

@@ -41,6 +41,10 @@ FORMS = {
     "german": lambda f: csv(f, sep=";", decimal=",", date_format="%d.%m.%Y %H:%M"),
     "american": lambda f: csv(f, date_format="%m/%d/%y %I:%M %p", float_format="{:,}".format),
     "title and footer": lambda f: f"Load report\nRows:,60\n\n{csv(f)},,\nTotal,1,2\nSource: us\n",
+    "year to period": lambda f: csv(
+        f.assign(year=2024, month=1, day=f.time.dt.day, period=f.time.dt.hour + 1).iloc[:, 1:]
+    ),
+    "currency": lambda f: csv(f, float_format="${:,}".format),
     "unix": lambda f: csv(f.assign(time=f.time.dt.as_unit("ms").astype("int64"))),
     "serial": lambda f: csv(
         f.assign(time=45304 + f.index / 24).rename(columns={"time": "interval_start_utc"})
@@ -111,6 +115,12 @@ def test_gaps_are_bridged_and_ends_trimmed():
         tm.read_series(holed, max_gap="2D")
 
 
+def test_a_few_even_holes_and_a_long_footer_change_nothing(read):
+    frame = table(rows=300)[["time", "actual"]]
+    series = read(csv(frame.drop([1, 3, 5])) + "Source: us, you, them, and more\n")
+    assert_allclose(series.actual[:, 0], frame.actual)
+
+
 def test_jittered_stamps_keep_their_step():
     frame = table()
     jitter = pd.to_timedelta(np.random.default_rng(0).integers(-9, 9, 60), "s")
@@ -144,6 +154,7 @@ HEAD = "time,actual,forecast\n2024-01-01 00:00,1,1\n2024-01-01 01:00,2,2\n"
         ("t,kind,value\n1,measured,1\n1,model,2\n2,measured,1\n2,model,2\n", "'kind'; pivot"),
         ("t,id,is,value\n1,D,load,1\n1,DF,forecast,2\n2,D,load,1\n2,DF,forecast,2\n", "pivot"),
         ("t,lead,actual,forecast\n1,1,5,6\n1,2,5,7\n2,1,5,6\n", "by a lead"),
+        (HEAD + '"2024-01-01 02:00,3,2\n' + HEAD, "line 4.*stray quote"),
         ("", "no row of column names"),
     ],
 )

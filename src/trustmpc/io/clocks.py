@@ -99,6 +99,8 @@ def find_clock(
 ) -> Clock | None:
     """Return the clock of `zone`, or else one whose changes explain a skipped or repeated hour."""
     counts = stamps.midnights is not None
+    if not (zone or counts or np.diff(stamps.ticks, 2).any()):
+        return None
     since_sunday = (stamps.ticks - 3 * DAY) % (7 * DAY)
     near = np.flatnonzero(since_sunday < (30 if counts else 6) * HOUR)
     near = near[to_times(stamps.ticks[near]).month.isin((3, 4, 9, 10, 11))]

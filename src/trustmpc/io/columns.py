@@ -128,7 +128,8 @@ def _counts_time(name: str) -> bool:
 def _with_time_of_day(table: Table, date: str, others: list[str]) -> list[str]:
     if table.kinds[date] == "time":
         return [date]
-    clocks = [name for name in others if table.kinds[name] == "clock"]
+    spans = [n for n in others if table.frame[n].dtype.kind == "m" and words(n) == ("time",)]
+    clocks = spans + [name for name in others if table.kinds[name] == "clock"]
     if clocks:
         return [date, *_narrow(clocks)[:1]]
     counts = [n for n in others if table.kinds[n] in ("number", "text") and _counts_time(n)]
@@ -136,7 +137,10 @@ def _with_time_of_day(table: Table, date: str, others: list[str]) -> list[str]:
     rest = [name for name in counts if name not in (date, *hours)]
     minutes = [name for name in rest if hours and says(name, names.MINUTE)]
     periods = [
-        name for name in rest if says(name, names.PERIOD) and table.frame[name].nunique() > 1
+        name
+        for name in rest
+        if says(name, names.PERIOD) and table.text(name).str.contains(r"\d").any()
+        if table.frame.groupby(date)[name].nunique().max() > 1
     ]
     return [date, *hours, *[*minutes, *periods][:1]]
 
@@ -177,11 +181,11 @@ def _find_time(table: Table, issue: list[str], keyword: str) -> list[str]:
     free = [name for name in free if not says(name, names.ISSUE)] or free
     numeric = [name for name in free if table.kinds[name] == "number" and _counts_time(name)]
     calendar = {words(name): name for name in numeric}
-    parts = [calendar[part,] for part in names.CALENDAR if (part,) in calendar]
+    parts = [calendar[part,] for part in names.CALENDAR[:3] if (part,) in calendar]
     found = [name for name in free if table.kinds[name] == "time"]
     found = found or [name for name in free if table.kinds[name] == "date"]
-    if not found and all((part,) in calendar for part in names.CALENDAR[:3]):
-        return parts
+    if not found and len(parts) == 3:
+        return parts[:2] + _with_time_of_day(table, parts[2], numeric)
     found = found or [name for name in numeric if says(name, _MOMENT)]
     found = found or [
         name for name in numeric if table.frame[name].is_unique or "step" in words(name)
@@ -202,7 +206,9 @@ def _is_uneven_index(table: Table, name: str) -> bool:
     if name.lower() not in ("ts", "dt", "index", "unnamed 1", "column 1") or len(table.kinds) < 2:
         return False
     strides = pd.to_numeric(table.frame[name], errors="coerce").diff().dropna()
-    return bool(((strides >= 0).all() or (strides <= 0).all()) and strides.abs().max() > 1)
+    return bool(
+        ((strides >= 0).all() or (strides <= 0).all()) and not strides.abs().isin([0, 1]).all()
+    )
 
 
 def _find_labels(table: Table, keys: list[str]) -> list[str]:

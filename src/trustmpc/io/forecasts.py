@@ -66,6 +66,11 @@ class Placer:
         labels, groups = dict.fromkeys(label for label, _ in slots), records.channels
         if len(labels) == len(groups) == 1 and "" in (*labels, *groups):
             groups = dict(zip(labels, groups.values(), strict=True))
+        spelt = {names.label_key(label): label for label in labels}
+        groups = {
+            label if label in labels else spelt.get(names.label_key(label), label): rows
+            for label, rows in groups.items()
+        }
         if labels.keys().isdisjoint(groups):
             raise DataError(
                 f"the actuals' channels ({listing(filter(None, labels))}) are not the "
@@ -139,6 +144,9 @@ class Placer:
             values = values / (own / HOUR) if energy else values
             hours = np.diff(grid.edges(self.ending)) / HOUR if summed else hours
 
+        on_grid = not (moved or records.issue) and ending == self.ending
+        if on_grid and np.array_equal(targets, grid.ticks):
+            return values * hours
         blend = Blend(targets + moved, lengths, grid, (ending, self.ending), kind)
         if not records.issue:
             return blend(values[blend.targets]) * hours

@@ -22,7 +22,7 @@ from trustmpc.io.resampling import DAY, HOUR, MINUTE, Grid, Ticks, resample
 from trustmpc.io.series import Series
 from trustmpc.io.stamps import to_ticks
 from trustmpc.io.tables import Source, Table, open_table
-from trustmpc.io.wording import listing, option
+from trustmpc.io.wording import counted, listing, option
 
 Price: TypeAlias = float | str | Mapping[str, float] | None
 
@@ -116,7 +116,16 @@ def read_meter(
         }
         prices.tables.insert(0, (open_table(price_source, None, encoding), shared))
     bought, sold = prices.read("buy", buy), prices.read("sell", sell)
-    series = _in_kilowatts(series, unit, netted, notes)
+    priced = np.flatnonzero(np.isfinite(bought + sold))
+    require(len(priced) > 1, "sell", sell, "prices for the same dates as those to buy at")
+    if left := len(bought) - len(priced):
+        notes.append(f"Trimmed {counted(left, 'step')} without prices from the ends.")
+    rows = slice(priced[0], priced[-1] + 1)
+    series, bought, sold = (
+        _in_kilowatts(series, unit, netted, notes).part(rows),
+        bought[rows],
+        sold[rows],
+    )
     currency = re.search(_CURRENCY, " ".join(prices.taken))
     assert series.starts is not None
     return Meter(series, bought, sold, series.starts, currency[0].upper() if currency else None)
@@ -152,6 +161,8 @@ def _find_powers(
     if solars is None:
         found = [name for name in own if own[name] in ("solar", "generation") and name not in loads]
         solars = [] if loads and names.says(loads[0], _NET) else only("solar", found)
+    if not values and not loads:
+        raise DataError(f"{table.name} has no column of load; write it as numbers without units")
     if not loads and (len(values) > 1 or names.says(" ".join(values), _EXPORT) or solars):
         raise undecided(table, "the load", "load", [name for name in values if name not in solars])
     return (loads or values) + solars, False
@@ -234,8 +245,9 @@ class _Prices:
                 return found[0]
         if keyword == "buy":
             raise DataError(
-                f"{self.tables[0][0].name} has no column of prices; give {option('buy')} as a "
-                "price per kWh or a tariff such as '07:00=0.3,22:00=0.1', or give a file of prices"
+                f"{self.tables[0][0].name} has no column of prices as plain numbers; give a file "
+                f"of prices, or {option('buy')} as a price per kWh or a tariff such as "
+                "'07:00=0.3,22:00=0.1'"
             )
         self.notes.append(f"Exports earn nothing, as no price was given in {option('sell')}.")
         return 0.0
@@ -286,11 +298,10 @@ class _Prices:
         places = (ours - ours.min() + step // 2) // step
         grid = Grid(int(ours.min()), step, int(places.max()) + 1)
         prices = resample(theirs, np.asarray(own.actual)[:, 0], grid, kind="mean")[places]
-        if np.isnan(prices).any():
-            when = pd.Timestamp(_starts(self.series)[np.argmax(np.isnan(prices))], unit="us")
+        if np.isfinite(prices).sum() < 2:
             raise DataError(
-                f"{table.name} has prices from {own.times[0]} to {own.times[-1]}, and none in "
-                f"{column!r} for {when}; give prices for all of the data, or use a part of it"
+                f"{column!r} of {table.name} runs from {own.times[0]} to {own.times[-1]}, which "
+                "leaves the load without prices; give prices for the same dates"
             )
         if filled := own.counts.interpolated:
             self.notes.append(f"Interpolated {filled:,} of the prices in {column!r}.")
@@ -302,7 +313,7 @@ class _Prices:
         stated = "mwh" if "mwh" in said else "cents" if said & _CENTS or "¢" in column else "kwh"
         if stated not in said and stated != "cents":
             stated = (self.unit or stated).lower()
-            if not self.unit and (usual := float(np.median(np.abs(prices)))) > _DEAREST:
+            if not self.unit and (usual := float(np.nanmedian(np.abs(prices)))) > _DEAREST:
                 raise DataError(
                     f"{column!r} states no unit, and is usually {usual:g}; give "
                     f"{option('price_unit')}, one of 'kWh', 'MWh' or 'cents'"

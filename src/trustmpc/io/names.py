@@ -1,6 +1,7 @@
 """What a column's name says about it."""
 
 import re
+import unicodedata
 from functools import lru_cache
 
 
@@ -21,8 +22,8 @@ ACTUAL = vocabulary(
 ROLES = (FORECAST | ACTUAL) - vocabulary("fc hat act y true real")
 # These suggest a forecast too, but only where no column is called one.
 MODEL = vocabulary(
-    "ahead dayahead weekahead model ensemble naive persistence seasonal auto arima sarima ets mstl "
-    "theta prophet lear lasso ridge dnn mlp lstm gru tft nhits nbeats xgb xgboost lgbm lightgbm "
+    "ahead dayahead weekahead model ensemble naive persistence estimate arima sarima ets mstl "
+    "prophet lear lasso dnn mlp lstm gru tft nhits nbeats xgb xgboost lgbm lightgbm "
     "catboost chronos timesfm timegpt ecmwf gfs hrrr solcast"
 )
 USUAL_ACTUAL = vocabulary("demand load consumption generation production power value target")
@@ -44,10 +45,10 @@ IDENTITY = vocabulary("id uid series channel zone site station region")
 PARTS = vocabulary("north south east west central offshore onshore zone region area")
 PROVIDER = vocabulary("model provider vendor forecaster")
 UNITS = vocabulary("w kw mw gw wh kwh mwh gwh")
-MEAN = vocabulary("mean average avg period interval")
+MEAN = vocabulary("mean average avg period interval mtu")
 TOTAL = vocabulary("energy meter total cumulative reading counter register yield")
 _QUANTITIES = {
-    "price": vocabulary("price prices tariff rate lmp spot preis prix buy sell"),
+    "price": vocabulary("price prices tariff lmp preis prix"),
     "load": vocabulary("load demand consumption usage verbrauch consommation"),
     "solar": vocabulary("solar pv photovoltaic"),
     "wind": vocabulary("wind"),
@@ -56,13 +57,14 @@ _QUANTITIES = {
     "irradiance": vocabulary("irradiance radiation ghi"),
 }
 SECONDS = vocabulary("s sec seconds ms")
+_TRADE = vocabulary("rate spot buy sell")
 # These qualify a value without telling one channel from another.
 _QUALIFIERS = FORECAST | ACTUAL | UNITS | vocabulary("day week ahead dayahead weekahead da")
 _GENERIC = USUAL_ACTUAL.union(MODEL, {"total", "energy", "column"}, *_QUANTITIES.values())
-_BAND = re.compile(r"\b(?:(?:[pq]|confidence|quantile) ([159]0)|(lo|hi) 80)\b")
+_BAND = re.compile(r"\b(?:(?:[pq]|confidence|quantile|estimate) ([159]0)|(lo|hi) 80)\b")
 _BY_PRODUCT = re.compile(
     r"\b((lo|hi) \d+|lower|upper|[pq] (?!50\b)\d0|[pq] (05|25|75|95)|quantile|confidence|std"
-    r"|error|residual|flag|capacity|lead|horizon|unnamed|index)\b"
+    r"|estimate \d0|error|residual|flag|capacity|lead|horizon|unnamed|index)\b"
 )
 # Names in one letter case run their words together, as in "dayaheadforecast".
 _EMBEDDED = re.compile(
@@ -93,6 +95,11 @@ def stem(name: str) -> tuple[str, ...]:
     return tuple(word for word in words(name) if word not in _QUALIFIERS)
 
 
+def label_key(label: str) -> str:
+    """What is left of a label without its letter case, its accents' spelling and a last point."""
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+
+
 def channel_names(slots: list[tuple[str, str]]) -> tuple[str, ...]:
     """Name each channel by its label and its column: "zone2" for "Zone2 actual (MW)"."""
     short = {c: re.sub(r"(?<=\D)_(?=\d)", "", "_".join(stem(c))) for _, c in slots}
@@ -106,7 +113,8 @@ def quantity(name: str) -> str | None:
     """What the name says that it measures: "load", "solar", "price" and so on."""
     if re.search(r"(/|\bper )\s*[kmg]?wh", name.lower().replace("_", " ")):
         return "price"
-    return next((kind for kind, its in _QUANTITIES.items() if says(name, its)), None)
+    vague = "price" if says(name, _TRADE) else None
+    return next((kind for kind, its in _QUANTITIES.items() if says(name, its)), vague)
 
 
 def differ(name: str, other: str) -> bool:
@@ -142,7 +150,14 @@ def band(name: str) -> tuple[tuple[str, ...], str | None]:
     text = " ".join(words(name))
     found = _BAND.search(text)
     end = found and {"10": "p10", "lo": "p10", "90": "p90", "hi": "p90"}.get(found[1] or found[2])
-    return tuple(w for w in _BAND.sub("", text).split() if w not in FORECAST | UNITS), end or None
+    return tuple(
+        w for w in _BAND.sub("", text).split() if w not in FORECAST | UNITS | {"estimate"}
+    ), end or None
+
+
+def marks_ends(name: str) -> bool:
+    """Whether stamps end their periods. Of "from - to", the first is read."""
+    return says(name, END) and not says(name, START)
 
 
 def is_actual(name: str) -> bool:

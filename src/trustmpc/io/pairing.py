@@ -1,5 +1,6 @@
 """Decide which columns hold the actuals, and which hold each one's forecasts."""
 
+import re
 from collections import defaultdict
 from typing import TypeAlias
 
@@ -57,6 +58,9 @@ def pair_columns(
             f"forecasts as {option('forecast_source')}"
         )
     if len(pool) > 1 and not (actuals or claims or _beyond_doubt(chosen, offered)):
+        if sum(bool(re.fullmatch(r"(?i)(he?|hour)?\W*\d\d?(:00)?", n)) for n in pool) in (24, 25):
+            fix = f"if so, melt it into a row for each, and otherwise give {option('actual')}"
+            raise DataError(f"{table.name} seems to have a column for each hour of the day; {fix}")
         error = undecided(table, "the actuals", "actual", pool)
         raise DataError(f"{error}, and name their forecasts, if any, in {option('forecast')}")
 

@@ -125,6 +125,11 @@ def _groups(table: Table, columns: list[str], timed: np.ndarray) -> dict[str, Ti
     first, *rest = (table.text(column).iloc[rows] for column in columns)
     codes, labels = pd.factorize(sum((" " + part for part in rest), first), sort=True)
     check_size(f"{listing(columns)} of {table.name}", len(labels), "channels")
+    if names.words(columns[0]) != ("unique", "id"):  # People spell one label in several ways.
+        by_use = labels[np.argsort(np.bincount(codes), kind="stable")]
+        usual = {names.label_key(label): label for label in by_use}
+        merged, labels = pd.factorize(labels.map(lambda x: usual[names.label_key(x)]), sort=True)
+        codes = merged[codes]
     groups = np.split(rows[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1])
     # A code such as "DF" is often spelt out in another column.
     for name in (*columns, *table.of_kind("text")):

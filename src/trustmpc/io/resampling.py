@@ -74,16 +74,16 @@ def usual_stride(strides: Ticks, default: int) -> int:
     return round(middle)
 
 
-def local_steps(ticks: Ticks, default: int) -> Ticks:
-    """The feed's step at each stride between stamps, which a hole does not widen."""
+def local_steps(ticks: Ticks, default: int, at_ends: int = _RUN) -> Ticks:
+    """The feed's step at each stride, which a hole does not widen. Its ends may cut a run short."""
     strides = np.diff(ticks)
-    if not strides.size:
+    if len(strides) >= _RUN and strides[0] > 0 and (strides == strides[0]).all():
         return strides
     breaks = np.abs(np.diff(strides)) > JITTER * np.abs(strides[1:])
     starts = np.r_[0, np.flatnonzero(breaks) + 1]
     lengths = np.diff(starts, append=len(strides))
     steady = lengths >= _RUN
-    steady[[0, -1]] = lengths[[0, -1]] >= 3  # The file's ends may cut a run short.
+    steady[[0, -1]] = lengths[[0, -1]] >= at_ends
     steady &= strides[starts] > 0
     if not steady.any():
         return np.full_like(strides, default)
@@ -99,7 +99,7 @@ def periods(ticks: Ticks, default: int, ending: bool) -> Ticks:
         return periods(-ticks[::-1], default, False)[::-1]
     if len(ticks) < 2:
         return np.full_like(ticks, default)
-    strides, steps = np.diff(ticks), local_steps(ticks, default)
+    strides, steps = np.diff(ticks), local_steps(ticks, default, at_ends=3)
     lengths = np.where((strides > 0) & (strides <= (1 + JITTER) * steps), strides, steps)
     return np.r_[lengths, lengths[-1]]
 

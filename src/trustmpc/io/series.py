@@ -1,6 +1,7 @@
 """What the reader returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import pandas as pd
 
@@ -96,3 +97,17 @@ class Series:
     columns: Columns
     counts: Counts
     notes: tuple[str, ...]
+
+    def part(self, rows: slice) -> Self:
+        """Return these consecutive steps. The counts and the notes stay those of the whole."""
+        sources = {name: forecast[rows] for name, forecast in self.sources.items()}
+        ticks = self.grid.ticks[rows]
+        return replace(
+            self,
+            actual=self.actual[rows],
+            forecast=sources if isinstance(self.forecast, dict) else self.forecast[rows],
+            sources=sources,
+            times=None if self.times is None else self.times[rows],
+            starts=None if self.starts is None else self.starts[rows],
+            grid=Grid(int(ticks[0]), self.grid.step, len(ticks), ticks),
+        )

@@ -28,7 +28,16 @@ _ZONE_HOURS = {
     **{"EEST": 3, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8},
     **{"PDT": -7, "AEST": 10, "AEDT": 11},
 }
-_PLAIN_DATES = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%d%b%Y")
+_PLAIN_DATES = (
+    "%Y %m %d",
+    "%Y%m%d",
+    "%d %b %Y",
+    "%b %d %Y",
+    "%Y %b %d",
+    "%d %b %y",
+    "%d%b%Y",
+    "%Y %m",
+)
 _DAY_FIRST = ("%d %m %Y", "%d %m %y")
 _MONTH_FIRST = ("%m %d %Y", "%m %d %y")
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -90,7 +99,7 @@ def read_stamps(table: Table, columns: list[str], spelling: Spelling) -> Stamps:
         stamps = _with_time_of_day(stamps, table, rest, spelling)
     header = " ".join(columns)
     in_utc = stamps.clock == "wall" and names.says(header, names.UTC)
-    ending = stamps.ending or (names.says(header, names.END) and not rest)
+    ending = stamps.ending or (names.marks_ends(header) and not rest)
     return replace(stamps, clock="utc" if in_utc else stamps.clock, ending=ending)
 
 
@@ -101,9 +110,14 @@ def _with_time_of_day(
     days = dates.ticks if dates.local is None else dates.local
     days = np.where(days == NO_TIME, NO_TIME, days // DAY * DAY)
     # A spreadsheet's 24:00 is a duration of one day.
-    texts = [table.text(name).str.replace("1 day, 0:00:00", "24:00") for name in columns]
+    texts = [
+        table.text(name)
+        .str.replace(r"^1 days?,? 0?0:00:00", "24:00", regex=True)
+        .str.removeprefix("0 days ")
+        for name in columns
+    ]
     count, *finer = (_counts(text) for text in texts)
-    clock, ending = "wall", names.says(" ".join(columns), names.END)
+    clock, ending = "wall", names.marks_ends(" ".join(columns))
     if texts[0][np.isnan(count)].str.match(r"\d\d?(:\d\d|\s*[AaPp])|\d{6}").any():
         times = _from_text("1970-01-01 " + texts[0], table, columns[0], spelling)
         within = np.where(times.ticks == NO_TIME, np.nan, times.ticks)
@@ -196,9 +210,12 @@ def _from_text(
     days = _read_dates(pd.Series(dates, dtype=TEXT), date_of, timed, table, column, spelling)
     seconds = np.array([_seconds_of_day(clock) for clock in clocks])
     within = seconds[clock_of]
-    # So many "offsets" are the ends of intervals, as in 13:00-14:00.
-    zoned = any(zones) and sum(zone.startswith("-") for zone in zones) <= 4
+    # So many "offsets" are the ends of intervals, as in 13:00-14:00. "DST" marks a repeated hour.
+    ranges = sum(zone.startswith("-") for zone in zones) > 4
+    stated = np.array([not ranges and zone.upper() not in ("", "DST") for zone in zones])[zone_of]
+    zoned = 2 * stated.sum() > np.isfinite(within).sum()
     offsets = np.array([_offset_seconds(zone) if zoned else 0.0 for zone in zones])[zone_of]
+    offsets[stated != zoned] = np.nan  # The few that differ from the rest are at fault.
     known = (days != NO_TIME) & np.isfinite(within - offsets)
     ticks, local = (
         np.where(known, days + _whole(t * SECOND), NO_TIME) for t in (within - offsets, within)

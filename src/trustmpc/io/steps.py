@@ -109,15 +109,18 @@ def _find_grid(records: Records, given: Ticks) -> tuple[Grid, bool]:
         # Rows with an empty actual still show the step, unless actuals are regularly that sparse.
         listed = usual_stride(np.diff(distinct(records.time.ticks)), step)
         step = step if step % listed else listed
-    days, months = round(step / DAY), round(step / _MONTH)
-    if records.time.clock == "count" or not days or abs(step / DAY - days) > 0.05 + months:
-        first, last = (given[[0, -1]] - (phase := _phase(anchors, step)) + step // 2) // step
-        return Grid(int((first - 1) * step + phase), step, int(last - first) + 3), changing
-
     # Days and months are counted on the local calendar.
     wall = anchors + (offsets := local_offsets(records.time, anchors))
-    step, span = days * DAY, given[[0, -1]]
-    if months and abs(step / _MONTH / months - 1) < 0.07 and (np.diff(wall) % step).any():
+    days, months, dated = round(step / DAY), round(step / _MONTH), records.time.clock != "count"
+    if daily := dated and days and abs(step / DAY - days) <= 0.05 * offsets.any():
+        step = days * DAY
+    monthly = dated and months and abs(step / _MONTH / months - 1) < 0.07
+    monthly = monthly and bool((np.diff(wall) % step).any())
+    if not (daily or monthly):
+        first, last = (given[[0, -1]] - (phase := _phase(anchors, step)) + step // 2) // step
+        return Grid(int((first - 1) * step + phase), step, int(last - first) + 3), changing
+    span = given[[0, -1]]
+    if monthly:
         month = (wall + 5 * DAY).view("M8[us]").astype("M8[M]")  # Last days count from the next.
         phase = int(np.quantile(wall - month.astype("M8[us]").view(np.int64), 0.5, method="lower"))
         step = months * _MONTH

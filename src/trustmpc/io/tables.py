@@ -4,7 +4,7 @@ import csv
 import json
 import re
 import zipfile
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -39,7 +39,7 @@ _KINDS = {
     "date": re.compile(_DATE + r"([t ]0?0:00(:00(\.0+)?)?z?| 12:00(:00)? am)?$"),
     "time": re.compile(_DATE),
     "clock": re.compile(r"\d\d?:\d\d"),
-    "number": re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,'\s]*(e[-+]?\d+)?\s*%?$"),
+    "number": re.compile(r"[-+(\N{MINUS SIGN}$€£¥ ]*[.,]?\d[\d.,'\s]*(e[-+]?\d+)?[-)%$€£¥ ]*$"),
 }
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|summe|mean|average|min|max|count)\b", re.IGNORECASE)
 
@@ -102,13 +102,14 @@ def open_table(source: Source, sheet: str | None = None, encoding: str = "utf-8-
         raise DataError(f"{path.name} is not {encoding} text; {fix}") from None
     except (pd.errors.ParserError, csv.Error) as error:
         fix = "name every column, quote cells that hold the separator, and look for a stray quote"
-        raise DataError(f"{path.name}: {str(error).split(': ')[-1].strip()}; {fix}") from None
+        cause = re.sub(r"row (\d+)", lambda row: f"line {int(row[1]) + 1}", str(error).strip())
+        raise DataError(f"{path.name}: {cause.split(': ')[-1]}; {fix}") from None
     except (pa.ArrowException, json.JSONDecodeError, zipfile.BadZipFile) as error:
         raise _damaged(path, error) from None
 
 
 def _damaged(path: Path, error: Exception) -> DataError:
-    fix = "export it again, or, if it is really text, rename it .csv or .tsv"
+    fix = "export it again" + ", or rename it .tsv if it is text" * ("json" not in path.suffix)
     return DataError(f"{path.name} is not a sound {path.suffix} file ({error}); {fix}")
 
 
@@ -193,10 +194,11 @@ def _find_separator(lines: list[str]) -> str:
 
 def _read_delimited(path: Path, encoding: str) -> Table:
     with path.open(encoding=encoding) as file:
-        lines = list(islice(file, _HEAD_ROWS))
+        lines, footer = list(islice(file, _HEAD_ROWS)), deque(file, _HEAD_ROWS)
     separator = _find_separator(lines)
     head = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-    width = max(map(len, head), default=0) + 1  # A row may end in a separator.
+    # Any row may end in a separator, and a footer may hold any number of them.
+    width = max([0, *map(len, head), *(line.count(separator) + 1 for line in footer)]) + 1
     check_size(path.name, width - 1, "columns")
     if not (header := _find_header(head)):
         fix = "it should start like 'time,actual,forecast'"
@@ -261,7 +263,7 @@ def _find_header(head: Sequence[Sequence[Any]]) -> tuple[int, list[str]] | None:
     rows = [[str(cell).strip() for cell in row] for row in head]
     filled = [[cell for cell in row if cell] for row in rows]
     data = [place for place, row in enumerate(filled) if _has_data(row)]
-    if len(data) < 2:
+    if not data:
         return None
     width = median(len(filled[place]) for place in data)
     wide = [p for p, row in enumerate(rows[: data[-1]]) if width < 2 or any(row[1:])]
