@@ -11,6 +11,7 @@ NAMES = (
     "state_limits",
     "identification",
     "interfaces",
+    "reading",
     "sweeps",
     "policies",
     "disentangled",

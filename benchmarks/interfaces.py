@@ -76,10 +76,7 @@ def command_table(folder):
 
 def jobs_table(folder):
     jobs = {}
-    for length in (8760, 100_000, 1_000_000):
-        path = write_load(folder / f"{length}.csv", length, step="5min")
-        jobs[f"`read_series`, {length:,} rows"] = lambda path=path: tm.read_series(path)
-    series = tm.read_series(folder / "8760.csv")
+    series = tm.read_series(write_load(folder / "8760.csv", 8760, step="5min"))
     study = tm.study(tm.plants.storage(1000), series.actual, series.forecast)
     jobs["The report of 8,760 steps"] = lambda: tm.Report(study).html()
     for n in (1, 4, 12):

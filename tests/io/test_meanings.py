@@ -280,9 +280,14 @@ def test_an_error_blames_the_row_at_fault(spelling, row, cell, zone):
 
 def test_stamps_with_a_marked_repeat_or_one_stray_zone():
     hours = ["01:00", "02:00", "02:00 DST", "03:00", "04:00"]
-    frame = pd.DataFrame({"Hour Ending": [f"2025-11-02 {h}" for h in hours], "load": [1, 3, 2, 5, 4]})
+    frame = pd.DataFrame(
+        {"Hour Ending": [f"2025-11-02 {h}" for h in hours], "load": [1, 3, 2, 5, 4]}
+    )
     series = tm.read_series(frame, timezone="America/Chicago")
-    assert (series.actual[:, 0].tolist(), series.starts.hour.tolist()) == ([1, 3, 2, 5, 4], [0, 1, 1, 2, 3])
+    assert (series.actual[:, 0].tolist(), series.starts.hour.tolist()) == (
+        [1, 3, 2, 5, 4],
+        [0, 1, 1, 2, 3],
+    )
     frame.iloc[3, 0] += "+01:00"
     with pytest.raises(DataError, match="row 3,"):
         tm.read_series(frame)

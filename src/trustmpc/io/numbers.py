@@ -43,11 +43,10 @@ def read_numbers(table: Table, columns: list[str], spelling: Spelling) -> tuple[
         text = text.mask(text.str.lower().isin([*MISSING_WORDS, *marks]))
         odd = text.str.contains(r"[^-0-9.]", na=False) | (spelling.decimal == ",")
         plain = not odd.any() and table.separator == ","
-        if odd.any() or text.str.endswith("-").any():  # As accountants and typesetters write them.
-            text = text.str.replace(r"\s*[$€£¥]\s*", "", regex=True).str.replace(
-                "\N{MINUS SIGN}", "-"
-            )
-            text = text.str.replace(r"^\((.+)\)$|^(.+)-$", r"-\1\2", regex=True)
+        if (ornate := text.str.contains("[$€£¥(\N{MINUS SIGN}]|-$", na=False)).any():
+            bare = text[ornate].str.replace(r"\s*[$€£¥]\s*", "", regex=True)
+            bare = bare.str.replace(r"^\((.+)\)$|^(.+)-$", r"-\1\2", regex=True)
+            text[ornate] = bare.str.replace("\N{MINUS SIGN}", "-")
         tried = "." if plain else spelling.decimal or ".,"
         fits = {mark: text.str.fullmatch(_form(mark), na=False) for mark in tried}
         decimal = max(fits, key=lambda mark: fits[mark].sum())

@@ -17,9 +17,10 @@ from trustmpc.io.resampling import DAY, HOUR, NO_TIME, SECOND, Ticks
 from trustmpc.io.tables import TEXT, Table
 from trustmpc.io.wording import option
 
+_NOON = r"[\s\pZ]*[AaPp]\.?[Mm]\.?"
 _STAMP = (
-    r"^(?P<date>.*?)(?:[Tt\s,_]+"
-    r"(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s*[AaPp][Mm])?|\d\d?\s*[AaPp][Mm]|\d{6})"
+    r"^(?P<date>.*?)(?:[Tt\s\pZ,_]+"
+    rf"(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:{_NOON})?|\d\d?{_NOON}|\d{{6}})"
     r"\s*(?P<zone>(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?|[A-Za-z]{1,4})?"
     r"(?:\s+\p{Pd}\s+.*|\s*[\[(].*)?)?$"  # The end of an interval, or a zone's name.
 )
@@ -200,8 +201,6 @@ def _from_text(
             end_of, ends = pd.factorize(text.str[-6:])
             offsets = _whole(np.nan_to_num([_offset_seconds(end) for end in ends]) * SECOND)
             return Stamps(ticks, clock, local=ticks + offsets[end_of] if offsets.any() else None)
-    text = text.str.replace(r"\s+", " ", regex=True)
-    text = text.str.replace(r"([AaPp])\.([Mm])\.", r"\1\2", regex=True)
     parts = pc.extract_regex(pa.array(text), _STAMP)
     (date_of, dates), (clock_of, clocks), (zone_of, zones) = (
         pd.factorize(pc.struct_field(parts, part).to_pandas()) for part in ("date", "clock", "zone")
@@ -227,8 +226,8 @@ def _from_text(
 def _seconds_of_day(clock: str) -> float:
     fields = [float(field) for field in re.findall(r"\d\d?(?:\.\d+)?", clock.replace(",", "."))]
     hours, minutes, seconds = [*fields, 0.0, 0.0, 0.0][:3]
-    if clock.lower().endswith("m"):
-        hours = hours % 12 + 12 * clock.lower().endswith("pm")
+    if "m" in clock.lower():
+        hours = hours % 12 + 12 * ("p" in clock.lower())
     total = 3600 * hours + 60 * minutes + seconds
     return total if total <= 86_400 and minutes < 60 and seconds <= 60 else np.nan
 
@@ -245,7 +244,7 @@ def _read_dates(
     """Read all dates in one form. Mixing forms would hide days and months that were swapped."""
     bare = dates.str.lower().str.replace(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "", regex=True)
     bare = bare.str.replace(r"(\d)(?:st|nd|rd|th)|([a-z]{3})[a-z]+", r"\1\2", regex=True)
-    bare = bare.str.replace(r"[-/., ]+", " ", regex=True).str.strip()
+    bare = bare.str.replace("[-/.,\\s\N{NO-BREAK SPACE}]+", " ", regex=True).str.strip()
     bare = bare.where(bare.str.contains(r"\d"))  # pandas would read "now" and "today".
     day_first = spelling.day_first
     if day_first is None and dates.str.fullmatch(r"\d\d?\.\d\d?\.\d+").mean() >= 0.5:
