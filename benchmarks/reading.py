@@ -1,13 +1,15 @@
 """`read_series` and `read_meter`, beside the few lines of pandas that read only a clean file."""
 
 import tempfile
+import time
+import timeit
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import trustmpc as tm
-from benchmarks.timing import best_time, table
+from benchmarks.timing import table
 from trustmpc.io import read_meter
 
 GERMAN = {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y %H:%M"}
@@ -28,8 +30,12 @@ def row(path, length, name, form):
         "`read_meter`": lambda: read_meter(path, buy="7:00=0.3,22:00=0.1"),
         "pandas": lambda: by_pandas(path, form),
     }
-    repeats = 5 if length < 100_000 else 1
-    seconds = {title: best_time(job, repeats=repeats) for title, job in jobs.items()}
+    repeats = 6 if length < 100_000 else 2
+    # Arrow may use several cores, so the clock on the wall would flatter it.
+    seconds = {
+        title: min(timeit.repeat(job, timer=time.process_time, number=1, repeat=repeats))
+        for title, job in jobs.items()
+    }
     return {"File": f"{length:,} rows, {name}", **seconds}
 
 

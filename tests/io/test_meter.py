@@ -89,6 +89,7 @@ def test_hourly_prices_of_a_second_file_hold_over_their_hour(clock, zoned):
         ({"load": LOAD}, {"price_source": SPOT.shift(900, "h").rename("ct")}, "same dates"),
         ({"load a": LOAD, "load b": LOAD}, {"buy": 1}, "--load"),
         ({"import": LOAD, "solar": SOLAR}, {"buy": 1}, "--load"),
+        ({"load": LOAD, "pv": "1.5 kW"}, {"buy": 1}, "row 0, column 'pv'.*not a number"),
         ({"solar": SOLAR}, {"buy": 1}, "--load"),
     ],
 )

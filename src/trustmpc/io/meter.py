@@ -133,7 +133,10 @@ def read_meter(
 
 def _values(table: Table, reading: dict[str, Any]) -> list[str]:
     keys = find_keys(table, reading.get("time"), reading.get("issue_time"), reading.get("channel"))
-    return [name for name in value_columns(table, keys) if not names.says(name, names.FORECAST)]
+    # Numbers with their unit beside them must be an error, and not a site without that column.
+    worded = [n for n in table.of_kind("text") if names.quantity(n) and n not in keys.channel]
+    worded = [name for name in worded if table.text(name).str.match(r"-?\d+[.,]\d").mean() > 0.2]
+    return [n for n in value_columns(table, keys) + worded if not names.says(n, names.FORECAST)]
 
 
 def _find_powers(
