@@ -1,5 +1,6 @@
 """Put the actuals on the steps that their stamps show."""
 
+from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -92,7 +93,7 @@ def place_actuals(
 
 def length_of(ticks: int, step: int, dated: bool) -> str:
     """Write a length as a duration, or else in steps."""
-    return duration(pd.Timedelta(int(ticks), "us")) if dated else counted(ticks // step, "step")
+    return duration(timedelta(microseconds=int(ticks))) if dated else counted(ticks // step, "step")
 
 
 def _find_grid(records: Records, given: Ticks) -> tuple[Grid, bool]:

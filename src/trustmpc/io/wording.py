@@ -1,8 +1,7 @@
 """Phrases for messages that are shown both in Python and on the command line."""
 
 from collections.abc import Iterable
-
-import pandas as pd
+from datetime import timedelta
 
 
 def option(keyword: str) -> str:
@@ -23,10 +22,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def duration(length: pd.Timedelta) -> str:
+def duration(length: timedelta) -> str:
     """Write a length of time in the largest unit that divides it."""
     for unit in ("day", "hour", "minute"):
-        whole, rest = divmod(length, pd.Timedelta(f"1 {unit}"))
+        whole, rest = divmod(length, timedelta(**{f"{unit}s": 1}))
         if not rest:
             return counted(whole, unit)
     return f"{length.total_seconds():g} s"
