@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
+from trustmpc.io.cells import Stamps, to_ticks, to_times
 from trustmpc.io.resampling import DAY, HOUR, NO_TIME, SECOND, Ticks, distinct
-from trustmpc.io.stamps import Stamps, to_ticks, to_times
 
 # One zone for each widespread rule of when the clocks change.
 _RULES = (

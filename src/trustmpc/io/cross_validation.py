@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from trustmpc.arrays import Array, Vector
+from trustmpc.io.cells import read_stamps
 from trustmpc.io.options import Spelling
 from trustmpc.io.series import Series
-from trustmpc.io.stamps import read_stamps
 from trustmpc.io.tables import open_table
 
 

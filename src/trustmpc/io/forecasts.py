@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trustmpc.arrays import Array
+from trustmpc.arrays import Array, Vector
 from trustmpc.errors import DataError
 from trustmpc.io import names
 from trustmpc.io.alignment import by_lead, source_names
@@ -21,6 +21,7 @@ from trustmpc.io.resampling import (
     Blend,
     Grid,
     Kind,
+    Ticks,
     distinct,
     periods,
     usual_stride,
@@ -128,56 +129,58 @@ class Placer:
             order, own = np.lexsort((track.ticks, track.issued)), np.empty_like(track.ticks)
             own[order] = periods(track.ticks[order], stride, ending)
 
-        kind, (scale, energy), (wanted, summed) = _kind(records, column, actual, dated)
-        resampled = bool((np.abs(own - grid.step) > JITTER * grid.step).any())
-        if dated and resampled:
-            coarser = {"level": "interpolated", "mean": "held over its period", "energy": "split"}
-            ways = [coarser[kind]] * bool(own.max() > (1 + JITTER) * grid.step)
-            ways += ["summed" if summed else "averaged"] * bool(
-                own.min() < (1 - JITTER) * grid.step
-            )
-            self.notes.append(f"The forecast has another step, and was {' or '.join(ways)}.")
-        if (scale, energy) != (wanted, summed):
-            self.notes.append(f"Converted {column!r} to the unit of {actual!r}.")
-        values, hours = track.values * (scale / wanted), np.ones(1)
-        if energy != summed or (energy and resampled):
-            values = values / (own / HOUR) if energy else values
-            hours = np.diff(grid.edges(self.ending)) / HOUR if summed else hours
-
+        kind, values, hours = self._converted(records, track.values, own, column, actual)
         on_grid = not (moved or records.issue) and ending == self.ending
         if on_grid and np.array_equal(targets, grid.ticks):
             return values * hours
         blend = Blend(targets + moved, lengths, grid, (ending, self.ending), kind)
         if not records.issue:
             return blend(values[blend.targets]) * hours
-        if (undated := track.issued == NO_TIME).any():
-            problem = "cannot be read as an issue time; give every forecast one"
-            raise records.table.fault(
-                track.rows[np.argmax(undated)], records.keys.issue[0], problem
-            )
-        if "cutoff" in "".join(names.words(records.keys.issue[0])):
-            self.notes.append("Each forecast is used from the first step after its cutoff.")
-            known_from = np.searchsorted(grid.ticks, track.issued + self.jitter, "right")
-        else:
-            self.notes.append(
-                "Each step uses the latest forecasts issued by its start; the actuals' stamps are "
-                f"taken as the {'end' if self.ending else 'start'} of their step, which "
-                f"{option('stamps')} can change."
-            )
-            known_from = np.searchsorted(grid.edges(self.ending)[:-1], track.issued)
-        target_of = np.searchsorted(targets, track.ticks)
+        known_from, target_of = (
+            self._known_from(records, track),
+            np.searchsorted(targets, track.ticks),
+        )
         return blend.as_known(target_of, known_from, values, self.horizon, hours)
 
+    def _converted(
+        self, records: Records, values: Vector, lengths: Ticks, column: str, actual: str
+    ) -> tuple[Kind, Vector, Vector]:
+        """Return what the values stand for, values to average, and what to multiply those by."""
+        given, wanted = names.unit(column), names.unit(actual)  # One name may state both units.
+        scale, energy = given or wanted or (1.0, False)
+        unit, summed = wanted or (scale, energy)
+        if (scale, energy) != (unit, summed):
+            self.notes.append(f"Converted {column!r} to the unit of {actual!r}.")
+        values, hours, step = values * (scale / unit), np.ones(1), self.grid.step
+        if records.time.clock == "count":
+            return "level", values, hours
+        bounded = names.says(" ".join(records.keys.time), names.START | names.END | names.MEAN)
+        means = records.time.ending or bounded or names.says(column, names.MEAN) or summed
+        kind: Kind = "mean" if energy or means or names.quantity(actual) == "price" else "level"
+        ways = []
+        if lengths.max() > (1 + JITTER) * step:
+            ways += ["split" if energy else "held" if kind == "mean" else "interpolated"]
+        if lengths.min() < (1 - JITTER) * step:
+            ways += ["summed" if summed else "averaged"]
+        if ways:
+            self.notes.append(f"The forecast has another step, and was {' or '.join(ways)}.")
+        if energy != summed or (energy and ways):
+            values = values / (lengths / HOUR) if energy else values
+            hours = np.diff(self.grid.edges(self.ending)) / HOUR if summed else hours
+        return kind, values, hours
 
-def _kind(
-    records: Records, column: str, actual: str, dated: bool
-) -> tuple[Kind, tuple[float, bool], tuple[float, bool]]:
-    """What a forecast's values stand for, its unit and the actual's. One name may state both."""
-    given, wanted = names.unit(column), names.unit(actual)
-    given, wanted = given or wanted or (1.0, False), wanted or given or (1.0, False)
-    if not dated:
-        given, wanted = (given[0], False), (wanted[0], False)
-    bounds = names.START | names.END | names.MEAN
-    means = records.time.ending or names.says(" ".join(records.keys.time), bounds)
-    means |= names.says(column, names.MEAN) or names.quantity(actual) == "price" or wanted[1]
-    return "energy" if given[1] else "mean" if means else "level", given, wanted
+    def _known_from(self, records: Records, track: Track) -> Ticks:
+        """The first step that may use each value."""
+        column = records.keys.issue[0]
+        if (undated := track.issued == NO_TIME).any():
+            problem = "cannot be read as an issue time; give every forecast one"
+            raise records.table.fault(track.rows[np.argmax(undated)], column, problem)
+        if "cutoff" in "".join(names.words(column)):
+            self.notes.append("Each forecast is used from the first step after its cutoff.")
+            return np.searchsorted(self.grid.ticks, track.issued + self.jitter, "right")
+        self.notes.append(
+            "Each step uses the latest forecasts issued by its start; the actuals' stamps are "
+            f"taken as the {'end' if self.ending else 'start'} of their step, which "
+            f"{option('stamps')} can change."
+        )
+        return np.searchsorted(self.grid.edges(self.ending)[:-1], track.issued)

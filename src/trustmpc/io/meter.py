@@ -14,13 +14,12 @@ from trustmpc.errors import DataError
 from trustmpc.io import names
 from trustmpc.io.actuals import Actuals
 from trustmpc.io.alignment import source_names
-from trustmpc.io.columns import find_keys, look_up, undecided
+from trustmpc.io.cells import to_ticks
+from trustmpc.io.columns import find_keys, look_up, undecided, value_columns
 from trustmpc.io.options import require
-from trustmpc.io.pairing import value_columns
 from trustmpc.io.reader import read_series
 from trustmpc.io.resampling import DAY, HOUR, MINUTE, Grid, Ticks, resample
 from trustmpc.io.series import Series
-from trustmpc.io.stamps import to_ticks
 from trustmpc.io.tables import Source, Table, open_table
 from trustmpc.io.wording import counted, listing, option
 

@@ -57,6 +57,7 @@ _QUANTITIES = {
     "irradiance": vocabulary("irradiance radiation ghi"),
 }
 SECONDS = vocabulary("s sec seconds ms")
+_STORED = vocabulary("soc stored level")  # In kWh too, but not summed over time.
 _TRADE = vocabulary("rate spot buy sell")
 # These qualify a value without telling one channel from another.
 _QUALIFIERS = FORECAST | ACTUAL | UNITS | vocabulary("day week ahead dayahead weekahead da")
@@ -131,11 +132,12 @@ def particulars(name: str) -> frozenset[str]:
 def unit(name: str) -> tuple[float, bool] | None:
     """The kW or kWh in the unit that a name states, and whether it is an energy.
 
-    >>> unit("Load (MW)"), unit("pv_wh"), unit("MWh/h"), unit("EUR/MWh")
-    ((1000.0, False), (0.001, True), (1000.0, False), None)
+    >>> unit("Load (MW)"), unit("pv_wh"), unit("MWh/h"), unit("EUR/MWh"), unit("soc_kwh")
+    ((1000.0, False), (0.001, True), (1000.0, False), None, None)
     """
-    stated = [word for word in words(re.sub(r"(?i)(?<=w)h/h", "", name)) if word in UNITS]
-    if not stated or quantity(name) == "price":
+    spaced = re.sub(r"(?i)(?<=w)h/h", "", name).replace("kWh", " kwh")
+    stated = [word for word in words(spaced) if word in UNITS]
+    if not stated or quantity(name) == "price" or says(name, _STORED) or "mW" in name:
         return None
     return 1e3 ** ("wkmg".index(stated[-1][0]) - 1), stated[-1].endswith("h")
 

@@ -13,17 +13,16 @@ import pandas as pd
 from trustmpc.errors import DataError
 from trustmpc.io import names
 from trustmpc.io.alignment import source_names
+from trustmpc.io.cells import to_times
 from trustmpc.io.clocks import local_offsets
-from trustmpc.io.columns import Keys, find_keys
+from trustmpc.io.columns import Keys, Pairs, find_keys, pair_columns, source_columns, value_columns
 from trustmpc.io.forecasts import Feed, Placer
 from trustmpc.io.limits import check_size
 from trustmpc.io.notes import column_notes, outage_notes, value_notes
 from trustmpc.io.options import Length, Names, Spelling, as_list, as_range, as_zone, require
-from trustmpc.io.pairing import Pairs, pair_columns, source_columns, value_columns
 from trustmpc.io.records import Records, on_one_clock, read_records
 from trustmpc.io.resampling import DAY, Grid, Ticks, distinct
 from trustmpc.io.series import Columns, Counts, Series
-from trustmpc.io.stamps import to_times
 from trustmpc.io.steps import place_actuals
 from trustmpc.io.tables import Source, Table, open_table
 from trustmpc.io.wording import option
@@ -164,17 +163,7 @@ def read_series(
         unknown = np.isnan(sources[name])
         unadvised &= unknown.all(axis=1) if unknown.ndim == 3 else unknown
     interpolated, marked = values.interpolated.sum(), sum(r.marked for r in tables)
-    unused = [n for r in tables for n in value_columns(r.table, r.keys) if n not in r.values]
-    columns = Columns(
-        time=tuple(keys.time),
-        actual=tuple(pairs),
-        forecast=tuple(next(iter(found), None) for found in pairs.values()),
-        forecast_time=tuple(tables[-1].keys.time),
-        issue_time=tuple(dict.fromkeys(name for r in tables for name in r.keys.issue)),
-        channel=tuple(keys.channel),
-        sources=tuple(name for found in pairs.values() for name in found),
-        prices=tuple(name for name in unused if names.quantity(name) == "price"),
-    )
+    columns, unused = _taken(tables, pairs)
     dated, (per_day, rest) = main.time.clock != "count", divmod(DAY, grid.step)
     only = sources[called[0]] if called else np.full(values.shape, np.nan)
     starts = grid.edges(ending)[:-1] + local_offsets(main.time, grid.ticks)
@@ -223,6 +212,21 @@ def _feed(
     sources = source_columns(pairs, table)
     columns = [column for found in sources.values() for column in found.values()]
     return Feed(name, read_records(table, keys, [*more, *columns], spelling), sources)
+
+
+def _taken(tables: list[Records], pairs: Pairs) -> tuple[Columns, list[str]]:
+    """The columns that were taken, and the columns of values that were not."""
+    unused = [n for r in tables for n in value_columns(r.table, r.keys) if n not in r.values]
+    return Columns(
+        time=tuple(tables[0].keys.time),
+        actual=tuple(pairs),
+        forecast=tuple(next(iter(found), None) for found in pairs.values()),
+        forecast_time=tuple(tables[-1].keys.time),
+        issue_time=tuple(dict.fromkeys(name for r in tables for name in r.keys.issue)),
+        channel=tuple(tables[0].keys.channel),
+        sources=tuple(name for found in pairs.values() for name in found),
+        prices=tuple(name for name in unused if names.quantity(name) == "price"),
+    ), unused
 
 
 def _with_actuals(main: Records, snapped: Ticks, ending: bool) -> Records:

@@ -10,13 +10,12 @@ import pandas as pd
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.errors import DataError
 from trustmpc.io import names
+from trustmpc.io.cells import Stamps, blank_marked, read_numbers, read_stamps
 from trustmpc.io.clocks import Clock, find_clock, on_wall, within_days
 from trustmpc.io.columns import Keys
 from trustmpc.io.limits import check_size
-from trustmpc.io.numbers import blank_marked, read_numbers
 from trustmpc.io.options import Spelling
 from trustmpc.io.resampling import NO_TIME, SECOND, Ticks
-from trustmpc.io.stamps import Stamps, read_stamps
 from trustmpc.io.tables import Table
 from trustmpc.io.wording import counted, listing, option
 
