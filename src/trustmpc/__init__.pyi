@@ -1,6 +1,7 @@
 from . import anytime as anytime
 from . import battery as battery
 from . import forecasting as forecasting
+from . import live as live
 from . import scenarios as scenarios
 from . import theory as theory
 from .controllers import GAPS as GAPS
@@ -33,6 +34,7 @@ from .io import Series as Series
 from .io import read_series as read_series
 from .io.plant_file import plant_template as plant_template
 from .io.plant_file import read_plant as read_plant
+from .live import Live as Live
 from .report import Report as Report
 from .saving import load as load
 from .stepping import Status as Status

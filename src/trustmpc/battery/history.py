@@ -59,7 +59,7 @@ class History:
         """Check and copy the arguments of `backtest`."""
         given, day = align(actual, forecast, gaps=False), check_site(site).steps_per_day
         steps, columns = given.actual.shape
-        _check_columns(columns, given.columns, given.forecast)
+        check_columns(columns, given.columns, given.forecast)
         start = site.minimum if stored is None else at_least_zero("stored", stored)
         if start > site.capacity:
             raise TrustMPCError(f"stored is {stored}; pass kWh up to the capacity, {site.capacity}")
@@ -109,7 +109,7 @@ def _prices(name: str, prices: ArrayLike, actual: ArrayLike, steps: int) -> Vect
     return as_array(name, as_floats(name, prices), (steps,))
 
 
-def _check_columns(count: int, names: Any, forecast: Any) -> None:
+def check_columns(count: int, names: Any, forecast: Any) -> None:
     if count > 2:
         raise TrustMPCError(
             f"actual has {count} columns; pass load and solar power as (T, 2), or the net load"

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from trustmpc.cli.live import save_for_live
 from trustmpc.cli.options import (
     AsJson,
     DataFile,
@@ -70,7 +71,7 @@ def backtest(
         if out:
             write_csv(out, result.steps())
         if save:
-            result.study.run.controller.save(save)
+            save_for_live(result.study.run.controller, save, series, given)
     facts = {"columns": asdict(series.columns), "counts": asdict(series.counts)}
     shown = _summary(result, line_up, plant=system and str(system), **facts) if as_json else None
     answer(shown or result.page, report, out, save)

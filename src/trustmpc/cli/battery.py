@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from trustmpc.cli.live import save_for_live
 from trustmpc.cli.options import AsJson, Reading, ReportFile, StateFile, StepsFile, option
 from trustmpc.cli.output import answer, check_outputs, paragraph
 from trustmpc.cli.progress import show_progress
@@ -109,6 +110,15 @@ class Control:
         charging = _charging(self.charge, meter.starts, site) if self.charge else None
         return LineUp(self.horizon, self.slack, self.allowance, charging)
 
+    def daily_schedule(self, site: "Battery") -> Any:
+        """Return the schedule of `charge` for a day with no clock change, or None."""
+        import pandas as pd
+
+        from trustmpc.battery.study import LineUp
+
+        day = pd.to_datetime([step * site.dt for step in range(site.steps_per_day)], unit="s")
+        return self.charge and LineUp(charging=_charging(self.charge, day, site)).schedule(site)
+
 
 def battery(
     data: Annotated[
@@ -166,7 +176,7 @@ def battery(
         if out:
             write_csv(out, result.steps())
         if save:
-            study.run.controller.save(save)
+            save_for_live(study.run.controller, save, meter.series, control.daily_schedule(site))
     answer(result.summary() if as_json else result.page, report, out, save)
     if demo and not as_json:
         paragraph("Next, on your own data: trustmpc battery DATA.csv --capacity KWH --power KW")

@@ -1,0 +1,156 @@
+"""Values by step, kept from one message to the next in a fixed amount of memory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.errors import TrustMPCError
+from trustmpc.io.resampling import JITTER, NO_TIME, Blend, Grid, Kind, Ticks, periods, usual_stride
+from trustmpc.live.clock import LEAP, Clock, as_time
+from trustmpc.system.checks import as_floats
+
+MAX_STAMPS = 100_000
+# A feed's latest stamps show its own step, even if each message brings only one.
+RECENT = 128
+
+
+class Series(NamedTuple):
+    """Values (N, width) at sorted, distinct ticks."""
+
+    ticks: Ticks
+    values: Matrix
+
+
+def is_series(given: Any) -> bool:
+    """Tell stamped values from plain ones, such as a pandas Series of a state's entries."""
+    index = getattr(given, "index", None)
+    return isinstance(given, Mapping) or getattr(getattr(index, "dtype", None), "kind", "") == "M"
+
+
+def as_row(name: str, given: Any, widths: tuple[int, ...]) -> Vector:
+    """Return a number, or a list with one for each channel. None is NaN."""
+    if given is None:
+        return np.full(widths[0], np.nan)
+    return _as_rows(name, [given], widths)[0]
+
+
+def as_series(name: str, given: Any, widths: tuple[int, ...], clock: Clock, now: int) -> Series:
+    """Check a mapping from stamps to rows, or a pandas object with dates for its index."""
+    if not is_series(given):
+        raise TrustMPCError(
+            f'{name} has no stamps; map each to its value, as {{"2025-03-30T06:00+02:00": 3.5}}'
+        )
+    if len(given) > MAX_STAMPS:
+        raise TrustMPCError(f"{name} has {len(given):,} stamps; send at most {MAX_STAMPS:,}")
+    if isinstance(given, Mapping):
+        stamps, rows = list(given), list(given.values())
+    else:
+        stamps, rows = given.index.to_pydatetime(), given.to_numpy(object, na_value=None).tolist()
+    ticks = np.array([clock.ticks(as_time(name, stamp)) for stamp in stamps], np.int64)
+    if len(ticks) and ticks.max() > now + LEAP:
+        raise TrustMPCError(f"{name} has a stamp a year or more ahead of time; check its date")
+    return _newest(ticks, _as_rows(name, rows, widths))
+
+
+def _as_rows(name: str, rows: list[Any], widths: tuple[int, ...]) -> Matrix:
+    present = [row is not None for row in rows]
+    values = as_floats(name, [row for row in rows if row is not None])
+    width = values[0].size if len(values) else widths[0]
+    if values.ndim > 2 or width not in widths:
+        wanted = " or ".join(map(str, widths))
+        raise TrustMPCError(f"{name} has {width} numbers for a step; pass {wanted}")
+    filled = np.full((len(rows), width), np.nan)
+    filled[present] = values.reshape(-1, width)
+    return np.where(np.isfinite(filled), filled, np.nan)
+
+
+def _newest(ticks: Ticks, values: Matrix) -> Series:
+    """Sort by stamp, and keep the last row of each."""
+    distinct, last = np.unique(ticks[::-1], return_index=True)
+    return Series(distinct, values[::-1][last])
+
+
+@dataclass
+class Feed:
+    """A row for each step of a window that moves with the clock. NaN is unknown.
+
+    Attributes
+    ----------
+    first
+        The step of row 0.
+    constant
+        What a step holds until a series says otherwise.
+    stamps, stamped
+        The latest ticks that came and their rows, after any that are still `NO_TIME`.
+    """
+
+    first: int
+    rows: Matrix
+    constant: Vector
+    stamps: Ticks = field(default_factory=lambda: np.zeros(0, np.int64))
+    stamped: Matrix = field(default_factory=lambda: np.zeros((0, 0)))
+
+    @classmethod
+    def empty(cls, first: int, length: int, width: int) -> "Feed":
+        return cls(first, np.full((length, width), np.nan), np.full(width, np.nan))
+
+    def move_to(self, first: int) -> None:
+        kept = self.rows[first - self.first :]
+        added = np.tile(self.constant, (len(self.rows) - len(kept), 1))
+        self.first, self.rows = first, np.concatenate([kept, added])
+
+    def since(self, step: int) -> Matrix:
+        """Return a view of the rows from a step on."""
+        return self.rows[step - self.first :]
+
+    def put(self, step: int, rows: Matrix) -> None:
+        """Write the known entries of some rows, from a step on."""
+        np.copyto(self.since(step)[: len(rows)], rows, where=rows == rows)
+
+    def hold(self, step: int, row: Vector) -> None:
+        """Set a value for a step and all after it."""
+        self.since(step)[:] = self.constant = row
+
+    def add_ahead(self, series: Series, clock: Clock, step: int, kind: Kind) -> None:
+        """Take forecasts or prices, for the steps from the present one on."""
+        recent, grid = self._remember(series), clock.grid(step, len(self.since(step)))
+        stride = usual_stride(
+            np.diff((series if len(series.ticks) > 1 else recent).ticks), clock.dt
+        )
+        self.put(step, _placed(series, periods(series.ticks, stride, False), grid, kind))
+
+    def add_past(self, series: Series, clock: Clock, step: int) -> None:
+        """Take measured means, for the steps that they complete before the present one."""
+        recent = self._remember(series)
+        lengths = periods(recent.ticks, usual_stride(np.diff(recent.ticks), clock.dt), False)
+        reach = int(recent.ticks[-1] + (1 + JITTER) * lengths[-1].clip(max=clock.dt))
+        end = min(clock.step_at(reach + max(int(lengths[-1]) - clock.dt, 0)), step)
+        if end > self.first:
+            grid = clock.grid(self.first, end - self.first)
+            self.put(self.first, _placed(recent, lengths, grid, "mean"))
+
+    def add_readings(self, series: Series, clock: Clock, step: int) -> None:
+        """Take values at instants, for the steps up to the present one that start at them."""
+        grid = clock.grid(self.first, step + 1 - self.first)
+        steps = grid.nearest(series.ticks)
+        miss = np.abs(series.ticks - grid.stamp(steps))
+        for i in np.argsort(-miss, kind="stable"):  # The nearest is written last.
+            if 0 <= steps[i] < grid.length and miss[i] <= JITTER * clock.dt:
+                self.put(self.first + steps[i], series.values[i : i + 1])
+
+    def _remember(self, series: Series) -> Series:
+        """Return a series together with the recent ones."""
+        known, width = self.stamps != NO_TIME, self.rows.shape[1]
+        values = np.concatenate([self.stamped[known].reshape(-1, width), series.values])
+        both = _newest(np.concatenate([self.stamps[known], series.ticks]), values)
+        self.stamps = np.concatenate([np.full(RECENT, NO_TIME), both.ticks])[-RECENT:]
+        self.stamped = np.concatenate([np.zeros((RECENT, width)), both.values])[-RECENT:]
+        return both
+
+
+def _placed(series: Series, lengths: Ticks, grid: Grid, kind: Kind) -> Matrix:
+    blend = Blend(series.ticks, lengths, grid, (False, False), kind)
+    return np.column_stack([blend(column[blend.targets]) for column in series.values.T])

@@ -1,0 +1,212 @@
+"""A saved controller that answers messages, and the one file in which all its state lasts."""
+
+import copy
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from trustmpc import saving
+from trustmpc.errors import DataError, TrustMPCError
+from trustmpc.io.resampling import SECOND, usual_stride
+from trustmpc.live.clock import Clock, as_time, as_zone
+from trustmpc.live.feeds import Feed
+from trustmpc.live.messages import Message
+from trustmpc.live.player import Player
+from trustmpc.live.schedules import Timetable, timetables
+
+VERSION = 1
+LOCK_SECONDS = 10.0
+
+
+class Live:
+    """Runs the controller that is saved in a file by the clock, and keeps all state in that file.
+
+    Parameters
+    ----------
+    path
+        A saved controller, whose plant or battery has a `dt`.
+    timezone
+        The local clock, such as "Europe/Berlin", for schedules and for stamps with no offset. The
+        default is the one saved, or else that of the messages.
+    given
+        Your own functions and objects, as for `load`.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import trustmpc as tm
+    >>> system = tm.LinearSystem(A=1, B=1, Q=1, R=1, dt="1h")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     tm.MPC(system).save(f"{folder}/state.tmpc")
+    ...     live = tm.Live(f"{folder}/state.tmpc")
+    ...     answer = live.update("2025-03-30T06:20Z", [0.0], forecast={"2025-03-30T06:00Z": 1.0})
+    >>> answer["time"], round(answer["input"][0], 3), answer["status"]
+    ('2025-03-30T06:00:00+00:00', -0.618, ['FORECAST_SHORT'])
+    """
+
+    _step: int | None
+    """That of the latest message."""
+    _answer: dict[str, Any]
+    _version: tuple[int, ...] | None
+
+    def __init__(
+        self, path: str | os.PathLike[str], timezone: str | None = None, **given: Any
+    ) -> None:
+        self.path, self._given = Path(path).expanduser().resolve(strict=True), given
+        self._zone = None if timezone is None else as_zone(timezone)
+        self._file_lock = FileLock(f"{self.path}.lock", LOCK_SECONDS, thread_local=False)
+        self._thread_lock = threading.RLock()
+        self._load()
+
+    @property
+    def controller(self) -> Any:
+        """A copy of the controller, as the latest message left it."""
+        with self._thread_lock:
+            return self._player.controller.copy()
+
+    def update(self, time: Any, state: Any = None, **series: Any) -> dict[str, Any]:
+        """Take a message, and return its answer once the file holds both.
+
+        A message that is refused raises `TrustMPCError`, and changes nothing.
+
+        Parameters
+        ----------
+        time
+            Now. Another message in the same step gets the same answer, and its series are kept.
+        state
+            The state or the outputs now, or a series of late readings. For a battery, the kWh.
+        series
+            `forecast` and `actual`; for a plant `applied`, `reference` and `price`; for a battery
+            `buy` and `sell`. A series is a pandas object or a dict, from the starts of steps.
+
+        Returns
+        -------
+        dict
+            `time`, the step's start; `input`, or a battery's `levels`; `status`; and `guarantee`.
+        """
+        return self.answer({"time": time, "state": state, **series})
+
+    def answer(self, message: Any) -> dict[str, Any]:
+        """Do as `update` does, for a message that is one dict."""
+        if not isinstance(message, dict) or "time" not in message:
+            raise TrustMPCError('a message is an object, as in {"time": "2025-03-30T06:00Z", ...}')
+        now = as_time("time", message["time"])
+        with self.locked():
+            if self._version != _version_of(self.path):
+                self._load()
+            clock, step, checked = self._check(now, {n: message[n] for n in message if n != "time"})
+            self._version = None  # Until the file has it too, what is in memory does not count.
+            player, repeated = self._player, step == self._step
+            starts, player.clock = player.clock.origin is None, clock
+            if starts:
+                player.timetables = timetables(player.controller, clock)
+            player.take(checked, step, repeated)
+            if not repeated:
+                self._step = step
+                self._answer = {"time": clock.stamp(step, now), **player.decide(step)}
+            _write(self.path, player, self._step, self._answer)
+            self._version = _version_of(self.path)
+            return copy.deepcopy(self._answer)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other processes from the file. Each message does so while it lasts."""
+        with self._thread_lock:
+            try:
+                held = self._file_lock.acquire()
+            except Timeout:
+                raise TrustMPCError(
+                    f"{self.path} is in use by another process; stop that, or send it the messages"
+                ) from None
+            with held:
+                yield
+
+    def _check(self, now: datetime, given: dict[str, Any]) -> tuple[Clock, int, Message]:
+        """Return the clock after a message, its step and its content, and change nothing."""
+        player, clock = self._player, copy.copy(self._player.clock)
+        clock.follow(now)
+        ticks, due = clock.ticks(now), player.next_step if self._step is None else self._step + 1
+        clock.check_leap(ticks, due, running=self._step is not None)
+        message = Message.of(given, player.controller, clock, ticks)
+        if clock.origin is None:
+            stamps = [series.ticks for series in message.series.values() if ticks in series.ticks]
+            strides = (usual_stride(each[1:] - each[:-1], clock.dt) for each in stamps)
+            clock.start(ticks, due, on_a_step=clock.dt in strides)
+        earliest = due - (self._step is not None)
+        if (step := clock.step_at(ticks)) < earliest:
+            # The hour in which the clocks go back comes twice.
+            step = clock.step_at(clock.ticks(now.replace(fold=1))) if not now.tzinfo else step
+        if step < earliest:
+            raise TrustMPCError(
+                f"time is {now.isoformat()}, but the controller has reached "
+                f"{clock.stamp(earliest, now)}; send no older message"
+            )
+        message.check_ended(clock, step, step == self._step)
+        return clock, step, message
+
+    def _load(self) -> None:
+        self._version, version = None, _version_of(self.path)
+        controller, extra = saving.read(self.path, **self._given)
+        self._player, kept = Player(controller, _clock_for(controller)), (extra or {}).get("live")
+        self._step, self._answer = None, {}
+        if kept:
+            if kept["version"] > VERSION:
+                raise DataError(f"{self.path} is from a newer trustmpc; upgrade this one")
+            self._step, self._answer = kept["step"], kept["answer"]
+            self._player = Player(
+                controller,
+                Clock(**kept["clock"]),
+                [Timetable(**each) for each in kept["timetables"]],
+                {name: Feed(**each) for name, each in kept["feeds"].items()},
+                kept["stamped_states"],
+            )
+        if self._zone:
+            self._player.clock.set_zone(self._zone)
+        self._version = version
+
+
+def save(controller: Any, path: str | os.PathLike[str], time: Any, *, schedule: Any = None) -> None:
+    """Save a controller for `Live`, with the time at which its next step starts.
+
+    `schedule` is the plant, or the battery's `Schedule`, as you wrote it with row 0 at midnight,
+    if the controller has one whose rows were turned to fit a history.
+    """
+    now, clock = as_time("time", time), _clock_for(controller)
+    clock.follow(now)
+    clock.start(clock.ticks(now), controller.loop.now.step, on_a_step=True)
+    _write(path, Player(controller, clock, timetables(controller, clock, schedule)), None, {})
+
+
+def _clock_for(controller: Any) -> Clock:
+    plant = getattr(controller, "site", None) or getattr(controller, "system", None)
+    if getattr(plant, "dt", None) is None:
+        raise TrustMPCError(
+            "running by the clock needs a controller whose plant has a dt; build the plant with "
+            'one, such as dt="15min", and save the controller again'
+        )
+    return Clock(round(plant.dt * SECOND))  # type: ignore[union-attr]
+
+
+def _write(path: Any, player: Player, step: int | None, answer: dict[str, Any]) -> None:
+    kept = {
+        "version": VERSION,
+        "step": step,
+        "answer": answer,
+        "clock": vars(player.clock),
+        "timetables": [vars(timetable) for timetable in player.timetables],
+        "feeds": {name: vars(feed) for name, feed in player.feeds.items()},
+        "stamped_states": player.stamped_states,
+    }
+    saving.save(player.controller, path, extra={"live": kept})
+
+
+def _version_of(path: Path) -> tuple[int, ...]:
+    """Return what tells this file from any that has replaced it."""
+    found = path.stat()
+    return found.st_ino, found.st_mtime_ns, found.st_size

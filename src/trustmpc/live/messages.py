@@ -1,0 +1,80 @@
+"""Check a message whole, before any of it is acted on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trustmpc.arrays import Vector
+from trustmpc.errors import TrustMPCError
+from trustmpc.live.clock import Clock
+from trustmpc.live.feeds import Series, as_row, as_series, is_series
+
+# These take one value for all steps to come, as well as a series.
+STANDING = ("buy", "sell", "price", "reference")
+BANDS = ("_p10", "_p90")
+
+
+def widths_of(controller: Any) -> dict[str, tuple[int, ...]]:
+    """Return the fields of a controller's messages, with how many numbers a step may have."""
+    if hasattr(controller, "site"):
+        return {"state": (1,), "forecast": (2, 1), "actual": (2, 1), "buy": (1,), "sell": (1,)}
+    system = controller.system
+    read, channels, inputs = (getattr(system, "p", system.n),), (system.k,), (system.m,)
+    of_channels = {"forecast": channels, "actual": channels}
+    return {"state": read, **of_channels, "applied": inputs, "reference": read, "price": inputs}
+
+
+@dataclass
+class Message:
+    """The plain values and the series of a message. A source's name is "forecast/<source>"."""
+
+    values: dict[str, Vector]
+    series: dict[str, Series]
+
+    @classmethod
+    def of(cls, fields: dict[str, Any], controller: Any, clock: Clock, now: int) -> "Message":
+        widths, message = widths_of(controller), cls({}, {})
+        if unknown := fields.keys() - widths.keys():
+            raise TrustMPCError(f"{min(unknown)!r:.60} is no field; use time, {', '.join(widths)}")
+        if "state" not in fields:
+            raise TrustMPCError("state is absent; pass it, with null for what was not measured")
+        given = {name: value for name, value in fields.items() if value is not None}
+        given |= _by_source(given.pop("forecast", {}), getattr(controller, "sources", None) or ())
+        for name, value in given.items():
+            width = widths[name.partition("/")[0]]
+            if hasattr(controller, "site") and hasattr(value, "columns"):
+                from trustmpc.battery.history import check_columns
+
+                check_columns(len(value.columns), value.columns, None)
+            if name == "applied" or (name in ("state", *STANDING) and not is_series(value)):
+                message.values[name] = as_row(name, value, width)
+            elif np.isfinite((series := as_series(name, value, width, clock, now)).values).any():
+                message.series[name] = series
+        if "state" in message.series and hasattr(controller, "site"):
+            raise TrustMPCError("state has stamps; pass the energy that is stored now, or null")
+        return message
+
+    def check_ended(self, clock: Clock, step: int, repeated: bool) -> None:
+        """Refuse actuals for the future, and those that are stamped at the end of their step."""
+        if actual := self.series.get("actual"):
+            first, last = (clock.step_at(int(tick)) for tick in actual.ticks[[0, -1]])
+            if last > step or (first == step and not repeated):
+                raise TrustMPCError(
+                    "actual is for a step that has not ended; stamp each value with the start of "
+                    "the time that it covers"
+                )
+
+
+def _by_source(forecast: Any, sources: tuple[str, ...]) -> dict[str, Any]:
+    if not (isinstance(forecast, Mapping) and any(map(is_series, forecast.values()))):
+        if sources and len(forecast if is_series(forecast) else "?"):
+            raise TrustMPCError(f"forecast names no source; pass {{{sources[0]!r}: series, ...}}")
+        return {"forecast": forecast}
+    if not sources:
+        raise TrustMPCError("forecast has sources but the controller has none; pass one series")
+    known = {f"{source}{band}" for source in sources for band in ("", *BANDS)}
+    if unknown := [name for name in forecast if name not in known]:
+        raise TrustMPCError(f"{unknown[0]!r:.60} is no source; use {', '.join(sources)}")
+    return {f"forecast/{name}": series for name, series in forecast.items() if series is not None}

@@ -1,0 +1,205 @@
+"""Step a controller from the feeds, however late or sparse they are."""
+
+import itertools
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.io.resampling import DAY
+from trustmpc.live.clock import Clock
+from trustmpc.live.feeds import Feed
+from trustmpc.live.messages import Message, widths_of
+from trustmpc.live.schedules import Timetable
+from trustmpc.stepping import Status
+from trustmpc.system import LinearSystem
+
+# The steps that are kept behind the present one, and ahead of it: about two days, and a week.
+BEHIND, AHEAD = (200, 1500), (200, 2100)
+# The most steps for which a controller waits for a late reading.
+MAX_WAIT = 100
+
+
+@dataclass
+class Player:
+    """A controller, with all that has been heard about the steps around the present one.
+
+    A late actual goes to the controller's `learn`. But a controller cannot take back a step, so
+    where readings of the state come late it waits for them, and a copy runs ahead on the model to
+    give the present input.
+
+    Attributes
+    ----------
+    feeds
+        Those of the messages, and "input" for the answers and "learned" for the actuals passed on.
+    stamped_states
+        Whether readings of the state have come with stamps of their own.
+    first, end
+        The window of steps that the feeds hold.
+    """
+
+    controller: Any
+    clock: Clock
+    timetables: list[Timetable] = field(default_factory=list)
+    feeds: dict[str, Feed] = field(default_factory=dict)
+    stamped_states: bool = False
+    first: int = 0
+    end: int = 0
+
+    @property
+    def next_step(self) -> int:
+        return int(self.controller.loop.now.step)
+
+    def take(self, message: Message, step: int, repeated: bool) -> None:
+        """Put a message of a step into the feeds."""
+        self.first = step - int(np.clip(2 * DAY // self.clock.dt, *BEHIND))
+        self.end = step + max(int(np.clip(7 * DAY // self.clock.dt, *AHEAD)), 2 * self.horizon)
+        for feed in self.feeds.values():
+            feed.move_to(self.first)
+        for name, row in message.values.items():
+            if name not in ("state", "applied"):
+                self._feed(name, len(row)).hold(step, row)
+            elif not repeated:
+                self._feed(name, len(row)).put(step - (name == "applied"), row[None])
+        for name, series in message.series.items():
+            feed = self._feed(name, series.values.shape[1])
+            if name == "state":
+                feed.add_readings(series, self.clock, step)
+                self.stamped_states = True
+            elif name == "actual":
+                feed.add_past(series, self.clock, step)
+            else:
+                level = name.startswith("forecast")
+                feed.add_ahead(series, self.clock, step, "level" if level else "mean")
+
+    def decide(self, step: int) -> dict[str, Any]:
+        """Bring the controller up to a step, and return the fields of the answer."""
+        if hasattr(self.controller, "site"):
+            return _answer(self._advance(step), levels=self._play_battery(step)._asdict())
+        inputs, settled = self._feed("input", self.controller.system.m), self._settled(step)
+        for past in range(max(self.next_step, self.first + 1), settled + 1):
+            if past == step or np.isfinite(inputs.since(past)[0, 0]):  # Others had no call.
+                u = self._play(self._advance(past), past, self._row("learned", past - 1))
+        ahead = self.controller
+        if settled < step:
+            ahead = ahead.copy()
+            for past in range(max(self.next_step, step - MAX_WAIT), step + 1):
+                _skip_to(ahead, past)
+                u = self._play(ahead, past, self._row("actual", past - 1))
+        inputs.put(step, u[None])
+        return _answer(ahead, input=u.tolist())
+
+    @property
+    def horizon(self) -> int:
+        return int(self.controller.horizon)
+
+    def _settled(self, step: int) -> int:
+        """Return the latest step of whose state no more will be heard."""
+        start = max(self.next_step - 1, step - MAX_WAIT - 1)
+        states = self._rows("state", start)[: step + 1 - start]
+        if self.stamped_states and type(self.controller.system) is LinearSystem:
+            inputs = [self._applied(past) for past in range(start, step)]
+            _bridge(self.controller.system, states, inputs)
+        heard: Any = np.isfinite(states).all(axis=1)
+        if not self.stamped_states:
+            if "actual" not in self.feeds or heard[-1]:
+                return step
+            heard |= np.isfinite(self._rows("actual", start - 1)[: len(heard)]).all(axis=1)
+        heard[:-1] &= np.isfinite(self._rows("input", start)[: len(heard) - 1, 0])
+        return start + int(np.flatnonzero(heard).max(initial=0))
+
+    def _advance(self, step: int) -> Any:
+        """Teach the controller its late actuals, pass over missed steps, and return it."""
+        latest = self.next_step - 1
+        if "actual" in self.feeds:
+            actual, start = self.feeds["actual"].rows, max(self.first, 0)
+            learned = self._feed("learned", actual.shape[1]).rows
+            new: Any = (np.isfinite(actual) & np.isnan(learned)).any(axis=1)
+            for row in np.flatnonzero(new[: max(latest + 1 - self.first, 0)]).tolist():
+                learned[row] = actual[row]
+                # That of the step just ended goes in with the state.
+                if start <= self.first + row < step - 1:
+                    self.controller.learn(actual[row], ago=latest - self.first - row)
+        _skip_to(self.controller, step)
+        for timetable in self.timetables:
+            self.controller = timetable.keep(self.controller, self.clock)
+        return self.controller
+
+    def _play(self, controller: Any, step: int, actual: Vector | None) -> Vector:
+        options = {"applied": self._applied(step - 1), "reference": None}
+        if "reference" in self.feeds:
+            rows = self._rows("reference", step)[: self.horizon + 1]
+            usual = controller.system.reference[: rows.shape[1]]
+            options["reference"] = np.where(np.isnan(rows), usual, rows)
+        if "price" in self.feeds:
+            options["price"] = self._known("price", step)
+        if actual is not None:
+            options["actual"] = actual
+        return controller.step(self._rows("state", step)[0], self._forecast(step), **options)
+
+    def _play_battery(self, step: int) -> Any:
+        buy, sell = (self._known(name, step)[:, 0] for name in ("buy", "sell"))
+        stored, actual = float(self._rows("state", step)[0, 0]), self._row("learned", step - 1)
+        return self.controller.step(stored, buy, sell, self._forecast(step), actual)
+
+    def _row(self, name: str, step: int) -> Vector | None:
+        if name not in self.feeds or np.isnan(row := self._rows(name, step)[0]).all():
+            return None
+        return row
+
+    def _applied(self, step: int) -> Vector | None:
+        """Return the input of a step: as reported, or else the latest that was answered."""
+        answers = self._rows("input", self.first)[: step + 1 - self.first]
+        answers = answers[np.isfinite(answers[:, 0])]
+        row = self._rows("applied", step)[0]
+        row = np.where(np.isnan(row), answers[-1], row) if len(answers) else row
+        return row if np.isfinite(row).all() else None
+
+    def _forecast(self, step: int) -> Any:
+        names = [name for name in self.feeds if name.startswith("forecast")]
+        by_source = {
+            name.partition("/")[2]: self._rows(name, step)[: self.horizon] for name in names
+        }
+        return by_source.get("", by_source or None)
+
+    def _known(self, name: str, step: int) -> Matrix:
+        """Return the rows of a horizon, without the unknown ones at its end."""
+        rows = self._rows(name, step)[: self.horizon]
+        return rows[: np.flatnonzero(np.isfinite(rows).any(axis=1)).max(initial=-1) + 1]
+
+    def _rows(self, name: str, step: int) -> Matrix:
+        if name not in self.feeds:
+            self._feed(name, widths_of(self.controller)[name][0])
+        return self.feeds[name].since(step)
+
+    def _feed(self, name: str, width: int) -> Feed:
+        if name not in self.feeds or self.feeds[name].rows.shape[1] != width:
+            self.feeds[name] = Feed.empty(self.first, self.end - self.first, width)
+        return self.feeds[name]
+
+
+def _skip_to(controller: Any, step: int) -> None:
+    if skipped := step - controller.loop.now.step:
+        controller.resume(skipped=skipped)
+
+
+def _answer(controller: Any, **action: Any) -> dict[str, Any]:
+    status = [flag.name for flag in Status if flag & controller.status]
+    return {**action, "status": status, "guarantee": controller.guarantee}
+
+
+def _bridge(system: LinearSystem, states: Matrix, inputs: list[Vector | None]) -> None:
+    """Fill the states between two readings, as if the disturbance had been constant there."""
+    read = np.flatnonzero(np.isfinite(states).all(axis=1)).tolist()
+    for start, end in itertools.pairwise(read):
+        between = [u for u in inputs[start:end] if u is not None]
+        if len(between) < max(end - start, 2):
+            continue
+        free, gains = [states[start]], [np.zeros_like(system.A)]
+        for u in between:
+            free.append(system.A @ free[-1] + system.B @ u + system.drift)
+            gains.append(system.A @ gains[-1] + np.eye(system.n))
+        w = np.linalg.lstsq(gains[-1], states[end] - free[-1], rcond=None)[0]
+        gap = states[start:end]
+        np.copyto(gap, (free + np.array(gains) @ w)[:-1], where=np.isnan(gap))

@@ -1,0 +1,93 @@
+"""Keep a schedule of limits, or of a battery's levels, on the local clock."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trustmpc.arrays import Integers, Matrix
+from trustmpc.io.resampling import DAY
+from trustmpc.live.clock import Clock
+
+WEEK = 7 * DAY
+_MONDAY = 4 * DAY  # The first one of 1970.
+_LIMITS = ("x_min", "x_max", "y_min", "y_max")
+
+
+@dataclass
+class Timetable:
+    """A schedule as its user wrote it. A controller plays row `step % rows` of a turned copy.
+
+    Attributes
+    ----------
+    rows
+        By the name of the argument that takes them.
+    anchor
+        What the local clock shows when row 0 applies, as ticks.
+    phases
+        The row of the schedule that each row of the controller's copy holds.
+    """
+
+    argument: str
+    rows: dict[str, Matrix]
+    anchor: int
+    phases: Integers
+
+    def keep(self, controller: Any, clock: Clock) -> Any:
+        """Return the controller, or its successor if the plan of its next step needs other rows."""
+        step, ahead = controller.loop.now.step, controller.horizon + 2
+        count = len(next(iter(self.rows.values())))
+
+        def phases(length: int) -> Integers:
+            return (clock.walls(step, length) - self.anchor) // clock.dt % count
+
+        wanted = phases(ahead)
+        if np.array_equal(wanted, self.phases.take(step + np.arange(ahead), mode="wrap")):
+            return controller
+        # Across a clock change the rows do not repeat, so each step of a plan needs its own.
+        if np.all(np.diff(wanted) % count == 1):
+            self.phases = (wanted[0] - step + np.arange(count)) % count
+        else:
+            self.phases = np.roll(phases(2 * ahead), step)
+        turned = {name: rows[self.phases] for name, rows in self.rows.items()}
+        if self.argument != "levels":
+            turned = {self.argument: _owners(controller)[self.argument].replace(**turned)}
+        return controller.replace(**turned)
+
+
+def timetables(controller: Any, clock: Clock, written: Any = None) -> list[Timetable]:
+    """Return the schedules of a controller that repeat with the day or the week.
+
+    Row 0 is for midnight, or the start of Monday, in a new controller and in the plant or battery
+    schedule that is given as `written`. Any other goes on in the phase that its steps have reached.
+    """
+    step, found = controller.loop.now.step, []
+    for argument, owner in _owners(controller).items():
+        replaced = type(written) is type(owner)
+        arguments = (written if replaced else owner).arguments()
+        rows = {
+            name: np.array(arguments[name], float)
+            for name in (*_LIMITS, "levels")
+            if np.ndim(arguments.get(name)) == 2 and len(arguments[name]) > 1
+        }
+        span = clock.dt * max(map(len, rows.values()), default=0)
+        if not span or (WEEK % span and span % DAY):
+            continue
+        anchor, phases = int(clock.walls(step, 1)[0]) - step * clock.dt, np.arange(span // clock.dt)
+        if replaced or not step:
+            first = int(clock.walls(0, 1)[0])
+            anchor = first - ((first - _MONDAY) % WEEK if span == WEEK else first % DAY)
+        found.append(Timetable(argument, rows, anchor, phases - replaced * len(phases)))
+    return found
+
+
+def _owners(controller: Any) -> dict[str, Any]:
+    """Return what may have a schedule, by the argument of `replace` that changes it."""
+    if not hasattr(controller, "site"):
+        return {"system": controller.system}
+    settings = controller.settings
+    owners = {
+        "levels": settings.get("controller", controller),
+        "baseline": settings.get("baseline"),
+    }
+    return {name: owner for name, owner in owners.items() if hasattr(owner, "arguments")}
