@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import trustmpc as tm
-from trustmpc.scenarios import storage, tracking, white_noise
+from trustmpc.scenarios import Scenario, storage, tracking, white_noise
 
 
 def direct(controller, scenario):
@@ -128,6 +128,28 @@ def test_forecasts_by_issue_time_are_read_as_far_as_controllers_look(tmp_path):
     assert tm.sweep(tm.MPC, tmp_path / "a.csv", settings={"horizon": 30})["error"].isna().all()
     hidden = tm.sweep(lambda system: tm.MPC(system, 30), tmp_path / "a.csv")
     assert "Site(path, horizon=30)" in hidden["error"][0]
+
+
+def test_batteries_are_judged_by_their_bills(tmp_path):
+    hours = pd.date_range("2024-01-01", periods=120, freq="30min")
+    load, buy = 1 + np.sin(np.arange(120.0)) ** 2, np.where(hours.hour < 6, 0.1, 0.4)
+    pd.DataFrame({"time": hours, "load_kw": load, "price": buy}).to_csv(tmp_path / "a.csv")
+    site = tm.battery.Battery(capacity=4, power=2, dt="30min")
+
+    def generated(capacity):
+        return Scenario("home", site.replace(capacity=capacity), load, None, buy=buy, sell=0.05)
+
+    runs = tm.sweep(
+        [tm.battery.SelfConsumption, tm.battery.Adaptive],
+        [tm.Site(tmp_path / "a.csv", site.replace(dt="1h"), sell=0.05), generated],
+        options={"capacity": [4, 8]},
+        measures={"cycles": lambda run: run.cycles},
+        journal=tmp_path / "log",
+    )
+    run = tm.battery.backtest(tm.battery.Adaptive(site), load, buy, 0.05)
+    figures = runs[["cost", "optimal_cost", "cycles"]].to_numpy()
+    np.testing.assert_allclose(figures[[1, 3]], [[run.bill, run.optimal_bill, run.cycles]] * 2)
+    assert figures[5, 1] < run.optimal_bill < run.bill < figures[0, 0]
 
 
 @pytest.mark.parametrize(

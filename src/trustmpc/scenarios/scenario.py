@@ -6,11 +6,13 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from trustmpc.arrays import Array, Matrix, Vector
+from trustmpc.arrays import Array, Matrix
+from trustmpc.controllers.custom import as_controller
 from trustmpc.errors import TrustMPCError
+from trustmpc.evaluation.backtest import replay
+from trustmpc.evaluation.comparison import scores
 from trustmpc.evaluation.history import History
 from trustmpc.io.alignment import source_names
-from trustmpc.system import LinearSystem
 from trustmpc.system.scalars import at_least_zero
 
 NoiseKind: TypeAlias = Literal["gaussian", "binomial"]
@@ -32,29 +34,66 @@ class Scenario:
         The number of steps after which the data tend to repeat, if they do.
     notes
         What was taken, assumed and fixed in reading it from a file.
+    buy, sell
+        The prices of a kWh, if `system` is a `Battery`. Then `x0` is its first stored energy.
     """
 
     name: str
-    system: LinearSystem
+    system: Any
     actual: Matrix
     forecast: Any
-    x0: Vector | None = None
+    x0: Any = None
     reference: Matrix | None = None
     period: int | None = None
     notes: str = ""
+    buy: Any = None
+    sell: Any = 0.0
 
     @property
     def sources(self) -> tuple[str, ...] | None:
         """The names of the forecast's sources, or None if it is one array."""
         return source_names(self.forecast) if isinstance(self.forecast, Mapping) else None
 
-    def history(self, system: LinearSystem | None = None) -> History:
+    def history(self, system: Any) -> Any:
         """Return the checked data, for this plant or for an equal one."""
-        plant = system or self.system
-        return History.of(plant, self.actual, self.forecast, self.x0, self.reference)
+        if not is_battery(system):
+            return History.of(system, self.actual, self.forecast, self.x0, self.reference)
+        from trustmpc.battery.history import History as BatteryHistory
+
+        return BatteryHistory.of(system, self.actual, self.buy, self.sell, self.forecast, self.x0)
+
+    def adapt(self, controller: Any) -> Any:
+        """Return any controller for this plant as one of trustmpc's own, which can be copied."""
+        if not is_battery(self.system):
+            return as_controller(controller)
+        from trustmpc.battery.controller import own_copy
+
+        return own_copy(controller)
+
+    def score(self, controller: Any, history: Any, progress: Any) -> tuple[Any, dict[str, float]]:
+        """Return a controller's run on this scenario's `history`, and the figures that judge it."""
+        if not is_battery(self.system):
+            run = replay(controller, history, progress)
+            return run, scores(run) | {"mean_trust": float(run.trust.mean())}
+        from trustmpc.battery.backtest import replay as replay_battery
+
+        billed = replay_battery(controller, history)
+        bill, least = billed.bill, billed.optimal_bill
+        return billed, {
+            "cost": bill,
+            "optimal_cost": least,
+            "excess": bill - least,
+            "ratio": bill / least if least > 0 else np.nan,
+            "violations": billed.violations,
+            "mean_trust": np.nan,
+        }
 
     def __repr__(self) -> str:
         return f"Scenario({self.name!r}, {self.system}, {len(self.actual)} steps)"
+
+
+def is_battery(system: Any) -> bool:
+    return hasattr(system, "self_consumption")  # Asking for its class would import the package.
 
 
 def forecast_errors(

@@ -50,9 +50,8 @@ class Dispatcher:
 
     def run(self, progress: Callable[[int, int], object]) -> None:
         own, runs = Worker(self.id, self.results.measures), self.results.grid.runs
-        with ExitStack() as stack:
+        with ExitStack() as stack, own.blas.limit(limits=1):  # Sums in one order, as on workers.
             stack.callback(self._close)
-            stack.enter_context(own.blas.limit(limits=1))  # Sums go in one order, as on workers.
             while self.results.left:
                 batch, start = self._take() if self.works_too else [], time.perf_counter()
                 for count, task in enumerate(batch, 1):

@@ -28,11 +28,8 @@ def content_hash(*values: Any) -> str:
     try:
         return _Hasher({}).of(values)
     except Exception as error:
-        warnings.warn(
-            f"some runs cannot be resumed, as it cannot be told whether they changed ({error}); "
-            "keep such objects out of controllers and scenarios",
-            stacklevel=2,
-        )
+        fix = "keep such objects out of controllers and scenarios"
+        warnings.warn(f"runs that cannot be hashed cannot be resumed: {error}; {fix}", stacklevel=2)
         return uuid.uuid4().hex
 
 

@@ -8,10 +8,7 @@ from typing import Any, NamedTuple, Self
 import cloudpickle  # type: ignore[import-untyped]
 from threadpoolctl import ThreadpoolController
 
-from trustmpc.controllers.custom import as_controller
 from trustmpc.errors import TrustMPCError
-from trustmpc.evaluation.backtest import replay
-from trustmpc.evaluation.comparison import scores
 from trustmpc.scenarios import Scenario
 from trustmpc.sweeps.grid import Variant
 from trustmpc.sweeps.hashing import SOURCE, content_hash
@@ -65,7 +62,7 @@ class Worker:
         if self.fault:
             return self.fault
         try:
-            controller, seal = self._controller(task)
+            controller, seal = self._controller(task.variant, task.sealed)
             if task.sealed:
                 self.scenario_seal = self.scenario_seal or content_hash(self.scenario)
                 seal += self.scenario_seal
@@ -75,9 +72,10 @@ class Worker:
             if isinstance(task.scenario, LoadedSite) and horizon > min(leads, default=horizon):
                 raise TrustMPCError(f"too few leads were read; pass Site(path, horizon={horizon})")
             steps = len(self.history.actual)
-            run = replay(controller, self.history, on_chunk and (lambda n: on_chunk(n / steps)))
-            found = {"steps": steps, **scores(run), "mean_trust": run.trust.mean()}
-            figures = [found[name] for name in FIGURES] + [f(run) for f in self.measures.values()]
+            tell = on_chunk and (lambda done: on_chunk(done / steps))
+            run, found = self.scenario.score(controller, self.history, tell)
+            measured = [measure(run) for measure in self.measures.values()]
+            figures = [steps, *(found[name] for name in FIGURES[1:]), *measured]
             return Outcome(list(map(float, figures)), self.scenario.notes, seal)
         except (Exception, SystemExit) as error:
             return Outcome.failure(error)
@@ -96,13 +94,13 @@ class Worker:
             return Outcome.failure(error)
         return None
 
-    def _controller(self, task: Task) -> tuple[Any, str]:
-        implied = {name: getattr(self.scenario, name) for name in task.variant.implied}
-        key = task.variant.number, task.sealed, *implied.values()
+    def _controller(self, variant: Variant, sealed: bool) -> tuple[Any, str]:
+        implied = {name: getattr(self.scenario, name) for name in variant.implied}
+        key = variant.number, sealed, *implied.values()
         if key in self.controllers:
             return self.controllers[key]
-        made = as_controller(task.variant.build(self.system, **task.variant.settings, **implied))
-        built = made, content_hash(made) if task.sealed else ""
+        made = self.scenario.adapt(variant.build(self.system, **variant.settings, **implied))
+        built = made, content_hash(made) if sealed else ""
         # Copies share a user's function or model, which may remember an earlier run.
         shared = (getattr(p, n, None) for _, p in made._root.walk() for n in p.shared_by_copies)
         remembers = any(callable(thing) or hasattr(thing, "predict") for thing in shared)
