@@ -109,6 +109,11 @@ def test_the_last_trust_is_not_the_fading_at_the_end_of_the_data(report):
     assert report.summary()["channels"][0]["last_trust"] > 0.9
 
 
+def test_the_corrected_error_stands_beside_that_of_the_last_value(report):
+    found = report.summary()["channels"][0]["last_value_rmse"]
+    assert found == pytest.approx(np.sqrt(np.mean(np.diff(ACTUAL) ** 2)))
+
+
 def test_the_lectures_figures_are_those_of_the_study(report):
     epsilon = tm.theory.prediction_error(SYSTEM, ACTUAL, ACTUAL + 0.1 * NOISE, horizon=24)
     assert report.summary()["forecast"]["epsilon"] == epsilon

@@ -12,6 +12,7 @@ import typer
 
 from trustmpc.cli.backtest import backtest, demo
 from trustmpc.cli.battery import battery
+from trustmpc.cli.correct import correct
 from trustmpc.cli.live import live
 from trustmpc.cli.options import with_option_groups
 from trustmpc.cli.output import say
@@ -20,7 +21,16 @@ from trustmpc.cli.reproduce import reproduce
 from trustmpc.cli.sweep import sweep
 from trustmpc.errors import TrustMPCError
 
-COMMANDS: list[Callable[..., None]] = [demo, backtest, battery, live, sweep, plant, reproduce]
+COMMANDS: list[Callable[..., None]] = [
+    demo,
+    backtest,
+    battery,
+    correct,
+    sweep,
+    plant,
+    live,
+    reproduce,
+]
 INTERRUPTED = 130
 
 

@@ -13,6 +13,7 @@ from trustmpc.cli.options import (
     StateFile,
     StepsFile,
     Tuning,
+    settings_note,
 )
 from trustmpc.cli.output import answer, check_outputs, paragraph
 from trustmpc.cli.progress import show_progress
@@ -57,13 +58,16 @@ def backtest(
         plant, plant_notes = choose_plant(series, given, tuning.horizon)
         if save and plant.dt is None:
             plant = plant.replace(dt=series.step)
-        line_up = tuning.line_up(series.period, plant.k)
+        line_up = tuning.line_up(series.period, plant.k * max(len(series.sources), 1))
+        notes = [*series.notes, *plant_notes, settings_note(line_up.horizon, line_up.period)]
+        if series.columns.prices and system is None:
+            notes.append("The file has prices. For a battery's saving in money: trustmpc battery.")
         result = Report(
             line_up.study(History.of(plant, series.actual, series.forecast), tell),
             title=data.name,
             channels=series.channels,
             times=series.times,
-            notes=[*series.notes, *plant_notes, _settings_note(line_up)],
+            notes=notes,
         )
         if report:
             tell("Drawing the report", None)
@@ -97,7 +101,7 @@ def demo(*, report: ReportFile = None, as_json: AsJson = False, tuning: Tuning) 
             line_up.study(History.of(system, scenario.actual, scenario.forecast), tell),
             title="Demo: a load forecast that is good, then biased, then broken",
             channels=["load (MW)"],
-            notes=[*DEMO_NOTES, _settings_note(line_up)],
+            notes=[*DEMO_NOTES, settings_note(line_up.horizon, line_up.period)],
         )
         if report:
             tell("Drawing the report", None)
@@ -105,11 +109,6 @@ def demo(*, report: ReportFile = None, as_json: AsJson = False, tuning: Tuning) 
     answer(_summary(result, line_up) if as_json else result.page, report)
     if not as_json:
         paragraph("Next, on your own data: trustmpc backtest DATA.csv --report report.html")
-
-
-def _settings_note(line_up: "LineUp") -> str:
-    pattern = f"a period of {line_up.period:,}" if line_up.period else "no period"
-    return f"The controllers have a horizon of {line_up.horizon:,} steps, and {pattern}."
 
 
 def _summary(report: "Report", line_up: "LineUp", **more: Any) -> dict[str, Any]:

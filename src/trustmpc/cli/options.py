@@ -34,6 +34,11 @@ StepsFile = Annotated[Path | None, option("STEPS.csv", "Also write a row for eac
 StateFile = Annotated[
     Path | None, option("STATE.tmpc", "Also save the trained controller, to go on live.")
 ]
+Horizon = Annotated[int, option("STEPS", "How far ahead the forecast is known and used.")]
+Period = Annotated[
+    int | None,
+    option("STEPS", "After how long the data repeat; 0 for never. Default: from the stamps."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print only JSON.")]
 
 
@@ -99,11 +104,8 @@ class Reading:
 class Tuning:
     """The settings of the controllers."""
 
-    horizon: Annotated[int, option("STEPS", "How far ahead the forecast is known and used.")] = 24
-    period: Annotated[
-        int | None,
-        option("STEPS", "After how long the data repeat; 0 for never. Default: from the stamps."),
-    ] = None
+    horizon: Horizon = 24
+    period: Period = None
     slack: Annotated[
         float | None, option("SHARE", "How much more than LQR the guard allows. Default: 0.1.")
     ] = None
@@ -116,14 +118,28 @@ class Tuning:
 
     def line_up(self, usual_period: int | None, channels: int = 1) -> "LineUp":
         """Return the controllers to run on data that repeat after `usual_period` steps."""
-        from trustmpc.controllers.adaptive import MAX_PHASES
         from trustmpc.evaluation.study import LineUp
 
-        if usual_period and usual_period * channels > MAX_PHASES:
-            usual_period = None  # A day of very short steps is too long a pattern to keep.
-        period = usual_period if self.period is None else self.period or None
+        period = choose_period(self.period, usual_period, channels)
         slack = None if self.no_guard else LineUp.slack if self.slack is None else self.slack
         return LineUp(self.horizon, period, slack, self.allowance)
+
+
+def choose_period(given: int | None, usual: int | None, series: int) -> int | None:
+    """Return the period of --period, or else the data's own if that many series can keep it."""
+    from trustmpc.correction.learner import MAX_PHASES
+
+    if given is not None:
+        return given or None
+    return usual if usual and usual * series <= MAX_PHASES else None
+
+
+def settings_note(horizon: int, period: int | None) -> str:
+    """Say how far ahead and how far back the learners look."""
+    from trustmpc.report.formats import steps
+
+    pattern = f"a period of {period:,}" if period else "no period"
+    return f"Used a horizon of {steps(horizon)}, and {pattern}."
 
 
 def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -15,6 +15,7 @@ from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.backtest import replay
 from trustmpc.evaluation.history import History
 from trustmpc.evaluation.run import Run
+from trustmpc.evaluation.worth import Worth
 from trustmpc.stepping import Status
 from trustmpc.system import LinearSystem
 from trustmpc.system.linear_system import require_plant
@@ -149,6 +150,17 @@ class Study:
             return None
         without = self.runs[self.without_forecast].cost
         return ForecastWorth(without, *self._savings(without, self.run.cost))
+
+    def worth_of(self, channel: int, steps: int) -> Worth:
+        """Compare a channel's forecasts with simple rules, over the last `steps` steps."""
+        history = self.history
+        sources = history.sources or (
+            {} if history.forecast is None else {"forecast": history.forecast}
+        )
+        actual = np.where(history.measured[-steps:, None], history.actual[-steps:], np.nan)
+        period = getattr(self.run.controller, "settings", {}).get("period")
+        latest = {name: forecast[-steps:] for name, forecast in sources.items()}
+        return Worth.of(actual, latest, channel, self.horizon, period)
 
     @cached_property
     def guard(self) -> GuardRecord | None:

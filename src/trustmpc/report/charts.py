@@ -11,6 +11,7 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.evaluation.study import Study
 from trustmpc.report.drawing import (
     AMBER,
+    CLOSE_UP,
     GREY,
     INK,
     PALETTE,
@@ -27,7 +28,6 @@ from trustmpc.stepping import Status
 from trustmpc.theory import trust_curve
 
 MOST_RUNS = 12
-CLOSE_UP = 168
 
 
 class Charts:
@@ -39,17 +39,17 @@ class Charts:
         self.subject = title(study.subject)
         palette = cycle(PALETTE)
         self.colours = {n: GREY if n == study.baseline else next(palette) for n in study.runs}
-        sizes = np.abs(self.history.actual - self.system.nominal).mean(axis=0)
-        self.disturbed = bool(sizes.any()) or study.has_forecast
-        self.shown, self.selection = largest(sizes * np.abs(self.system.E).sum(axis=0), "channels")
+        self.disturbed = study.has_forecast or np.any(self.history.actual != self.system.nominal)
+        self.shown, self.selection = main_channels(study)
 
-    def all(self) -> dict[str, Chart]:
+    def all(self, of_worth: dict[str, Chart]) -> dict[str, Chart]:
         """Return the charts by name, in the order of the page."""
         system = self.system
         u_min, u_max = system.u_min[None], system.u_max[None]
         charts = {
             "forecast": self.forecast(),
             "close-up": self.close_up(),
+            **of_worth,
             "trust": self.trust(),
             "cost": self.cost(),
             "fixed-trust": self.fixed_trust(),
@@ -203,3 +203,10 @@ class Charts:
 
     def _over_time(self, heading: str, caption: str, panels: list[Panel]) -> Chart:
         return Chart(heading, caption, panels, times=self.times)
+
+
+def main_channels(study: Study) -> tuple[list[int], str]:
+    """Choose the channels that disturb the plant most, and say so if some are left out."""
+    system = study.history.system
+    sizes = np.abs(study.history.actual - system.nominal).mean(axis=0)
+    return largest(sizes * np.abs(system.E).sum(axis=0), "channels")

@@ -17,6 +17,8 @@ TEAL, AMBER, PLUM, GREY, RED = "#0b7a75", "#dd9234", "#8465b0", "#98a1aa", "#c24
 PALETTE = (TEAL, PLUM, AMBER, "#3f7fc4", RED, "#7f9a3a", "#c46a9e", "#8a6a4f")
 
 MOST_PANELS = 6
+# The steps of a close-up: a week of hours.
+CLOSE_UP = 168
 # About one for each pixel across a chart.
 BUCKETS = 700
 # Matplotlib's own arithmetic overflows on an axis that reaches the largest floats.

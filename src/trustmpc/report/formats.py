@@ -6,6 +6,8 @@ from typing import Any
 UNKNOWN = "n/a"
 # Below this a share is written as 0.0%.
 UNSEEN = 0.0005
+# Two learners whose results differ by less than this share may differ by chance.
+CHANCE = 0.01
 
 _TITLES = {
     "adaptive": "Adaptive",

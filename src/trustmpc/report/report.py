@@ -9,13 +9,17 @@ from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.run import Run
 from trustmpc.evaluation.study import Study
 from trustmpc.report import formats, tables, words
-from trustmpc.report.charts import Charts
+from trustmpc.report.charts import Charts, main_channels
 from trustmpc.report.drawing import Chart
 from trustmpc.report.page import Page
+from trustmpc.report.worth import WorthReport
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+# Forecasts are compared with simple rules on at most this many predictions of a channel.
+MOST_PREDICTIONS = 2_400_000
 
 
 class Report:
@@ -77,7 +81,8 @@ class Report:
     @cached_property
     def charts(self) -> dict[str, Chart]:
         """The data of each plot, by name. Plots with nothing to show are left out."""
-        return Charts(self.study, self.channels, self.times).all()
+        of_worth = self._worth.charts() if self._worth else {}
+        return Charts(self.study, self.channels, self.times).all(of_worth)
 
     def figure(self, name: str) -> "Figure":
         """Return one of `charts` as a new Matplotlib figure, which pyplot knows nothing of."""
@@ -87,7 +92,8 @@ class Report:
 
     def summary(self) -> dict[str, Any]:
         """Return the figures as data for strict JSON, with None for any that is not finite."""
-        return formats.strict(tables.summary(self.study, self.channels))
+        worth = self._worth and self._worth.summary()
+        return formats.strict({**tables.summary(self.study, self.channels), "worth": worth})
 
     def steps(self) -> "pd.DataFrame":
         """Return a row for each step of the run that the report is about."""
@@ -96,14 +102,20 @@ class Report:
     @property
     def page(self) -> Page:
         """The words, the tables and the charts, in their order."""
-        study = self.study
+        study, worth = self.study, self._worth
+        cards, shown = words.cards(study), tables.every_table(study, self.channels)
+        if worth:
+            cards += worth.rival_cards()
+            cut = worth.steps < len(study.history.actual)
+            remark = f" They are for the last {formats.steps(worth.steps)}." * cut
+            shown += worth.tables(remark + main_channels(study)[1])
         return Page(
             self.title,
             formats.span(len(study.history.actual), self.times),
             self.headline,
             words.context(study, self.channels),
-            words.cards(study),
-            tables.every_table(study, self.channels),
+            cards,
+            shown,
             lambda: self.charts.values(),
             self.notes,
             list(words.assumptions(study)),
@@ -116,6 +128,15 @@ class Report:
     def write(self, path: str | os.PathLike[str]) -> None:
         """Write the page to a file. If that fails, an earlier file stays whole."""
         self.page.write(path)
+
+    @cached_property
+    def _worth(self) -> WorthReport | None:
+        study = self.study
+        if not study.has_forecast:
+            return None
+        steps = max(MOST_PREDICTIONS // study.horizon, 2)
+        worths = {self.channels[c]: study.worth_of(c, steps) for c in main_channels(study)[0]}
+        return WorthReport(worths, None if self.times is None else self.times[-steps:])
 
 
 def _as_times(times: Any, steps: int) -> Any:

@@ -83,6 +83,7 @@ def channel_table(study: Study, channels: Sequence[str]) -> Table:
         "last_trust": "Last trust",
         "forecast_rmse": "Error of forecast",
         "corrected_rmse": "Error once corrected",
+        "last_value_rmse": "Error of last value",
     }
     columns = {"Channel": list(channels)}
     for key, heading in headings.items():
@@ -100,7 +101,10 @@ def channel_figures(study: Study) -> dict[str, list[float]]:
     counted = (advised | ~advised.any(axis=0)) & study.history.measured[:, None]
     trust = np.where(advised.any(axis=0), run.trust, np.nan)
 
-    def error(predicted: np.ndarray) -> list[float]:
+    # An interpolated actual has seen the next measurement, so it is no fair last value.
+    last_known = np.r_[False, study.history.measured[:-1]][:, None]
+
+    def error(predicted: np.ndarray, counted: np.ndarray = counted) -> list[float]:
         squares = np.sum((predicted - actual) ** 2, axis=0, where=counted)
         return np.sqrt(squares / counted.sum(axis=0)).tolist()
 
@@ -110,6 +114,7 @@ def channel_figures(study: Study) -> dict[str, list[float]]:
             "last_trust": trust[-1].tolist(),
             "forecast_rmse": error(forecast),
             "corrected_rmse": error(run.corrected_forecast),
+            "last_value_rmse": error(np.roll(actual, 1, axis=0), counted & last_known),
         }
 
 

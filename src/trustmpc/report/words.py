@@ -7,14 +7,12 @@ import numpy as np
 
 from trustmpc.controllers import Adaptive
 from trustmpc.evaluation.study import Study
-from trustmpc.report.formats import UNSEEN, compared, number, percent, ratio, steps, title
+from trustmpc.report.formats import CHANCE, UNSEEN, compared, number, percent, ratio, steps, title
 from trustmpc.report.page import Card
 from trustmpc.report.tables import ranges
 from trustmpc.stepping import Status
 
-# Two learners that differ by less than this share of the cost may differ by chance.
-CHANCE = 0.01
-# A smaller saving still counts if it is this much of all that was left to save.
+# A saving below CHANCE still counts if it is this much of all that was left to save.
 CLEAR_SHARE = 0.15
 # A guard that takes more than this share of the cost is worth loosening.
 DEAR_GUARD = 0.05

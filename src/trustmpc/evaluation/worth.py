@@ -1,0 +1,82 @@
+"""What the forecasts of a channel are worth: their errors beside those of simple rules."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from trustmpc.arrays import Array, Matrix, Vector
+from trustmpc.correction import Correction, correct
+from trustmpc.correction.result import CORRECTED, LAST_PERIOD, LAST_VALUE
+from trustmpc.io.alignment import source_names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Worth:
+    """The figures of one channel. Every error is a mean absolute error, in its own unit."""
+
+    correction: Correction
+    rules: dict[str, Vector]
+    """By lead: "corrected", "past actuals alone", "last value" and perhaps "last period"."""
+    given: dict[str, Vector]
+    """By lead: each source as it is, wherever it has a value."""
+    sources: "pd.DataFrame"
+    """`Correction.worth`, and each source's mean `weight`."""
+
+    @classmethod
+    def of(
+        cls,
+        actual: Matrix,
+        sources: Mapping[str, Array],
+        channel: int,
+        horizon: int,
+        period: int | None,
+        **options: Any,
+    ) -> Self:
+        """Correct one channel of a history with its sources, and again without them."""
+        # A source may have the name of a row that it is compared with.
+        mark = "given " if sources.keys() & {CORRECTED, LAST_VALUE, LAST_PERIOD} else ""
+        own = {mark + name: forecast[..., [channel]] for name, forecast in sources.items()}
+        there = [name for name in source_names(own) if np.isfinite(own[name]).any()]
+        own = {n: f for n, f in own.items() if n in there or n[:-4] in there}
+        actual = actual[:, channel]
+        correction = correct(actual, own or None, horizon, period, **options)
+        unaided = correction
+        if own:
+            unaided = correct(actual, None, horizon, period, **options | {"quantiles": ()})
+        errors = {str(name): column.to_numpy() for name, column in correction.errors.items()}
+        given = {name: errors.pop(name) for name in source_names(own)}
+        rules = {"corrected": errors.pop("corrected")}
+        rules["past actuals alone"] = unaided.errors["corrected"].to_numpy()
+        weights = [float(weight.mean()) for weight in correction.weights.values()]
+        return cls(correction, rules | errors, given, correction.worth.assign(weight=weights))
+
+    @property
+    def errors(self) -> dict[str, float]:
+        """The error of each of `rules` over all leads."""
+        return {name: self.over_leads(errors) for name, errors in self.rules.items()}
+
+    @property
+    def saving(self) -> float:
+        """The share of the error of past actuals alone that the forecasts remove."""
+        return reduction(self.errors["corrected"], self.errors["past actuals alone"])
+
+    @property
+    def coverage(self) -> Vector | None:
+        """By lead: the share of the actuals within the band. None without quantiles."""
+        return self.correction.band_coverage.to_numpy() if self.correction.levels else None
+
+    def over_leads(self, figures: Vector) -> float:
+        """Return the mean of figures by lead, each weighed by how many actuals it is for."""
+        counts = np.cumsum(np.isfinite(self.correction.actual[::-1, 0]))[::-1]
+        leads = np.flatnonzero(np.isfinite(figures))
+        return float(np.average(figures[leads], weights=counts[leads])) if len(leads) else np.nan
+
+
+def reduction(error: float, other: float) -> float:
+    """Return the share of another error by which this one is smaller."""
+    return 1 - error / other if other > 0 else 0.0 if error == other else np.nan

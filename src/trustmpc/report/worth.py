@@ -1,0 +1,293 @@
+"""What is a forecast worth? The answer of `trustmpc correct`, which a backtest's page shares."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from trustmpc.arrays import Vector
+from trustmpc.evaluation.worth import Worth, reduction
+from trustmpc.report import drawing
+from trustmpc.report.drawing import GREY, INK, PALETTE, TEAL, Chart, Line, Panel
+from trustmpc.report.formats import CHANCE, compared, number, percent, span, steps
+from trustmpc.report.page import Card, Page, Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_error: Callable[[float], str] = partial(number, digits=3)
+
+BAND = (0.1, 0.9)
+_SOURCE_COLOURS = (*PALETTE[1:], INK)
+_RULES = {
+    "corrected": ("Corrected", TEAL, "solid"),
+    "past actuals alone": ("Past actuals alone", TEAL, "dashed"),
+    "last value": ("Repeating the last value", GREY, "solid"),
+    "last period": ("Repeating the last period", GREY, "dashed"),
+}
+
+
+class WorthReport:
+    """The worth of each channel's forecasts, by its name. `times` stamps the steps."""
+
+    def __init__(self, worths: Mapping[str, Worth], times: Any = None) -> None:
+        self.worths, self.times = dict(worths), times
+        advised = [name for name, worth in worths.items() if worth.given] or list(worths)
+        by_saving = sorted(advised, key=lambda name: np.nan_to_num(worths[name].saving))
+        # Channels differ in their units, so the words are about a typical one.
+        self.typical, self.compared = by_saving[(len(advised) - 1) // 2], len(advised)
+        self.worth = worths[self.typical]
+        self.steps, self.horizon, _ = self.worth.correction.mean.shape
+        self.shown = dict(list(worths.items())[: drawing.MOST_PANELS])
+        self.several = any(len(worth.given) > 1 for worth in worths.values())
+
+    def page(self, title: str, notes: Sequence[str]) -> Page:
+        """Return the whole answer."""
+        return Page(
+            title,
+            span(self.steps, self.times),
+            self.headline(),
+            self.context(),
+            [*self._cards()],
+            self.tables(),
+            lambda: [*self.charts().values(), self._close_up()],
+            notes,
+            [*self._assumptions()],
+        )
+
+    def headline(self) -> str:
+        worth, saving = self.worth, self.worth.saving
+        if not worth.given:
+            error = _error(worth.errors["corrected"])
+            return f"Past actuals alone predict {self.typical} with an error of {error}."
+        it, s = ("forecasts", "") if len(worth.given) > 1 else ("forecast", "s")
+        start = f"At the median of {self.compared:,} channels, the" if self.compared > 1 else "The"
+        if saving >= CHANCE:
+            return f"{start} {it} remove{s} {percent(saving)} of the error that past actuals leave."
+        if saving <= -CHANCE:
+            return f"{start} {it} add{s} {percent(-saving)} to the error that past actuals leave."
+        return f"{start} {it} add{s} next to nothing to what past actuals predict."
+
+    def context(self) -> str:
+        errors = {name: _error(error) for name, error in self.worth.errors.items()}
+        text = f"Over the next {steps(self.horizon)}, the mean absolute error of {self.typical} is "
+        if not self.worth.given:
+            return f"{text}{errors['corrected']}. A forecast must improve on this to be of use."
+        best = str(self.worth.sources["alone"].idxmin())
+        error, present = (self.worth.sources[key][best] for key in ("error", "present"))
+        it = f"The best source, {best}," if len(self.worth.given) > 1 else "The forecast"
+        return (
+            f"{text}{errors['corrected']} once corrected, and {errors['past actuals alone']} from "
+            f"past actuals alone. {it} has {_error(error)} as it is"
+            f"{', where it has a value' if present < 1 else ''}."
+        )
+
+    def tables(self, remark: str = "") -> list[Table]:
+        """Return the errors by lead, and what each source adds if there are several."""
+        leads = np.unique(np.ceil(np.array([0, 0.25, 0.5, 1]) * self.horizon).clip(1)).astype(int)
+        rows = []
+        for channel, worth in self.worths.items():
+            figures = [(_RULES[n][0], worth.errors[n], worth.rules[n], _error) for n in _own(worth)]
+            for name, errors in worth.given.items():
+                figures.append((f"{name}, as it is", worth.sources["error"][name], errors, _error))
+            if (held := worth.coverage) is not None:
+                figures.append(("Within the 80% band", worth.over_leads(held), held, percent))
+            rows += [
+                [self._named(channel, label), *map(write, (overall, *by_lead[leads - 1]))]
+                for label, overall, by_lead, write in figures
+            ]
+        headings = ["Prediction", "All leads", *(f"{lead:,} ahead" for lead in leads)]
+        caption = f"Mean absolute errors in the channel's own unit, by steps ahead.{remark}"
+        table = Table(headings, rows, "Error by lead", caption, 0)
+        return [table, self._source_table()] if self.several else [table]
+
+    def charts(self) -> dict[str, Chart]:
+        """Return the errors by lead, and the weights of the sources if there are several."""
+        panels = []
+        for channel, worth in self.shown.items():
+            top = 1.6 * max(np.nan_to_num(errors).max() for errors in worth.rules.values())
+            panels.append(Panel(channel, self._error_lines(worth)[::-1], top or None))
+        caption = "Lower is better. Forecasts are worth the gap between the two teal lines."
+        charts = {"errors": self._chart("Error against lead", caption, panels, "steps ahead")}
+        if self.several:
+            colours, panels = self._colours(), []
+            for channel, worth in self.shown.items():
+                weights = [item for item in worth.correction.weights.items() if item[0] in colours]
+                lines = [Line(n, _smooth(w[:, 0]), colours[n], width=1.3) for n, w in weights]
+                panels.append(Panel(channel, lines[::-1]))
+            caption = "Each source's share in the combined forecast, smoothed."
+            charts["weights"] = self._chart("Weights of the sources", caption, panels)
+        return charts
+
+    def summary(self) -> list[dict[str, Any]]:
+        """Return each channel's figures as plain data."""
+        return [
+            {
+                "name": channel,
+                "saving": worth.saving,
+                "errors": {_key(name): error for name, error in worth.errors.items()},
+                "errors_by_lead": {_key(name): e.tolist() for name, e in worth.rules.items()},
+                "coverage_by_lead": None if worth.coverage is None else worth.coverage.tolist(),
+                "sources": {
+                    name: {**worth.sources.loc[name], "errors_by_lead": errors.tolist()}
+                    for name, errors in worth.given.items()
+                },
+            }
+            for channel, worth in self.worths.items()
+        ]
+
+    def frame(self) -> "pd.DataFrame":
+        """Return a row for each channel, step and lead whose time lies within the data."""
+        import pandas as pd
+
+        target = np.arange(self.steps)[:, None] + np.arange(self.horizon)
+        step, lead = np.nonzero(target < self.steps)
+        when: dict[str, Any] = {"step": step + lead, "cutoff": step - 1}
+        if self.times is not None:
+            seen = self.times - (self.times[1] - self.times[0])
+            when = {"time": self.times[step + lead], "cutoff": seen[step]}
+        frames = []
+        for channel, worth in self.worths.items():
+            result = worth.correction
+            values = {
+                "actual": result.actual[step + lead, 0],
+                "corrected": result.mean[step, lead, 0],
+            }
+            for level, quantile in zip(result.levels, result.quantiles, strict=True):
+                values[f"corrected_p{100 * level:g}"] = quantile[step, lead, 0]
+            frames.append(pd.DataFrame({"channel": channel, **when, "lead": lead + 1, **values}))
+        return pd.concat(frames, ignore_index=True)
+
+    def rival_cards(self) -> list[Card]:
+        """Say how the corrected forecast does beside repeating the past, and beside each source."""
+        errors, sources = self.worth.errors, self.worth.sources
+        rules = {name: error for name, error in errors.items() if name.startswith("last")}
+        rule = min(rules, key=rules.__getitem__)
+        rivals = " and ".join(f"{_error(error)} for the {name}" for name, error in rules.items())
+        ours, last = (_error(self.worth.rules[name][0]) for name in ("corrected", "last value"))
+        of = f" of {self.typical}" * (len(self.worths) > 1)
+        text = (
+            f"Over all leads the error{of} is {_error(errors['corrected'])} once corrected, "
+            f"against {rivals}. One step ahead it is {ours}, against {last} for the last value."
+        )
+        verdict = _verdict(reduction(errors["corrected"], errors[rule]), f"repeating the {rule}")
+        cards = [Card("Simple rules", verdict, text)]
+        if len(sources) > 1:
+            saving = reduction(self.worth.correction.error, sources["alone"].min())
+            together = compared(saving, f"that of the best one, {sources['alone'].idxmin()}")
+            text = f"Corrected, the error of all {len(sources)} together is {together}."
+            adds = sources["adds"]
+            text += f" {adds.idxmax()} adds most to the others: {percent(adds.max())}."
+            weight = sources["weight"]
+            verdict = f"{weight.idxmax()} has {percent(weight.max())} of the weight"
+            cards.append(Card("Sources", verdict, text))
+        return cards
+
+    def _cards(self) -> Iterator[Card]:
+        worth = self.worth
+        if worth.given:
+            best = str(worth.sources["alone"].idxmin())
+            ours, theirs, present = (
+                worth.sources[n][best] for n in ("corrected", "error", "present")
+            )
+            text = f"The error of {best} is {_error(theirs)} as it is, and {_error(ours)} corrected"
+            text += f", on the {percent(present)} of steps and leads that it has" * int(present < 1)
+            yield Card("Correction", _verdict(reduction(ours, theirs), "before"), f"{text}.")
+        yield from self.rival_cards()
+        if worth.coverage is not None and math.isfinite(
+            covered := worth.over_leads(worth.coverage)
+        ):
+            low, high = percent(np.nanmin(worth.coverage)), percent(np.nanmax(worth.coverage))
+            text = f"It is meant to hold 80% of the actuals. By lead it holds {low} to {high}."
+            yield Card("Band", f"Covers {percent(covered)}", text)
+
+    def _source_table(self) -> Table:
+        columns = {
+            "Mean weight": ("weight", percent),
+            "Present": ("present", percent),
+            "Error as it is": ("error", _error),
+            "Corrected alone": ("alone", _error),
+            "All others": ("without", _error),
+            "It adds": ("adds", percent),
+        }
+        rows = [
+            [self._named(channel, str(name)), *(write(row[key]) for key, write in columns.values())]
+            for channel, worth in self.worths.items()
+            for name, row in worth.sources.iterrows()
+        ]
+        caption = "A source adds the share of the error that is left by all the others, corrected."
+        return Table(["Source", *columns], rows, "Each source", caption)
+
+    def _close_up(self) -> Chart:
+        lead = min(self.horizon, self.steps) - 1
+        x = np.arange(max(lead, self.steps - drawing.CLOSE_UP), self.steps)
+        panels = []
+        for channel, worth in self.shown.items():
+            result, issued = worth.correction, (x - lead, lead, 0)
+            lines = [Line("80% band", q[issued], TEAL, "dashed", 0.6, x) for q in result.quantiles]
+            lines.append(Line("Actual", result.actual[x, 0], INK, width=1.1, x=x))
+            lines.append(Line("Corrected", result.mean[issued], TEAL, width=1.3, x=x))
+            panels.append(Panel(channel, lines))
+        caption = f"The last {steps(len(x))}, each as it was predicted {steps(lead + 1)} ahead."
+        return self._chart("The corrected forecast", caption, panels)
+
+    def _assumptions(self) -> Iterator[str]:
+        yield (
+            "Each prediction uses only what had happened by then. The corrector starts untrained, "
+            "and its first steps count too."
+        )
+        forecasts = self.worth.correction.given.forecast
+        if isinstance(forecasts, dict) and any(f.ndim == 2 for f in forecasts.values()):
+            yield (
+                f"Each forecast value is taken as known {steps(self.horizon)} ahead. If it was "
+                "published or revised later than that, these results flatter it."
+            )
+        yield "A source is scored only where it has a value. Interpolated actuals are left out."
+        yield "A smaller error is not yet money: `trustmpc backtest` and `battery` give costs."
+
+    def _error_lines(self, worth: Worth) -> list[Line]:
+        lines = [self._by_lead(_RULES[n][0], worth.rules[n], *_RULES[n][1:]) for n in _own(worth)]
+        return lines + [
+            self._by_lead(f"{name}, as it is", worth.given[name], colour, "solid")
+            for name, colour in self._colours().items()
+            if name in worth.given
+        ]
+
+    def _by_lead(self, label: str, y: Vector, colour: str, style: str) -> Line:
+        style = style if self.horizon > 1 else "dots"
+        return Line(label, y, colour, style, 1.4, np.arange(1.0, self.horizon + 1))
+
+    def _colours(self) -> dict[str, str]:
+        """Give a colour to as many sources as can be told apart."""
+        names = dict.fromkeys(name for worth in self.shown.values() for name in worth.given)
+        return dict(zip(names, _SOURCE_COLOURS, strict=False))
+
+    def _chart(self, title: str, caption: str, panels: list[Panel], x_label: str = "") -> Chart:
+        if len(self.shown) < len(self.worths):
+            caption += f" The first {len(self.shown)} of {len(self.worths):,} channels are shown."
+        return Chart(title, caption, panels, x_label or "step", None if x_label else self.times)
+
+    def _named(self, channel: str, row: str) -> str:
+        return row if len(self.worths) == 1 else f"{channel}: {row}"
+
+
+def _own(worth: Worth) -> list[str]:
+    """Return the rules to show. With no forecast, to correct is to predict from past actuals."""
+    return [name for name in worth.rules if worth.given or name != "corrected"]
+
+
+def _verdict(saving: float, other: str) -> str:
+    return f"Error {compared(saving, other)}" if math.isfinite(saving) else "Cannot be compared"
+
+
+def _key(name: str) -> str:
+    return name.replace(" ", "_")
+
+
+def _smooth(y: Vector) -> Vector:
+    """Return the moving mean over a twenty-fifth of a series."""
+    from scipy.ndimage import uniform_filter1d
+
+    return uniform_filter1d(y, max(len(y) // 25, 1))
