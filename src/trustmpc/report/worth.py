@@ -177,7 +177,7 @@ class WorthReport:
         if len(sources) > 1:
             saving = reduction(self.worth.correction.error, sources["alone"].min())
             together = compared(saving, f"that of the best one, {sources['alone'].idxmin()}")
-            text = f"Corrected, the error of all {len(sources)} together is {together}."
+            text = f"Corrected, their error together is {together}."
             adds = sources["adds"]
             text += f" {adds.idxmax()} adds most to the others: {percent(adds.max())}."
             weight = sources["weight"]
@@ -192,7 +192,7 @@ class WorthReport:
             ours, theirs, present = (
                 worth.sources[n][best] for n in ("corrected", "error", "present")
             )
-            text = f"The error of {best} is {_error(theirs)} as it is, and {_error(ours)} corrected"
+            text = f"The error of {best} is {_error(theirs)} as it is, against {_error(ours)} corrected"
             text += f", on the {percent(present)} of steps and leads that it has" * int(present < 1)
             yield Card("Correction", _verdict(reduction(ours, theirs), "before"), f"{text}.")
         yield from self.rival_cards()
