@@ -87,7 +87,7 @@ def test_a_guard_keeps_its_bound_to_the_baseline_run_alone(ki, scale, limits):
     assert np.all(run.stage_costs[:-1].cumsum() <= 1.1 * alone.stage_costs[:-1].cumsum() + 1e-9)
     assert scale != 1.0 or run.cost < alone.cost
     # The shadow ran as the baseline does alone. The last step is not yet booked.
-    assert_allclose(run.controller.loop.law.account.baseline_cost, alone.stage_costs[:-2].sum())
+    assert_allclose(run.controller.loop.law.budget.baseline_cost, alone.stage_costs[:-2].sum())
 
 
 def test_pi_that_a_guard_holds_back_does_not_wind_up():

@@ -109,7 +109,7 @@ def test_a_bad_call_leaves_the_controller_as_it_was(controller, series):
         {"forecast": np.zeros((HORIZON, 3))},
         {"forecast": np.zeros((2, HORIZON, 2))},
         {"reference": np.zeros((4, 2))},
-        {"applied": [1.0, np.nan]},
+        {"applied": [1.0, np.inf]},
     ):
         with pytest.raises(tm.TrustMPCError, match=next(iter(arguments))):
             controller.step(**({"x": x, "applied": [9.0, 9.0]} | arguments))

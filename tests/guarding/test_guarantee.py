@@ -150,14 +150,13 @@ def test_a_new_episode_keeps_the_credit_and_the_bound():
         assert guard.credit > 0 or scale < 0
 
 
-@pytest.mark.parametrize("event", [{"applied": [3.0, 3.0]}, {"x": [np.nan, 0.0, 0.0]}])
-def test_what_lies_outside_the_proof_is_called_monitored(event):
+def test_an_override_lies_outside_the_proof_and_is_called_monitored():
     system = random_plant(9)
     guard = tm.Guard(tm.MPC(system))
     inputs, x = drive(guard, *random_series(9, system), np.zeros(3))
     guard.step(x, applied=inputs[-1])
     assert guard.guarantee == "guaranteed"
-    guard.step(**({"x": x} | event))
+    guard.step(x, applied=[3.0, 3.0])
     assert guard.guarantee == "monitored"
 
 

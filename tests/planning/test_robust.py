@@ -212,7 +212,7 @@ def test_allows_is_true_for_just_the_inputs_that_leave_a_safe_plan():
     # x[2] = 1 + u[0] + u[1] - 3.5, and each of x[2] and u[1] has its margin.
     least = -1.5 + 0.1 * (1 + STORE.F.item()) + 2.5 - (2 - 0.1 * STORE.K.item())
     allowed = {least - 1e-6: False, least + 1e-6: True, 0.399: True, 0.401: False, np.nan: False}
-    assert {u: law.allows(now, x, np.array([u])) for u in allowed} == allowed
+    assert {u: law.planner.allows(now, x, np.array([u])) for u in allowed} == allowed
 
 
 def test_a_guarded_tube_keeps_its_limits():

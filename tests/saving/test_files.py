@@ -72,8 +72,11 @@ def learner(document):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (field("estimate", lambda x: x[:1]), r"estimate is float64\(1,\) but must be float64\(3,"),
-        (field("estimate", lambda x: x.astype(np.float32)), "estimate is float32"),
+        (
+            field("estimator/estimate", lambda x: x[:1]),
+            r"estimate is float64\(1,\) but must be float64\(3,",
+        ),
+        (field("estimator/estimate", lambda x: x.astype(np.float32)), "estimate is float32"),
         (field("corrected", np.transpose, "advice/gaps"), r"corrected is float64\(2, 6\)"),
         (field("step", lambda _: -1), "step is out of range"),
         (field("step", lambda _: 2**70), "step is out of range"),

@@ -70,6 +70,15 @@ def bilinear(x: Vector, A: Matrix, y: Vector) -> float:
 
 
 @inner_loop
+def weighted_squares(weights: Vector, x: Vector) -> float:
+    """Return x' diag(weights) x."""
+    total = 0.0
+    for i in range(len(x)):
+        total += weights[i] * x[i] * x[i]
+    return total
+
+
+@inner_loop
 def combine(a: Vector, scale: float, b: Vector, out: Vector) -> None:
     """Set out = a + scale b."""
     for i in range(len(out)):
@@ -100,6 +109,14 @@ def all_finite(values: Vector) -> bool:
     for i in range(len(values)):
         finite &= is_finite(values[i])
     return finite
+
+
+@inner_loop
+def equal(a: Vector, b: Vector) -> bool:
+    same = True
+    for i in range(len(a)):
+        same &= a[i] == b[i]
+    return same
 
 
 @inner_loop

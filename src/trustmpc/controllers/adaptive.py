@@ -9,6 +9,7 @@ from trustmpc.controllers.horizon import check_horizon
 from trustmpc.controllers.planned import Planned
 from trustmpc.errors import TrustMPCError
 from trustmpc.planning import planner_for
+from trustmpc.planning.denoising import Denoising
 from trustmpc.stepping import Law
 from trustmpc.system import LinearSystem
 from trustmpc.system.scalars import whole_number
@@ -63,7 +64,10 @@ class Adaptive(Controller):
             period = whole_number("period", period, 1, MAX_PHASES // system.k)
         baseline = None if baseline is None else own_copy(baseline)
         rule = LearnedTrust(system, horizon, period)
-        law: Law = Planned(system, rule, planner_for(system, rule.forecast, error_bound))
+        planner = planner_for(system, rule.forecast, error_bound)
+        if system.steady_input:
+            planner = Denoising(system, horizon, planner)
+        law: Law = Planned(system, rule, planner)
         if slack is not None:
             law = guarded(system, law, slack, allowance, baseline, strict)
         elif allowance or baseline or strict:

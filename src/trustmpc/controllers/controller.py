@@ -7,6 +7,7 @@ from numpy import ascontiguousarray, ndarray
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.guarding import guard_of
 from trustmpc.saving import Saveable
 from trustmpc.stepping import Law, Loop, Status
 from trustmpc.system import LinearSystem
@@ -69,7 +70,8 @@ class Controller(Saveable):
             A set-point (n,), or a trajectory (rows, n) whose row j is for x[t+j] and whose last
             row is held. It applies to this step only. The default is the plant's `reference`.
         applied
-            What the actuator really did in the previous step, if not what it was told.
+            What the actuator really did in the previous step, if not what it was told. A NaN
+            entry is unknown, and is taken to be as told.
         observation
             Handed to a `Policy` in place of x.
         """
@@ -87,7 +89,8 @@ class Controller(Saveable):
             forecast = as_forecast(forecast, self._channels)
         rows = _NO_ROWS if reference is None else as_reference(reference, self.system)
         if applied is not None:
-            self._u[:] = as_array("applied", applied, (self.system.m,))
+            applied = as_array("applied", applied, (self.system.m,), allow_nan=True)
+            np.copyto(self._u, applied, where=applied == applied)
         self._now.observation = observation
         self._step(ascontiguousarray(x), ascontiguousarray(forecast), rows)
         return self._u.copy()
@@ -136,20 +139,20 @@ class Controller(Saveable):
     @property
     def guarantee(self) -> Literal["guaranteed", "monitored"] | None:
         """Whether the guard's bound is proved for all steps so far. None if there is no guard."""
-        guard = self.loop.law.guard()
-        return guard and ("guaranteed" if guard.proved else "monitored")
+        guard = guard_of(self.loop.law)
+        return None if guard is None else "guaranteed" if guard.proved else "monitored"
 
     @property
     def credit(self) -> float | None:
         """The cost that the guard may still risk on advice. None if there is no guard."""
-        guard = self.loop.law.guard()
-        return guard and guard.account.credit
+        guard = guard_of(self.loop.law)
+        return None if guard is None else guard.budget.credit
 
     @property
     def worst_ratio(self) -> float | None:
         """The largest ratio so far of cost to the baseline's cost. None if there is no guard."""
-        guard = self.loop.law.guard()
-        return guard and guard.account.worst_ratio
+        guard = guard_of(self.loop.law)
+        return None if guard is None else guard.budget.worst_ratio
 
 
 def as_forecast(forecast: ArrayLike, channels: int) -> Matrix:

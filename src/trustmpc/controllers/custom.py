@@ -20,11 +20,10 @@ class Custom(Controller):
             law = Delegated(controller)
         super().__init__(controller.system, law, controller=controller)
         if isinstance(law, Overridden):
-            # Both loops keep one time, and both see where a backtest left the plant.
-            self.loop.now.step, self.loop.simulated_x = law.inner.now.step, law.inner.simulated_x
+            self.loop.now.step = law.loop.now.step
 
     def resume(self, *, skipped: int = 0) -> None:
-        if not self.loop.running:
+        if not self.loop.estimator.running:
             self.loop.law.restart()  # The controller may have run before it was wrapped.
         super().resume(skipped=skipped)
 

@@ -33,7 +33,7 @@ class PlainController(Protocol):
 class Delegated(Law):
     """Asks a plain Python controller for each input."""
 
-    saved = Saved("adapter", own_trust="trust", inner="controller", loop="controller")
+    saved = Saved("adapter", own_trust="trust", loop="controller")
     shared_by_copies = ("as_given",)
 
     x: Vector
@@ -128,18 +128,18 @@ class Overridden(Delegated):
     its expectations and promises are passed on.
     """
 
-    inner: Loop
+    loop: Loop
 
     def __init__(self, controller: Controller) -> None:
         super().__init__(controller)
-        self.inner = self.controller.loop
-        self.corrected = self.inner.law.corrected
+        self.loop = self.controller.loop
+        self.corrected = self.loop.law.corrected
         if inspect.getfullargspec(controller.step).varkw:
             self.keywords |= {"reference", "observation"}
 
     @in_python
     def ask(self, now: StepContext) -> None:
-        inner, options = self.inner, self.options(now)
+        inner, options = self.loop, self.options(now)
         if self.running and (self.applied != self.u).any():
             inner.last.u[:] = self.applied
         else:
@@ -151,13 +151,6 @@ class Overridden(Delegated):
         # Only the outermost loop knows whether the input that is played lies at a limit.
         self.status = inner.status & ~Status.INPUT_LIMIT.value
 
-    @kernel
-    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
-        return self.inner.law.allows(now, x, u)
-
-    @kernel
-    def credit(self) -> float:
-        return self.inner.law.credit()
-
-    def guard(self) -> Any:
-        return self.inner.law.guard()
+    @property
+    def inner(self) -> Law:
+        return self.loop.law

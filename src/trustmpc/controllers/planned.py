@@ -39,10 +39,6 @@ class Planned(Law):
         self.rule.restart()
         self.planner.restart()
 
-    @kernel
-    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
-        return self.planner.allows(now, x, u)
-
 
 class PlannedController(Controller):
     """The controller that plans on what `rule` makes of the forecast, within the plant's limits."""

@@ -29,10 +29,6 @@ class Unadvised(Law):
     def restart(self) -> None:
         self.planner.restart()
 
-    @kernel
-    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
-        return self.planner.allows(now, x, u)
-
 
 class TubeMPC(Controller):
     """Ignores the forecast, and keeps the limits for every disturbance within a bound.

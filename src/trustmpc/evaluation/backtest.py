@@ -66,5 +66,5 @@ def replay(
         simulator.run(start, stop)
         if progress:
             progress(stop - start)
-    runner.loop.simulated_x[:] = simulator.states[-1]
+    runner.loop.pause(simulator.states[-1])
     return Run(unwrap(runner), history, simulator.states, *simulator.recorder.records())

@@ -71,7 +71,7 @@ def simulate(
     for record in (inputs, trust, corrected_forecast, credit):
         record[done + 1 :] = np.nan
     status[done + 1 :] = 0
-    runner.loop.simulated_x[:] = simulator.states[done]
+    runner.loop.pause(simulator.states[done])
     return Run(unwrap(runner), history, simulator.states, *records, has_optimum=False)
 
 

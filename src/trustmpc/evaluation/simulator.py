@@ -6,6 +6,7 @@ from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.compiled import Part, kernel
 from trustmpc.compiled.algebra import advance, combine, copy
 from trustmpc.evaluation.history import History
+from trustmpc.guarding import Balance, guard_of
 from trustmpc.stepping import Loop
 
 
@@ -13,6 +14,7 @@ class Recorder(Part):
     """Keeps what a controller did at each step."""
 
     loop: Loop
+    balance: Balance
     nominal: Vector
     inputs: Matrix
     trust: Matrix
@@ -22,6 +24,8 @@ class Recorder(Part):
 
     def __init__(self, loop: Loop, nominal: Vector, steps: int) -> None:
         self.loop, self.nominal = loop, nominal
+        guard = guard_of(loop.law)
+        self.balance = guard.budget if guard else Balance()
         self.inputs = np.empty((steps, len(loop.last.u)))
         self.trust = np.empty((steps, len(nominal)))
         self.corrected_forecast = np.empty((steps, len(nominal)))
@@ -34,7 +38,7 @@ class Recorder(Part):
         for c in range(len(self.nominal)):
             self.trust[t, c] = law.trust[c]
             self.corrected_forecast[t, c] = law.corrected[0, c] + self.nominal[c]
-        self.status[t], self.credit[t] = self.loop.status, law.credit()
+        self.status[t], self.credit[t] = self.loop.status, self.balance.credit
 
     def records(self) -> tuple[Matrix, Matrix, Matrix, Integers, Vector]:
         """Return the arrays in the order in which `Run` takes them."""
@@ -45,7 +49,12 @@ class Simulator(Part):
     """Closes the loop around the linear plant, through the same kernel that `step` calls."""
 
     recorder: Recorder
+    A: Matrix
+    B: Matrix
+    drift: Vector
     w: Matrix
+    measured: Integers
+    """0 for a step whose actual was interpolated, and 1 for the others."""
     states: Matrix
     reference: Matrix
     forecast: Matrix
@@ -56,6 +65,8 @@ class Simulator(Part):
     def __init__(self, loop: Loop, history: History) -> None:
         system, forecast, steps = history.system, history.forecast, len(history.actual)
         self.recorder, self.w = Recorder(loop, system.nominal, steps), history.w
+        self.A, self.B, self.drift = system.A, system.B, system.drift
+        self.measured = history.measured.astype(np.int64)
         self.states = np.empty((steps + 1, system.n))
         self.states[0] = history.x0
         self.reference = np.empty((0, system.n)) if history.reference is None else history.reference
@@ -74,6 +85,8 @@ class Simulator(Part):
             first, rows = t * self.stride, min(self.rows, len(self.w) - t)
             loop.step(states[t], self.forecast[first : first + rows], self.reference[t:])
             self.recorder.record(t)
+            if not self.measured[t]:
+                loop.disregard()
             following = states[t + 1]
-            advance(loop.A, states[t], loop.B, loop.last.u, loop.drift, following)
+            advance(self.A, states[t], self.B, loop.last.u, self.drift, following)
             combine(following, 1.0, self.w[t], following)

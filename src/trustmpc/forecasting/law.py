@@ -172,17 +172,6 @@ class Forecasting(Law):
         self.fit.restart()
         self.inner.restart()
 
-    @kernel
-    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
-        return self.inner.allows(now, x, u)
-
-    @kernel
-    def credit(self) -> float:
-        return self.inner.credit()
-
-    def guard(self) -> Any:
-        return self.inner.guard()
-
     def restore(self, values: dict[str, Any]) -> None:
         super().restore(values)
         self.model = None

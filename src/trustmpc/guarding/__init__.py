@@ -1,5 +1,6 @@
 """Guards: each takes any proposed input, and knows nothing of where it came from."""
 
-from trustmpc.guarding.guard import Guarded
+from trustmpc.guarding.budget import Balance
+from trustmpc.guarding.guard import Guarded, guard_of
 
-__all__ = ["Guarded"]
+__all__ = ["Balance", "Guarded", "guard_of"]

@@ -1,21 +1,20 @@
-"""The law that follows advice only as far as its credit allows."""
+"""The law that follows advice only as far as its credit, safety and the true plant allow."""
 
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, Saved, kernel
-from trustmpc.compiled.algebra import (
-    add_product,
-    all_finite,
-    bilinear,
-    clip,
-    combine,
-    copy,
-)
+from trustmpc.compiled.algebra import add_product, all_finite, bilinear, clip, combine, copy, equal
 from trustmpc.errors import TrustMPCError
-from trustmpc.guarding.account import Account
-from trustmpc.guarding.lookout import Lookout, lookout_for
-from trustmpc.stepping import Law, Regulator, Status, StepContext, Transition
+from trustmpc.guarding.budget import Budget
+from trustmpc.guarding.monitor import StabilityMonitor
+from trustmpc.guarding.overrides import Overrides
+from trustmpc.guarding.safety import Move, SafetyFilter
+from trustmpc.guarding.shadow import Shadow
+from trustmpc.guarding.state_limits import StateLimits
+from trustmpc.guarding.unstable import Recovery, growth_rate
+from trustmpc.planning import Planner
+from trustmpc.stepping import Law, Status, StepContext, Transition, layers
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
 from trustmpc.system.doubling import lyapunov
@@ -25,30 +24,35 @@ CHEAP = 2.0
 
 
 class Guarded(Law):
-    """Plays fallback + r (proposed - fallback), with the largest r in [0, 1] that is paid for.
+    """Plays fallback + r (proposed - fallback), with the largest r in [0, 1] that its parts admit.
 
-    The baseline runs on a shadow state, under the same pushes. The fallback is its input minus
-    K (x - shadow), which never costs credit.
+    The fallback is the shadow's input minus K (x - shadow), which never costs credit. The budget
+    bounds r by the credit, the safety filter by the limits, and the monitor by the model's errors.
     """
 
-    saved = Saved("guard", advice="advice", baseline="baseline", ours="played", theirs="shadow")
+    saved = Saved("guard", advice="advice", ours="played")
 
     advice: Law
-    baseline: Law
-    regulator: Regulator
-    account: Account
-    lookout: Lookout
+    promise: Planner
+    """The advice's planner, which may have promised to keep the limits within an error bound."""
+    shadow: Shadow
+    budget: Budget
+    limits: SafetyFilter
+    recovery: SafetyFilter
+    monitor: StabilityMonitor
+    overrides: Overrides
     ours: Transition
-    theirs: Transition
+    """Our step as the budget sees it: the input given, and the shadow's error plus the gap."""
     K: Matrix
     P: Matrix
     u_min: Vector
     u_max: Vector
     proved: Kept[bool]
     """Whether every step so far has met the assumptions of the proof."""
-    shadow: Vector
-    proposed: Vector
-    direction: Vector
+    x: Vector
+    """Our state, with what is missing filled without the advice."""
+    move: Move
+    admitted: Vector
 
     def __init__(
         self,
@@ -60,66 +64,47 @@ class Guarded(Law):
         strict: bool,
     ) -> None:
         super().__init__(system, max(advice.horizon, baseline.horizon), learns=True)
-        self.advice, self.baseline = advice, baseline
-        self.trust, self.corrected = advice.trust, advice.corrected
-        self.regulator = Regulator(system, self.horizon)
+        self.advice, self.trust, self.corrected = advice, advice.trust, advice.corrected
+        self.promise = getattr([*layers(advice)][-1], "planner", Planner())
         self.K, V = _way_back(system, strict)
-        self.account = Account(system, V, slack, allowance)
-        self.lookout = lookout_for(system, advice.corrected)
-        self.ours, self.theirs = Transition(system), Transition(system)
+        self.shadow = Shadow(system, baseline, self.horizon)
+        self.budget = Budget(system, V, slack, allowance)
+        limited = system.has_state_limits
+        self.limits = StateLimits(system, self.K, self.horizon) if limited else SafetyFilter()
+        self.recovery = Recovery(system) if growth_rate(system) else SafetyFilter()
+        self.monitor, self.overrides = StabilityMonitor(system, allowance), Overrides(system)
         self.P, self.u_min, self.u_max = system.P, system.u_min, system.u_max
-        self.proved = True
-        self.shadow = np.zeros(system.n)
-        self.proposed, self.direction = np.zeros(system.m), np.zeros(system.m)
+        self.ours, self.proved, self.x = Transition(system), True, np.zeros(system.n)
+        self.move, self.admitted = Move(system.m), np.zeros(system.m)
 
-    def guard(self) -> "Guarded":
-        return self
+    @property
+    def inner(self) -> Law:
+        return self.advice
 
     @kernel
     def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
-        proposed = self.proposed
+        proposed = self.move.proposed
         status = self.advice.propose(now, x, forecast, proposed)
         self.find_fallback(now, x, forecast)
-        copy(self.ours.u, u)
-        self.ours.measured = False
-        usable = all_finite(proposed)
-        clip(proposed, self.u_min, self.u_max)
-        self.account.fee = 0.0
-        self.account.frozen = self.lookout.near_edge(x, forecast, u, proposed)
-        if not usable:
-            return status | Status.ADVICE_FAILED.value
-
-        if not self.account.frozen and self.approach(proposed, u):
-            copy(proposed, u)
-        elif not self.advice.allows(now, x, u):
-            copy(proposed, u)
-            self.proved = False
-        else:
-            plans_for_limits = status & Status.STATE_LIMIT.value != 0
-            if self.lookout.overrule(now, x, proposed, plans_for_limits, u):
-                self.proved = False
-            clip(u, self.u_min, self.u_max)
-        for i in range(len(u)):
-            if u[i] != proposed[i]:
+        if all_finite(proposed):
+            clip(proposed, self.u_min, self.u_max)
+            if not self.follow(now, x):
                 status |= Status.GUARD_ACTIVE.value
-        self.account.charge(self.ours.u, u)
-        copy(u, self.ours.u)
-        return status
+        else:
+            status |= Status.ADVICE_FAILED.value
+        copy(self.ours.u, u)
+        self.budget.charge(self.move.fallback, u)
+        return status | Status.MODEL_SUSPECT.value if self.monitor.share < 1.0 else status
 
     @kernel
     def find_fallback(self, now: StepContext, x: Vector, forecast: Matrix) -> None:
-        """Step the baseline into `theirs`, and put the fallback into `ours`."""
-        ours, theirs, gap = self.ours, self.theirs, self.account.gap
-        if not now.measured:
-            self.proved = False
-        combine(x, -1.0, gap, self.shadow)
-        combine(x, -1.0, now.reference[0], ours.error)
-        combine(ours.error, -1.0, gap, theirs.error)
-        self.baseline.propose(now, self.shadow, forecast, theirs.u)
-        if not all_finite(theirs.u):
-            self.regulator.propose(now, self.shadow, forecast, theirs.u)
-        clip(theirs.u, self.u_min, self.u_max)
-
+        """Step the shadow, and put the fallback into `fallback` and `ours`."""
+        ours, theirs, gap = self.ours, self.shadow.last, self.budget.gap
+        self.shadow.step(now, x, gap, forecast)
+        self.limits.note_baseline(now, self.shadow.estimator.x)
+        self.budget.state_known = now.measured
+        combine(self.shadow.estimator.x, 1.0, gap, self.x)
+        combine(theirs.error, 1.0, gap, ours.error)
         copy(theirs.u, ours.u)
         add_product(-1.0, self.K, gap, ours.u)
         if clip(ours.u, self.u_min, self.u_max):
@@ -128,58 +113,66 @@ class Guarded(Law):
             # from x. One that is ahead runs on, or bad advice would be forgiven its lead.
             behind = bilinear(theirs.error, self.P, theirs.error)
             if behind > bilinear(ours.error, self.P, ours.error):
-                self.account.close_gap(True)
-                self.regulator.propose(now, x, forecast, ours.u)
-                clip(ours.u, self.u_min, self.u_max)
-                copy(ours.u, theirs.u)
-                copy(ours.error, theirs.error)
+                self.shadow.catch_up(now, gap, forecast)
+                self.budget.close_gap(True)
+                copy(theirs.u, ours.u)
+        copy(ours.u, self.move.fallback)
 
     @kernel
-    def approach(self, proposed: Vector, u: Vector) -> bool:
-        """Move u from the fallback as far as is paid for. Tell whether that reaches `proposed`."""
-        direction, distance = self.direction, 0.0
-        for i in range(len(u)):
-            distance = max(distance, abs(proposed[i] - u[i]))
-        if distance == 0.0:
+    def follow(self, now: StepContext, x: Vector) -> bool:
+        """Move `ours.u` from the fallback towards the proposal, and tell whether it got there."""
+        u, move = self.ours.u, self.move
+        move.measure()
+        if move.distance == 0.0:
             return True
-        for i in range(len(u)):
-            # A unit direction keeps the quadratic from overflowing on huge advice.
-            direction[i] = (proposed[i] - u[i]) / distance
-        reach = self.account.affordable(self.ours, self.theirs, direction)
-        if 0.0 < reach < distance:
-            combine(u, reach, direction, u)
-        return reach >= distance
+        affordable = self.budget.affordable(self.ours, self.shadow.last, move.direction)
+        allowed = self.monitor.authority() * move.distance
+        move.reach = min(affordable, allowed) if affordable > 0.0 else 0.0
+        move.dearest_step = self.budget.peak
+        self.limits.admit(now, self.x, move)
+        move.reach = min(move.reach, allowed)
+        self.recovery.admit(now, self.x, move)
+        if move.reach == move.distance:
+            copy(move.proposed, u)
+            self.proved &= move.reach <= affordable
+            return True
+
+        combine(u, move.reach, move.direction, u)
+        clip(u, self.u_min, self.u_max)
+        copy(u, self.admitted)
+        self.limits.avert(now, self.x, move, u)
+        clip(u, self.u_min, self.u_max)
+        self.recovery.avert(now, self.x, move, u)
+        if not self.promise.allows(now, x, u):
+            copy(move.proposed, u)
+        if move.reach > max(affordable, 0.0) or not equal(u, self.admitted):
+            self.proved &= self.budget.credit_after(self.ours, self.shadow.last) >= 0.0
+        return equal(u, move.proposed)
 
     @kernel
     def observe(self, last: Transition) -> None:
-        ours, theirs = self.ours, self.theirs
-        # An override is not the advice's doing. It counts as a push that hits the shadow too.
-        for i in range(len(last.u)):
-            if last.u[i] != ours.u[i]:
-                self.proved = False
-        copy(last.w, theirs.w)
-        copy(last.steady_u, ours.steady_u)
-        copy(last.steady_u, theirs.steady_u)
-        ours.measured = theirs.measured = last.measured
-        if not self.account.settle(ours, theirs):
+        ours, theirs = self.ours, self.shadow.last
+        # The actuator's error is not the advice's doing. It is a disturbance to the shadow too.
+        if self.overrides.detect(ours.u, last):
             self.proved = False
-        self.lookout.observe(last)
+        if not self.budget.settle(ours, theirs, last):
+            self.proved = False
+        self.monitor.observe(last, self.budget.difference, self.budget.saving, self.budget.mean)
+        self.limits.observe(last)
+        self.recovery.observe(last)
         self.advice.observe(last)
-        self.baseline.observe(theirs)
+        self.shadow.observe(last)
 
     @kernel
     def restart(self) -> None:
-        self.account.close_gap(False)
+        self.budget.close_gap(False)
         self.advice.restart()
-        self.baseline.restart()
+        self.shadow.restart()
 
-    @kernel
-    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
-        return self.advice.allows(now, x, u)
 
-    @kernel
-    def credit(self) -> float:
-        return self.account.credit
+def guard_of(law: Law) -> Guarded | None:
+    """Return the guard that has the last word on a law's inputs, if there is one."""
+    return next((layer for layer in layers(law) if isinstance(layer, Guarded)), None)
 
 
 def _way_back(system: LinearSystem, strict: bool) -> tuple[Matrix, Matrix]:

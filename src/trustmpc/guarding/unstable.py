@@ -1,78 +1,111 @@
-"""Keeps an unstable plant where its limited inputs can still hold it."""
+"""The safety filter for an unstable plant, which limited inputs can lose for good."""
 
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Part, flat, kernel
-from trustmpc.compiled.algebra import dot
-from trustmpc.guarding.holdable import holdable_region
+from trustmpc.compiled import Kept, Saved, kernel
+from trustmpc.compiled.algebra import bilinear, combine, copy, dot
+from trustmpc.guarding.recent import RecentRange
+from trustmpc.guarding.safety import Move, Rollout, SafetyFilter
+from trustmpc.stepping import StepContext, Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 
-# The plant is kept within this share of the holdable region, which leaves room for noise.
-SAFE_SHARE = 0.6
-# Advice that has no forecast is not followed past that share, nor outwards past this one: the
-# guard prices the way back as if inputs had no limits, and the model may overrate them.
-CALM_SHARE = 0.3
-# A push up to this share of the region's width can be survived whether it comes or not.
-HEDGEABLE = 0.95
+# Modes that grow more slowly than this count as integrators, which cannot be lost.
+SLOWEST_GROWTH = 1e-4
+# A rollout lasts until the fastest mode has grown by exp(GROWTH), within these bounds on steps.
+GROWTH, FEWEST, MOST = 4.0, 20, 400
+# The fallback must recover from a state this many times as far out, as the model may flatter it.
+STRETCH = 1.25
+# The admitted input is found to within 2^-HALVINGS of the way.
+HALVINGS = 5
 
 
-class UnstableModes(Part):
-    """Judges next states, without their push, by where they put each unstable mode."""
+def growth_rate(system: LinearSystem) -> float:
+    """Return the logarithm of the fastest growth in one step, or 0 if the plant cannot be lost."""
+    radius = np.abs(np.linalg.eigvals(system.A)).max()
+    return np.log(radius) if system.has_input_limits and radius > 1 + SLOWEST_GROWTH else 0.0
 
-    modes: Matrix
-    gains: Matrix
-    low: Vector
-    high: Vector
-    rest: Vector
 
-    def __init__(self, system: LinearSystem, horizon: int) -> None:
-        region = holdable_region(system, horizon)
-        self.modes, self.gains = read_only(region.modes), read_only(region.forecast_gains)
-        self.low, self.high = read_only(region.low), read_only(region.high)
-        self.rest = read_only(np.clip(region.modes @ system.reference, region.low, region.high))
+class Recovery(SafetyFilter):
+    """Admits an input if the fallback, clipped to its limits, recovers from where that leads.
+
+    An unstable mode feels a running average of the disturbances, so the rollout meets the worst
+    such average of late, without end.
+    """
+
+    saved = Saved("recovery", recent="recovery")
+
+    recent: RecentRange
+    rollout: Rollout
+    P: Matrix
+    gain: float
+    steps: int
+    average: Kept[Vector]
+    first: Vector
+    error: Vector
+    w: Vector
+
+    def __init__(self, system: LinearSystem) -> None:
+        self.recent, self.rollout, self.P = RecentRange(system.n), Rollout(system), system.P
+        rate = growth_rate(system)
+        self.gain, self.steps = -np.expm1(-rate), int(np.clip(GROWTH / rate, FEWEST, MOST))
+        self.average, self.error, self.w = (np.zeros(system.n) for _ in range(3))
+        self.first = np.zeros(system.m)
 
     @kernel
-    def near_edge(self, guarded: Vector, advised: Vector) -> bool:
-        """Tell whether advice that has no forecast should not be followed from here."""
-        near = False
-        for i in range(len(self.modes)):
-            rest = self.rest[i]
-            away = dot(self.modes[i], guarded) - rest
-            if not self.low[i] <= rest + away / CALM_SHARE <= self.high[i]:
-                near |= not abs(dot(self.modes[i], advised) - rest) <= abs(away)
-                near |= not self.low[i] <= rest + away / SAFE_SHARE <= self.high[i]
-        return near
+    def admit(self, now: StepContext, x: Vector, move: Move) -> None:
+        fallback, direction = move.fallback, move.direction
+        combine(fallback, move.reach, direction, self.first)
+        remaining = self.remaining(now, x, fallback, self.first, True)
+        if remaining == 0.0:
+            return
+        anyway = self.remaining(now, x, fallback, fallback, True)
+        if remaining <= anyway:
+            return
+        safe, unsafe = 0.0, move.reach
+        for _ in range(0 if anyway else HALVINGS):
+            middle = 0.5 * (safe + unsafe)
+            combine(fallback, middle, direction, self.first)
+            if self.remaining(now, x, fallback, self.first, True) == 0.0:
+                safe = middle
+            else:
+                unsafe = middle
+        move.reach = safe
 
     @kernel
-    def share_that_holds(self, guarded: Vector, advised: Vector, path: Matrix, bet: bool) -> float:
-        """Return how far to go from guarded to advised, to hold the plant if `path` comes true.
+    def avert(self, now: StepContext, x: Vector, move: Move, u: Vector) -> None:
+        remaining = self.remaining(now, x, move.fallback, u, False)
+        combine(x, -1.0, now.reference[0], self.error)
+        losing = remaining > bilinear(self.error, self.P, self.error)
+        if losing and self.remaining(now, x, move.fallback, move.proposed, False) < remaining:
+            copy(move.proposed, u)
 
-        Where it can, that also holds the plant if nothing comes. Where it cannot, it goes all
-        the way with `bet`, and otherwise not at all.
-        """
-        share = 0.0
-        for i in range(len(self.modes)):
-            rest, width = self.rest[i], self.high[i] - self.low[i]
-            ahead = dot(self.gains[i], flat(path))
-            ours, theirs = dot(self.modes[i], guarded) + ahead, dot(self.modes[i], advised) + ahead
-            if not self.low[i] < theirs < self.high[i]:
+    @kernel
+    def remaining(
+        self, now: StepContext, x: Vector, usual: Vector, first: Vector, cautious: bool
+    ) -> float:
+        """Return 0 if the input comes off its limits for good, and otherwise the last e'Pe."""
+        rollout, recent, error, w = self.rollout, self.recent, self.error, self.w
+        recent.expect(np.inf)
+        copy(recent.centre, w)
+        rollout.start(x, usual, first)
+        rollout.step(w)
+        if cautious:
+            combine(rollout.state, -1.0, now.reference[0], error)
+            combine(now.reference[0], STRETCH, error, rollout.state)
+            for i in range(len(w)):
+                w[i] += recent.radius[i] * np.sign(dot(self.P[i], error))
+        free = 0
+        for _ in range(self.steps):
+            free = free + 1 if rollout.step(w) else 0
+            if free > len(x):
                 return 0.0
-            room = (self.high[i] if ours > rest else self.low[i]) - rest
-            if abs(ours - rest) <= SAFE_SHARE * abs(room) or ours == theirs:
-                continue
-            if self.largest_ahead(i, path) >= HEDGEABLE * width:
-                return 1.0 if bet else 0.0
-            safe_share = max(SAFE_SHARE, abs(ahead) / width)
-            if abs(ours - rest) > safe_share * abs(room):
-                share = max(share, min((rest + safe_share * room - ours) / (theirs - ours), 1.0))
-        return share
+        combine(rollout.state, -1.0, now.reference[0], error)
+        return bilinear(error, self.P, error)
 
     @kernel
-    def largest_ahead(self, mode: int, path: Matrix) -> float:
-        """Return the most that the rest of a path will weigh on a mode, at any step of it."""
-        largest = 0.0
-        for lead in range(len(path)):
-            largest = max(largest, abs(dot(flat(path[lead:]), self.gains[mode])))
-        return largest
+    def observe(self, last: Transition) -> None:
+        if last.measured:
+            for i in range(len(last.w)):
+                self.average[i] += self.gain * (last.w[i] - self.average[i])
+        self.recent.add(self.average, last.measured)

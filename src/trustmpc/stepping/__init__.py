@@ -1,9 +1,20 @@
 """What happens in one step, whichever law chooses the input."""
 
+from trustmpc.stepping.estimator import Estimator
 from trustmpc.stepping.forecast import Forecast
-from trustmpc.stepping.law import Law, StepContext, Transition
+from trustmpc.stepping.law import Law, StepContext, Transition, layers
 from trustmpc.stepping.loop import Loop
 from trustmpc.stepping.regulator import Regulator
 from trustmpc.stepping.status import Status
 
-__all__ = ["Forecast", "Law", "Loop", "Regulator", "Status", "StepContext", "Transition"]
+__all__ = [
+    "Estimator",
+    "Forecast",
+    "Law",
+    "Loop",
+    "Regulator",
+    "Status",
+    "StepContext",
+    "Transition",
+    "layers",
+]

@@ -1,5 +1,6 @@
 """The protocol of everything that proposes inputs, and what it is told."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,41 +16,55 @@ class StepContext(Part):
 
     step: Kept[int]
     """t, which sets the phase of schedules and daily patterns."""
-    measured: Kept[bool]
+    measured: bool
     """Whether all of the state was measured."""
+    missing: Vector
+    """If not: NaN for each entry that was filled from the model, and 0 for the others."""
+    noise: Kept[float]
+    """With `steady_input`: how surely quick changes of w are the sensors' noise, from 0 to 1."""
     reference: Matrix
     """Row j is the reference for x[t+j]. Row 0 is always valid."""
     reference_rows: int
     """How many rows the caller gave; the last is held. With 0 the plant's set-point applies."""
 
     def __init__(self, system: LinearSystem, horizon: int) -> None:
-        self.step, self.measured = 0, False
+        self.step, self.measured, self.missing = 0, False, np.zeros(system.n)
         self.reference = np.tile(system.reference, (horizon + 1, 1))
-        self.reference_rows = 0
+        self.reference_rows, self.noise = 0, 0.0
         self.observation: Any = None
 
 
 class Transition(Part):
     """What happened in the step that has just ended."""
 
-    saved = Saved("last_step", u="input", w="disturbance", steady_u="steady_input")
+    saved = Saved("last_step", u="input", steady_u="steady_input")
 
     error: Kept[Vector]
     """x - reference at its start."""
     u: Kept[Vector]
     """The input that was really applied."""
-    w: Kept[Vector]
-    """The push, E (actual - nominal), recovered from the states."""
+    forecast: Kept[Vector]
+    """The user's forecast of actual - nominal, shape (k,), and zero where there was none."""
+    expected: Vector
+    """The corrected forecast of the same."""
+    w: Vector
+    """The disturbance, E (actual - nominal), recovered from the states."""
+    measured: bool
+    """Whether w is sound. If not, it is a guess or an outlier, and nothing may be learned."""
+    outlier: bool
+    """Whether w is far larger than anything seen or forecast, as a wild reading makes it."""
     steady_u: Kept[Vector]
     """The value around which the input is weighed: zero unless the plant has `steady_input`."""
-    measured: bool
-    """Whether both states were measured. If not, w is a guess and nothing may be learned."""
+    steady_noise: Kept[Vector]
+    """The part of `steady_u` that is put down to noise in the sensors."""
     effort: Vector
 
     def __init__(self, system: LinearSystem) -> None:
         self.error, self.w = np.zeros(system.n), np.zeros(system.n)
-        self.u, self.steady_u = np.zeros(system.m), np.zeros(system.m)
-        self.measured, self.effort = False, np.zeros(system.m)
+        self.u, self.effort = np.zeros(system.m), np.zeros(system.m)
+        self.steady_u, self.steady_noise = np.zeros(system.m), np.zeros(system.m)
+        self.forecast, self.expected = np.zeros(system.k), np.zeros(system.k)
+        self.measured, self.outlier = False, False
 
     @kernel
     def cost(self, Q: Matrix, R: Matrix) -> float:
@@ -77,10 +92,6 @@ class Law(Part):
         self.horizon, self.learns = horizon, learns
         self.trust, self.corrected = np.zeros(system.k), np.zeros((horizon, system.k))
 
-    def guard(self) -> Any:
-        """Return the guard that has the last word on this law's inputs, or None."""
-        return None
-
     @kernel
     def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
         """Write an input into u, and return `Status` flags.
@@ -98,12 +109,9 @@ class Law(Part):
     def restart(self) -> None:
         """Begin a new episode from an unrelated state, and keep what has been learned."""
 
-    @kernel
-    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
-        """Tell whether playing u, in place of the proposal, keeps what this law has promised."""
-        return True
 
-    @kernel
-    def credit(self) -> float:
-        """Return the guard's unspent credit, or NaN if there is no guard."""
-        return np.nan
+def layers(law: Law) -> Iterator[Law]:
+    """Yield a law, then the `inner` one whose inputs it passes on, if any, and so on inwards."""
+    yield law
+    if hasattr(law, "inner"):
+        yield from layers(law.inner)

@@ -15,7 +15,7 @@ from trustmpc.system.preview import Preview
 class Regulator(Law):
     """u = -K (x - r[0]) - sum_j G[j] (A r[j] - r[j+1] + drift), with the last row of r held.
 
-    A reference r and the drift are known, so they act as a forecast that is fully trusted.
+    A reference r and the drift are known, so they act as a forecast that is fully believed.
     """
 
     A: Matrix
@@ -27,7 +27,7 @@ class Regulator(Law):
     held_entry: Matrix
     set_point_u: Vector
     """All but -K x, for the plant's own set-point."""
-    push: Vector
+    known: Vector
     later: Vector
     ahead: Vector
 
@@ -37,7 +37,7 @@ class Regulator(Law):
         self.A, self.K, self.drift = system.A, system.K, system.drift
         self.readout, self.decay = read_only(preview.readout), read_only(preview.decay)
         self.entry, self.held_entry = read_only(preview.entry), preview.held_entry
-        self.push = np.zeros(system.n)
+        self.known = np.zeros(system.n)
         self.later, self.ahead = np.zeros(len(self.decay)), np.zeros(len(self.decay))
         set_point_u = np.zeros(system.m)
         self.follow(system.reference[None].copy(), set_point_u)
@@ -63,16 +63,16 @@ class Regulator(Law):
 
     @kernel
     def step_back(self, reference: Matrix, lead: int) -> None:
-        """Make `ahead` the sum of the known pushes from `lead` on. Begin at the last row."""
-        ahead, later, push = self.ahead, self.later, self.push
+        """Make `ahead` the sum of the known disturbances from `lead` on. Begin at the last row."""
+        ahead, later, known = self.ahead, self.later, self.known
         if lead == len(reference) - 1:
-            self.known_push(reference[lead], reference[lead], push)
-            multiply(self.held_entry, push, ahead)
+            self.known_disturbance(reference[lead], reference[lead], known)
+            multiply(self.held_entry, known, ahead)
         else:
-            self.known_push(reference[lead], reference[lead + 1], push)
+            self.known_disturbance(reference[lead], reference[lead + 1], known)
             copy(ahead, later)
             for i in range(len(ahead)):
-                ahead[i] = dot(self.entry[i], push) + dot(self.decay[i], later)
+                ahead[i] = dot(self.entry[i], known) + dot(self.decay[i], later)
 
     @kernel
     def add_feedforward(self, target: Vector, u: Vector) -> None:
@@ -81,7 +81,7 @@ class Regulator(Law):
             u[i] += dot(self.K[i], target) - dot(self.readout[i], self.ahead)
 
     @kernel
-    def known_push(self, reference: Vector, next_reference: Vector, out: Vector) -> None:
+    def known_disturbance(self, reference: Vector, next_reference: Vector, out: Vector) -> None:
         """Write what the drift and a step of the reference add to x - reference."""
         for i in range(len(out)):
             out[i] = dot(self.A[i], reference) - next_reference[i] + self.drift[i]

@@ -33,6 +33,8 @@ class Status(IntFlag):
     """A battery's guard has had no actual for the last step, and debited its worst case."""
     MODEL_MISMATCH = auto()
     """A battery's measured charge has long differed from the modelled one."""
+    MODEL_SUSPECT = auto()
+    """Disturbances fell when the guard withdrew the advice, so it follows only a share of that."""
 
     def __str__(self) -> str:
         return (self.name or "ok").lower().replace("_", " ").replace("|", ", ")

@@ -5,25 +5,30 @@ from typing import Any
 from trustmpc.saving.migration.learners import Fields
 from trustmpc.saving.migration.renaming import Dropped, renamed
 
+WORKED_OUT = Dropped("it is worked out again before it is used")
+
 LOOP: dict[str, str | Dropped] = {
-    "x": "estimate",
+    "x": "estimator/estimate",
+    "running": "estimator/running",
     "target": "reference",
-    "simulated_x": "simulated_state",
-    "now.": "",
+    "simulated_x": "paused_at",
+    "now.step": "step",
+    "now.measured": "estimator/measured",
     "last.error": "last_step/error",
     "last.u": "last_step/input",
-    "last.w": "last_step/disturbance",
+    "last.w": WORKED_OUT,
     "last.steady_u": "last_step/steady_input",
 }
 GUARD: dict[str, str | Dropped] = {
     "proved": "guard/proved",
-    "lookout.": "",
-    "lookout.record.forecast.": "forecast/",
+    "account.": "budget/",
+    "account.frozen": Dropped("it held the credit for one step, in which no advice was followed"),
+    "lookout.": Dropped("it judged when to overdraw for a forecast, which is no longer done"),
     **{
-        f"{old}.{name.removeprefix('last.')}": f"{role}/{new}"
+        f"{old}.{name}": new if isinstance(new, Dropped) else f"{role}/{new}"
         for old, role in (("ours", "played"), ("theirs", "shadow"))
-        for name, new in LOOP.items()
-        if name.startswith("last.")
+        for name in ("error", "u", "w", "steady_u")
+        for new in [LOOP[f"last.{name}"]]
     },
 }
 
@@ -34,4 +39,9 @@ def loop(old: Fields, fresh: Fields, system: Any) -> Fields:
 
 def guard(old: Fields, fresh: Fields, system: Any) -> Fields:
     """Convert a guard's own fields, without those of its advice and its baseline."""
-    return renamed(old, GUARD)
+    return renamed(old, GUARD) | {
+        "budget/surplus": old["account.credit"],
+        "budget/mean": old["account.baseline_cost"] / max(old["account.steps"], 1),
+        "shadow/estimator/estimate": old["theirs.error"] + system.reference,
+        "shadow/estimator/running": old["account.steps"] > 0,
+    }

@@ -1,0 +1,233 @@
+"""The guard's inequality, and the credit that is left under it."""
+
+import math
+from typing import Self
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import Kept, Part, Saved, kernel
+from trustmpc.compiled.algebra import (
+    add_product,
+    bilinear,
+    combine,
+    copy,
+    fill,
+    is_finite,
+    multiply,
+)
+from trustmpc.stepping import Transition
+from trustmpc.system import LinearSystem
+from trustmpc.system.checks import read_only
+
+# Unspent credit is capped at this many of the baseline's mean steps, or months of savings could
+# be burnt on one bad forecast. A much lower cap holds back good advice.
+CREDIT_CAP = 200.0
+# Where disturbances are rare a mean step is far less than one of them needs, so the cap is at least
+# this many of the baseline's dearest step, which shrinks by PEAK_DECAY at each step.
+PEAK_CAP, PEAK_DECAY = 10.0, 0.9995
+# Leaving the fallback by v costs a fee of this many v'M v. Where the model overrates the input, v
+# shows up as a disturbance that troubles the baseline, and noise would otherwise earn its own keep.
+FEE = 0.25
+
+
+class Balance(Part):
+    """What a guard may still spend on advice. It is NaN where there is no guard."""
+
+    credit: Kept[float]
+
+    def __init__(self) -> None:
+        self.credit = np.nan
+
+
+class Budget(Balance):
+    """Keeps surplus = (1 + slack) baseline_cost + allowance - cost - kappa d'V d at or above 0.
+
+    The gap d is our state minus the baseline's, and kappa = 1 + 1 / slack. The last term is a
+    reserve that pays for the way back to the baseline. The next gap, A d + B (u - baseline's u),
+    does not depend on the disturbance, so the surplus after a step is known before it.
+
+    Only the `credit` may be spent. It is the surplus less fees, less what the sensors' faults and
+    noise seemed to earn, and within a cap.
+    """
+
+    saved = Saved(
+        "budget",
+        costs=("surplus", "credit", "reserve", "fee", "cost", "baseline_cost", "mean", "peak"),
+        modelled=("shock",),
+    )
+
+    A: Matrix
+    B: Matrix
+    Q: Matrix
+    R: Matrix
+    M: Matrix
+    P: Matrix
+    V: Matrix
+    slope: Matrix
+    curvature: Matrix
+    """Moving the input by v takes 2 v' slope (next gap) + v' curvature v, beside a term in R."""
+    slack: float
+    kappa: float
+    allowance: float
+    settling: float
+    steady_input: bool
+    surplus: Kept[float]
+    reserve: Kept[float]
+    fee: Kept[float]
+    gap: Kept[Vector]
+    cost: Kept[float]
+    baseline_cost: Kept[float]
+    worst_ratio: Kept[float]
+    steps: Kept[int]
+    mean: Kept[float]
+    peak: Kept[float]
+    """The baseline's mean and dearest steps, without what outliers and noise added."""
+    shock: Kept[float]
+    """What is left of the last outlier's cost. While it is over `peak`, no cost is believed."""
+    state_known: Kept[bool]
+    """Whether the step that is under way began from a measured state."""
+    saving: float
+    """What the last step earned, but for the reserve and the fee."""
+    next_gap: Vector
+    difference: Vector
+    effort: Vector
+    steady_u: Vector
+
+    def __init__(self, system: LinearSystem, V: Matrix, slack: float, allowance: float) -> None:
+        self.A, self.B, self.Q, self.R, self.V = system.A, system.B, system.Q, system.R, V
+        self.M, self.P, self.steady_input = system.M, system.P, system.steady_input
+        self.slack, self.kappa, self.allowance = slack, 1.0 + 1.0 / slack, allowance
+        self.slope = read_only(self.kappa * system.B.T @ V)
+        weight = self.kappa if system.steady_input else 1.0
+        self.curvature = read_only(self.slope @ system.B + weight * system.R + FEE * system.M)
+        self.settling = np.abs(np.linalg.eigvals(system.F)).max()
+        self.surplus, self.credit, self.reserve, self.fee = allowance, allowance, 0.0, 0.0
+        self.cost, self.baseline_cost, self.worst_ratio, self.steps = 0.0, 0.0, 0.0, 0
+        self.mean, self.peak, self.shock, self.state_known, self.saving = 0.0, 0.0, 0.0, True, 0.0
+        self.gap, self.next_gap = np.zeros(system.n), np.zeros(system.n)
+        self.difference, self.effort, self.steady_u = (np.zeros(system.m) for _ in range(3))
+
+    def take_over(self, old: Self) -> None:
+        self.surplus += self.allowance - old.allowance
+        self.credit += self.allowance - old.allowance
+
+    @kernel
+    def credit_after(self, ours: Transition, theirs: Transition) -> float:
+        """Return the least that the credit can be after the step that is about to begin."""
+        released = self.reserve - self.next_reserve(ours, theirs)
+        saved = self.state_saving(
+            bilinear(ours.error, self.Q, ours.error), bilinear(theirs.error, self.Q, theirs.error)
+        )
+        if self.steady_input:
+            saved += self.least_saving(self.difference, self.R)
+        else:
+            saved += (1.0 + self.slack) * bilinear(theirs.u, self.R, theirs.u)
+            saved -= bilinear(ours.u, self.R, ours.u)
+        return self.credit + self.believed(saved) + released
+
+    @kernel
+    def affordable(self, ours: Transition, theirs: Transition, direction: Vector) -> float:
+        """Return the largest r >= 0 for which the credit pays for the input ours.u + r direction.
+
+        The credit after the step is room - 2 b r - a r^2.
+        """
+        room = max(self.credit_after(ours, theirs), 0.0)
+        weight, u = (self.kappa, self.difference) if self.steady_input else (1.0, ours.u)
+        a = bilinear(direction, self.curvature, direction)
+        b = bilinear(direction, self.slope, self.next_gap) + weight * bilinear(direction, self.R, u)
+        root = math.hypot(b, math.sqrt(a) * math.sqrt(room))
+        return room / (root + b) if b > 0.0 else (root - b) / a
+
+    @kernel
+    def charge(self, fallback: Vector, u: Vector) -> None:
+        """Note the fee for playing u, to be paid when the step is settled."""
+        combine(u, -1.0, fallback, self.effort)
+        self.fee = FEE * bilinear(self.effort, self.M, self.effort)
+
+    @kernel
+    def settle(self, ours: Transition, theirs: Transition, last: Transition) -> bool:
+        """Book a step that has ended, and tell whether that could be done without overflow."""
+        reserve = self.next_reserve(ours, theirs)
+        our_state = bilinear(ours.error, self.Q, ours.error)
+        their_state = bilinear(theirs.error, self.Q, theirs.error)
+        our_input = self.input_cost(ours.u, last.steady_u)
+        their_input = self.input_cost(theirs.u, last.steady_u)
+        cost = self.cost + our_state + our_input
+        baseline_cost = self.baseline_cost + their_state + their_input
+        if not is_finite(cost + baseline_cost + reserve):
+            self.close_gap(False)
+            return False
+
+        earned = saved = (1.0 + self.slack) * their_input - our_input
+        if self.steady_input:
+            combine(last.steady_u, -1.0, last.steady_noise, self.steady_u)
+            their_input = self.input_cost(theirs.u, self.steady_u)
+            saved = (1.0 + self.slack) * their_input - self.input_cost(ours.u, self.steady_u)
+            if not last.measured:
+                earned = saved = self.least_saving(self.difference, self.R)
+        in_state, released = self.state_saving(our_state, their_state), self.reserve - reserve
+        self.surplus += in_state + earned + released
+        self.saving = self.believed(in_state + saved)
+        credit = self.credit + self.saving + released
+        # A step that teaches nothing earns nothing, but neither that nor the fee makes a debt.
+        credit -= min(
+            self.fee + (0.0 if last.measured else max(self.saving, 0.0)), max(credit, 0.0)
+        )
+        self.follow(their_state + their_input, last)
+        cap = self.allowance + max(CREDIT_CAP * self.mean, PEAK_CAP * self.peak)
+        self.credit = min(credit, self.surplus, cap)
+
+        self.cost, self.baseline_cost, self.reserve = cost, baseline_cost, reserve
+        if cost > 0.0:
+            self.worst_ratio = max(self.worst_ratio, cost / baseline_cost)
+        copy(self.next_gap, self.gap)
+        return True
+
+    @kernel
+    def follow(self, baseline_cost: float, last: Transition) -> None:
+        """Update the levels of the baseline's cost with that of one step."""
+        self.shock *= self.settling
+        if last.outlier:
+            self.shock = max(self.shock, min(bilinear(last.w, self.P, last.w), 1e300))
+        self.steps += 1
+        if self.shock <= self.peak:
+            self.mean += (baseline_cost - self.mean) / self.steps
+            self.peak = max(PEAK_DECAY * self.peak, baseline_cost)
+
+    @kernel
+    def believed(self, saved: float) -> float:
+        return min(saved, self.mean) if self.shock > self.peak else saved
+
+    @kernel
+    def next_reserve(self, ours: Transition, theirs: Transition) -> float:
+        """Return the reserve after a step. Leave its `difference` of inputs, and the `next_gap`."""
+        combine(ours.u, -1.0, theirs.u, self.difference)
+        multiply(self.A, self.gap, self.next_gap)
+        add_product(1.0, self.B, self.difference, self.next_gap)
+        return self.kappa * bilinear(self.next_gap, self.V, self.next_gap)
+
+    @kernel
+    def state_saving(self, ours: float, theirs: float) -> float:
+        if self.state_known:
+            return (1.0 + self.slack) * theirs - ours
+        return self.least_saving(self.gap, self.Q)
+
+    @kernel
+    def least_saving(self, difference: Vector, weight: Matrix) -> float:
+        """Return the least of (1 + slack) |y|^2 - |y + difference|^2, for a y that is unknown."""
+        return -self.kappa * bilinear(difference, weight, difference)
+
+    @kernel
+    def input_cost(self, u: Vector, steady_u: Vector) -> float:
+        combine(u, -1.0, steady_u, self.effort)
+        return bilinear(self.effort, self.R, self.effort)
+
+    @kernel
+    def close_gap(self, refund: bool) -> None:
+        """Put the baseline at our state. The reserve returns to the credit only if refunded."""
+        if refund:
+            self.surplus += self.reserve
+            self.credit += self.reserve
+        self.reserve = 0.0
+        fill(self.gap, 0.0)

@@ -1,0 +1,148 @@
+"""Tests on the plant whether the advice itself causes the disturbances that it answers."""
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import Kept, Part, Saved, kernel
+from trustmpc.compiled.algebra import add_product, bilinear, combine, copy
+from trustmpc.guarding.evidence import InputEvidence
+from trustmpc.stepping import Transition
+from trustmpc.system import LinearSystem
+from trustmpc.system.checks import read_only
+
+# Levels are averages with this gain. No sample counts for more than SPIKE times the roughness so
+# far, since a glitch is brief and an oscillation lasts.
+GAIN, SPIKE = 0.1, 5.0
+# Roughness that we cause may cost this many times its size, as it can excite a resonance.
+RESONANCE = 200.0
+# A probe begins once the harm that may have been done adds up to this many of the baseline's steps.
+PATIENCE = 20.0
+# It runs in blocks of this many steps: two, and then more while each is below FALLING of the last.
+BLOCK, FALLING = 20, 0.8
+# The advice was the cause if the roughness was this many times the baseline's. One probe raises the
+# reference by no more than that, since a plant that still rings would pass for a rougher world.
+CAUSE = 1.5
+# The authority is then cut by the same ratio, within these bounds.
+LEAST_CUT, MOST_CUT = 2.0, 4.0
+# It grows back by this share at each step, over the number of cuts.
+RESTORE = 0.0005
+# The gain with which the reference follows the roughness down.
+RELAX = 0.002
+
+
+class StabilityMonitor(Part):
+    """Withdraws the advice for a while when the plant gets rough, and sees whether it calms down.
+
+    With a wrong model, our own input shows up as a disturbance. The shadow suffers it too, so the
+    budget sees nothing while the plant diverges. The roughness is the level of the squared change
+    in w from step to step, less what the forecast explains.
+    """
+
+    saved = Saved("monitor", costs=("roughness", "reference", "before", "block", "own", "saving"))
+
+    evidence: InputEvidence
+    E: Matrix
+    P: Matrix
+    input_effect: Matrix
+    """B'PB."""
+    allowance: float
+    share: Kept[float]
+    """How much of the way to the proposal may be gone, outside a probe."""
+    cuts: Kept[int]
+    samples: Kept[int]
+    roughness: Kept[float]
+    reference: Kept[float]
+    """The roughness under the baseline, or 0 before the first probe."""
+    own: Kept[float]
+    """The most roughness that our departures from the baseline could cause, by arriving late."""
+    saving: Kept[float]
+    """What the budget believes that a step saves."""
+    doubt: Kept[float]
+    """The harm that may have been done since the last probe, as a share of the patience."""
+    probing: Kept[int]
+    """The number of the step within a probe, or 0."""
+    before: Kept[float]
+    block: Kept[float]
+    linked: Kept[bool]
+    """Whether the three fields below are of the step just before."""
+    last_w: Kept[Vector]
+    last_forecast: Kept[Vector]
+    last_departure: Kept[Vector]
+
+    def __init__(self, system: LinearSystem, allowance: float) -> None:
+        self.evidence, self.E, self.P = InputEvidence(system), system.E, system.P
+        self.input_effect, self.allowance = read_only(system.M - system.R), allowance
+        self.share, self.cuts, self.samples, self.probing, self.linked = 1.0, 0, 0, 0, False
+        self.roughness = self.reference = self.own = self.saving = 0.0
+        self.doubt = self.before = self.block = 0.0
+        self.last_w, self.last_forecast = np.zeros(system.n), np.zeros(system.k)
+        self.last_departure = np.zeros(system.m)
+
+    @kernel
+    def authority(self) -> float:
+        return 0.0 if self.probing else self.share
+
+    @kernel
+    def observe(self, last: Transition, departure: Vector, saving: float, usual: float) -> None:
+        """Note a step, in which our input left the baseline's by `departure`.
+
+        `saving` is what the budget booked for it, and `usual` is the baseline's mean step.
+        """
+        self.evidence.observe(last)
+        linked, self.linked = self.linked and last.measured, last.measured
+        w, forecast, moved = self.last_w, self.last_forecast, self.last_departure
+        combine(w, -1.0, last.w, w)
+        combine(forecast, -1.0, last.forecast, forecast)
+        combine(moved, -1.0, departure, moved)
+        roughness, own = bilinear(w, self.P, w), 4.0 * bilinear(moved, self.input_effect, moved)
+        add_product(-1.0, self.E, forecast, w)
+        unforecast = bilinear(w, self.P, w)
+        roughness = unforecast if unforecast < roughness else roughness
+        copy(last.w, w)
+        copy(last.forecast, forecast)
+        copy(departure, moved)
+        if linked and roughness + own < np.inf:
+            if self.probing:
+                self.probe(roughness)
+            else:
+                self.watch(roughness, own, saving, usual)
+
+    @kernel
+    def watch(self, roughness: float, own: float, saving: float, usual: float) -> None:
+        self.samples += 1
+        gain = max(GAIN, 1.0 / self.samples)
+        if self.samples > SPIKE and self.roughness:
+            roughness = min(roughness, SPIKE * self.roughness)
+        self.roughness += gain * (roughness - self.roughness)
+        self.own += gain * (own / self.share**2 - self.own)
+        self.saving += gain * (saving - self.saving)
+        self.reference += RELAX * min(self.roughness - self.reference, 0.0)
+        self.share = min(self.share * (1.0 + RESTORE / max(self.cuts, 1)), 1.0)
+
+        caused = self.evidence.share**2 * min(self.roughness - self.reference, self.own)
+        harm = RESONANCE * caused - max(self.saving, 0.0)
+        self.doubt = max(self.doubt + harm / (self.allowance + PATIENCE * usual + 1e-300), 0.0)
+        if self.doubt > 1.0:
+            self.probing, self.before = 1, self.roughness
+
+    @kernel
+    def probe(self, roughness: float) -> None:
+        self.block += roughness / BLOCK
+        blocks, within = divmod(self.probing, BLOCK)
+        self.probing += 1
+        if within:
+            return
+        earlier, self.roughness, self.block = self.roughness, self.block, 0.0
+        if blocks == 1:
+            # The average lags behind an oscillation that grows.
+            self.before = max(self.before, self.roughness)
+        elif self.roughness >= FALLING * earlier:
+            self.conclude(0.5 * (earlier + self.roughness))
+
+    @kernel
+    def conclude(self, during: float) -> None:
+        self.reference = min(during, CAUSE * self.reference) if self.reference else during
+        if self.before > CAUSE * self.reference:
+            cut = min(max(self.before / self.reference, LEAST_CUT), MOST_CUT)
+            self.share, self.cuts = max(self.share / cut, 1e-6), self.cuts + 1
+        self.probing, self.doubt, self.own, self.saving = 0, 0.0, 0.0, 0.0

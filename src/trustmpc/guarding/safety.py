@@ -1,0 +1,98 @@
+"""Advice may spend credit, and never safety."""
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import Part, kernel
+from trustmpc.compiled.algebra import advance, clamp, copy, dot
+from trustmpc.stepping import StepContext, Transition
+from trustmpc.system import LinearSystem
+
+
+class Move(Part):
+    """The way from the fallback to the proposal, and how far along it the guard may go."""
+
+    fallback: Vector
+    proposed: Vector
+    direction: Vector
+    """Its largest entry is 1 or -1, which keeps squares from overflowing on huge advice."""
+    distance: float
+    reach: float
+    dearest_step: float
+    """The baseline's dearest recent step: no more than about this may be overdrawn for advice."""
+
+    def __init__(self, inputs: int) -> None:
+        self.fallback, self.proposed, self.direction = (np.zeros(inputs) for _ in range(3))
+        self.distance = self.reach = self.dearest_step = 0.0
+
+    @kernel
+    def measure(self) -> None:
+        """Find `distance` and `direction`."""
+        self.distance = 0.0
+        for i in range(len(self.proposed)):
+            self.distance = max(self.distance, abs(self.proposed[i] - self.fallback[i]))
+        for i in range(len(self.proposed)):
+            self.direction[i] = (self.proposed[i] - self.fallback[i]) / self.distance
+
+
+class SafetyFilter(Part):
+    """Judges inputs as if the advice were false and the fallback took over. This one admits all."""
+
+    @kernel
+    def admit(self, now: StepContext, x: Vector, move: Move) -> None:
+        """Shorten the move's `reach` to what is safe."""
+
+    @kernel
+    def avert(self, now: StepContext, x: Vector, move: Move, u: Vector) -> None:
+        """Move u out of a danger that needs no forecast to see, if the proposal avoids that too."""
+
+    @kernel
+    def observe(self, last: Transition) -> None:
+        """Note a step that has ended."""
+
+    @kernel
+    def note_baseline(self, now: StepContext, shadow: Vector) -> None:
+        """Note where the baseline is."""
+
+
+class Rollout(Part):
+    """The plant from a state x on, under LQR's feedback around the input `usual` at x."""
+
+    A: Matrix
+    B: Matrix
+    K: Matrix
+    drift: Vector
+    u_min: Vector
+    u_max: Vector
+    state: Vector
+    u: Vector
+    usual: Vector
+    """What is played at the origin."""
+    following: Vector
+
+    def __init__(self, system: LinearSystem) -> None:
+        self.A, self.B, self.K, self.drift = system.A, system.B, system.K, system.drift
+        self.u_min, self.u_max = system.u_min, system.u_max
+        self.state, self.following = np.zeros(system.n), np.zeros(system.n)
+        self.u, self.usual = np.zeros(system.m), np.zeros(system.m)
+
+    @kernel
+    def start(self, x: Vector, usual: Vector, first: Vector) -> None:
+        """Begin at x with the input `first`."""
+        copy(x, self.state)
+        copy(first, self.u)
+        for i in range(len(usual)):
+            self.usual[i] = usual[i] + dot(self.K[i], x)
+
+    @kernel
+    def step(self, w: Vector) -> bool:
+        """Move `state` on by a step, and tell whether the input that follows is within limits."""
+        state, u, within = self.state, self.u, True
+        advance(self.A, state, self.B, u, self.drift, self.following)
+        for i in range(len(state)):
+            state[i] = self.following[i] + w[i]
+        for i in range(len(u)):
+            wanted = self.usual[i] - dot(self.K[i], state)
+            u[i] = clamp(wanted, self.u_min[i], self.u_max[i])
+            within &= u[i] == wanted
+        return within

@@ -1,0 +1,211 @@
+"""The safety filter for state limits."""
+
+import math
+
+import numpy as np
+
+from trustmpc.arrays import Cube, Integers, Matrix, Vector
+from trustmpc.compiled import Kept, Saved, kernel
+from trustmpc.compiled.algebra import add_product, advance, bilinear, copy, dot
+from trustmpc.compiled.algebra import weighted_squares as squares
+from trustmpc.guarding.recent import FADE, RecentRange
+from trustmpc.guarding.safety import Move, Rollout, SafetyFilter
+from trustmpc.stepping import StepContext, Transition
+from trustmpc.system import LinearSystem
+from trustmpc.system.checks import read_only
+
+# An input's effect is followed until it is below this share of its largest, for at most so many
+# steps or the horizon.
+SETTLED, USUAL_LEADS = 0.1, 24
+# Half of the room is used at first, and all of it once this many disturbances have been seen.
+WARM_UP = 20
+# The advice's largest squared error shrinks by this factor at each step.
+FORGIVING = 0.97
+# Margins are wider by up to this share for advice that errs, as it will test them again and again.
+WARY = 0.6
+# A danger is taken to last, or to come back, for this many steps.
+ALERT = 24
+# A limit that the baseline broke is taken to be one that it cannot keep, for this many steps.
+MEMORY = round(1 / FADE)
+
+
+class StateLimits(SafetyFilter):
+    """Keeps a margin to each limit, for disturbances like the recent ones.
+
+    Where the baseline itself breaks a limit, a margin would forbid the very plans that keep it.
+    There it shrinks with the advice's errors, and is negative for advice that has made none.
+
+    Each limit is a row: sign x[state] <= bound.
+    """
+
+    saved = Saved(
+        "state_limits", recent="state_limits", transient=("broken", "outside"), costs=("miss",)
+    )
+
+    recent: RecentRange
+    rollout: Rollout
+    E: Matrix
+    M: Matrix
+    M_inverse: Matrix
+    weights: Vector
+    states: Integers
+    signs: Vector
+    bounds: Matrix
+    """(schedule, rows)."""
+    spread: Cube
+    """(leads, rows, n): times the disturbances' squared radii, the squared margin."""
+    effect: Cube
+    """(leads that matter, rows, m): what the next input does, with the fallback after it."""
+    powers: Cube
+    """(leads, rows, n): the rows of A^lead."""
+    relief: Matrix
+    """(leads, rows): the least that all inputs after the next can add. Minus infinity is usual."""
+    miss: Kept[float]
+    """The advice's largest squared error of late."""
+    broken: Kept[Vector]
+    """For how many more steps each row counts as one that the baseline cannot keep."""
+    outside: Kept[Vector]
+    alert: Kept[int]
+    room: Matrix
+    """(leads, rows): how far within each limit the fallback stays, under typical disturbances."""
+    margin: Matrix
+    doubt: float
+    """The advice's recent error as a share of what disturbances vary by, from 0 to 1."""
+    error: Vector
+    normal: Vector
+
+    def __init__(self, system: LinearSystem, K: Matrix, horizon: int) -> None:
+        self.recent, self.rollout = RecentRange(system.n), Rollout(system)
+        self.E, self.M, self.M_inverse = system.E, system.M, read_only(np.linalg.inv(system.M))
+        self.weights = read_only(system.P.diagonal())
+        bounds = np.hstack([system.x_max, -system.x_min])
+        rows = np.flatnonzero(np.isfinite(bounds).any(axis=0))
+        self.states, self.signs = rows % system.n, np.where(rows < system.n, 1.0, -1.0)
+        self.bounds = read_only(bounds[:, rows])
+
+        def powers(A: Matrix) -> Cube:
+            found = [np.eye(system.n)[self.states] * self.signs[:, None]]
+            for _ in range(max(horizon, USUAL_LEADS) - 1):
+                found.append(found[-1] @ A)
+            return np.array(found)
+
+        effect = powers(system.A - system.B @ K) @ system.B
+        matters = (np.abs(effect) > SETTLED * np.abs(effect).max(axis=0)).any(axis=(1, 2))
+        self.effect = read_only(effect[: 1 + np.flatnonzero(matters).max(initial=0)])
+        # Only a schedule brings danger from further ahead.
+        leads = len(effect) if len(bounds) > 1 else len(self.effect)
+        self.spread = read_only(np.cumsum(powers(system.F)[:leads] ** 2, axis=0))
+        with np.errstate(all="ignore"):
+            self.powers = read_only(powers(system.A)[:leads])
+            pull = self.powers @ system.B
+            best = np.where(pull > 0, system.u_min, np.where(pull < 0, system.u_max, 0.0))
+            relief = np.cumsum(np.sum(pull * best, axis=2), axis=0)
+        self.relief = read_only(np.vstack([np.zeros(len(rows)), relief[:-1]]))
+
+        self.miss, self.broken, self.outside = 0.0, np.zeros(len(rows)), np.ones(len(rows))
+        self.room, self.margin = np.zeros((leads, len(rows))), np.zeros((leads, len(rows)))
+        self.doubt, self.alert = 1.0, 0
+        self.error = np.zeros(system.n)
+        self.normal = np.zeros(system.m)
+
+    @kernel
+    def foresee(self, now: StepContext, x: Vector, fallback: Vector, leads: int) -> None:
+        """Write the `room` and `margin` of so many leads, and the `doubt`."""
+        recent, state, phase = self.recent, self.rollout.state, now.step % len(self.bounds)
+        self.rollout.start(x, fallback, fallback)
+        for lead in range(leads):
+            recent.expect(lead + 1.0)
+            self.rollout.step(recent.centre)
+            phase = phase + 1 if phase + 1 < len(self.bounds) else 0
+            for row in range(len(self.states)):
+                value = self.signs[row] * state[self.states[row]]
+                self.room[lead, row] = self.bounds[phase, row] - value
+                self.margin[lead, row] = math.sqrt(squares(self.spread[lead, row], recent.radius))
+        size = squares(self.weights, recent.radius)
+        self.doubt = math.sqrt(self.miss / size) if self.miss < size else 1.0 * (self.miss > 0.0)
+
+    @kernel
+    def admit(self, now: StepContext, x: Vector, move: Move) -> None:
+        self.foresee(now, x, move.fallback, len(self.effect))
+        held_back = move.reach < move.distance
+        self.alert = (
+            ALERT if held_back and self.in_danger(move.direction) else max(self.alert - 1, 0)
+        )
+        if held_back and self.alert:
+            # Meeting a limit at the last moment is dear, and advice with a record may do better.
+            price = bilinear(move.direction, self.M, move.direction)
+            usual = math.sqrt((1.0 - self.doubt) * move.dearest_step / price)
+            move.reach = max(move.reach, min(usual, move.distance))
+
+        share = min(0.5 + 0.5 * self.recent.samples / WARM_UP, 1.0)
+        for row in range(len(self.states)):
+            caution = 2.0 * self.doubt - 1.0 if self.broken[row] else 1.0 + WARY * self.doubt
+            for lead in range(len(self.effect)):
+                rise = dot(self.effect[lead, row], move.direction)
+                room = self.room[lead, row] - caution * self.margin[lead, row]
+                if rise > 0.0:
+                    move.reach = min(move.reach, share * room / rise if room > 0.0 else 0.0)
+
+    @kernel
+    def in_danger(self, direction: Vector) -> bool:
+        """Tell whether even kind disturbances would bring a breach, which `direction` lessens."""
+        for lead in range(len(self.effect)):
+            for row in range(len(self.states)):
+                helps = dot(self.effect[lead, row], direction) < 0.0
+                if helps and self.room[lead, row] + self.margin[lead, row] < 0.0:
+                    return True
+        return False
+
+    @kernel
+    def avert(self, now: StepContext, x: Vector, move: Move, u: Vector) -> None:
+        """Act on a breach that even kind disturbances would bring, once it cannot wait."""
+        if len(self.room) > len(self.effect):
+            self.foresee(now, x, move.fallback, len(self.room))
+        for lead in range(len(self.room)):
+            for row in range(len(self.states)):
+                margin = self.margin[lead, row]
+                if self.room[lead, row] + margin < 0.0 and self.relief[lead, row] > -np.inf:
+                    bound = self.bounds[(now.step + lead + 1) % len(self.bounds), row]
+                    self.make_room(lead, row, bound - margin, x, move.proposed, u)
+
+    @kernel
+    def make_room(
+        self, lead: int, row: int, bound: float, x: Vector, proposed: Vector, u: Vector
+    ) -> None:
+        """Move u by the least that lets the best later inputs keep a bound.
+
+        It goes no further that way than the proposal does.
+        """
+        rollout, normal, following = self.rollout, self.normal, self.error
+        self.recent.expect(lead + 1.0)
+        advance(rollout.A, x, rollout.B, u, rollout.drift, following)
+        excess = dot(self.powers[lead, row], following) + self.relief[lead, row] - bound
+        for later in range(lead + 1):
+            excess += dot(self.powers[later, row], self.recent.centre)
+            excess += dot(self.powers[later, row], rollout.drift) if later < lead else 0.0
+        offered = 0.0
+        for j in range(len(u)):
+            normal[j] = dot(self.powers[lead, row], rollout.B[:, j])
+            offered += normal[j] * (u[j] - proposed[j])
+        if excess > 0.0 and offered > 0.0:
+            length = min(excess, offered) / bilinear(normal, self.M_inverse, normal)
+            add_product(-length, self.M_inverse, normal, u)
+
+    @kernel
+    def observe(self, last: Transition) -> None:
+        self.recent.add(last.w, last.measured)
+        if last.measured:
+            copy(last.w, self.error)
+            add_product(-1.0, self.E, last.expected, self.error)
+            miss = squares(self.weights, self.error)
+            self.miss = max(FORGIVING * self.miss, miss if miss < 1e300 else 1e300)
+
+    @kernel
+    def note_baseline(self, now: StepContext, shadow: Vector) -> None:
+        bounds = self.bounds[now.step % len(self.bounds)]
+        for row in range(len(bounds)):
+            outside = self.signs[row] * shadow[self.states[row]] > bounds[row]
+            # A start beyond the limit, or a wild reading, does not show what the baseline can keep.
+            if outside and not self.outside[row] and self.recent.latest[0] < np.inf:
+                self.broken[row] = MEMORY
+            self.broken[row], self.outside[row] = max(self.broken[row] - 1.0, 0.0), outside

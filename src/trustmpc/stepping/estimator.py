@@ -1,0 +1,90 @@
+"""From readings of the state to the state itself, and to the disturbance that led there."""
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import Kept, Part, Saved, kernel
+from trustmpc.compiled.algebra import (
+    advance,
+    all_finite,
+    combine,
+    copy,
+    dot,
+    is_finite,
+    multiply,
+    weighted_squares,
+)
+from trustmpc.stepping.law import Transition
+from trustmpc.system import LinearSystem
+from trustmpc.system.checks import read_only
+
+# A disturbance is an outlier if it is this many times both its forecast and the largest of late.
+# Its square over the number of samples is added to that, as a short record has seen little.
+OUTLIER = 30.0
+# The squared peak shrinks by DECAY at each step. An outlier raises it by RISE, so that one wild
+# reading is soon forgotten, and what keeps coming is soon accepted.
+DECAY, RISE = 0.999, 2.0
+
+
+class Estimator(Part):
+    """Takes the state as it is read, and fills from the model what is missing."""
+
+    saved = Saved("estimator", x="estimate", costs=("peak",))
+
+    A: Matrix
+    B: Matrix
+    E: Matrix
+    drift: Vector
+    weights: Vector
+    """The diagonal of P, which makes the size of a disturbance free of the states' units."""
+    x: Kept[Vector]
+    measured: Kept[bool]
+    """Whether all of x was read."""
+    running: Kept[bool]
+    """Whether x belongs to the present episode."""
+    peak: Kept[float]
+    samples: Kept[int]
+    undisturbed: Vector
+    forecast_w: Vector
+
+    def __init__(self, system: LinearSystem) -> None:
+        self.A, self.B, self.E, self.drift = system.A, system.B, system.E, system.drift
+        self.weights = read_only(system.P.diagonal())
+        self.x, self.measured, self.running = np.zeros(system.n), False, False
+        self.peak, self.samples = 0.0, 0
+        self.undisturbed, self.forecast_w = np.zeros(system.n), np.zeros(system.n)
+
+    @kernel
+    def update(self, reading: Vector, target: Vector, last: Transition, recover: bool) -> None:
+        """Move `x` on by the step `last`. With `recover`, write what disturbed it into `last`.
+
+        At the start of an episode, a missing entry is taken to be at its `target`.
+        """
+        x, undisturbed, measured = self.x, self.undisturbed, all_finite(reading)
+        if recover or not measured:
+            advance(self.A, x, self.B, last.u, self.drift, undisturbed)
+        copy(reading, x)
+        if not measured:
+            for i in range(len(x)):
+                if not is_finite(reading[i]):
+                    guess = undisturbed[i] + dot(self.E[i], last.expected)
+                    x[i] = guess if self.running and is_finite(guess) else target[i]
+        if recover:
+            combine(x, -1.0, undisturbed, last.w)
+            last.measured = measured and self.measured and all_finite(last.w)
+            last.outlier = last.measured and self.is_outlier(last)
+            last.measured = last.measured and not last.outlier
+        self.measured, self.running = measured, True
+
+    @kernel
+    def is_outlier(self, last: Transition) -> bool:
+        """Add a disturbance to the record, and tell whether it looks like a sensor's fault."""
+        size = weighted_squares(self.weights, last.w)
+        factor = (OUTLIER + OUTLIER**2 / max(self.samples, 1)) ** 2
+        outlier = size > factor * self.peak > 0.0
+        if outlier:
+            multiply(self.E, last.forecast, self.forecast_w)
+            outlier = size > OUTLIER**2 * weighted_squares(self.weights, self.forecast_w)
+        self.peak = RISE * self.peak if outlier else max(DECAY * self.peak, size)
+        self.samples += 1
+        return outlier
