@@ -58,7 +58,7 @@ def test_a_format_1_file_shows_what_it_did_and_goes_on(plant, case, folder, expe
     inputs = pinned.run(controller, *steps)[0]
     assert_allclose(pinned.run(again, *steps)[0], inputs, rtol=0, atol=1e-9)
 
-    if controller.guarantee == "monitored" and controller.system.has_state_limits:
+    if then["shown"]["guarantee"] and controller.system.has_state_limits:
         return  # The guard of format 1 overdrew on a forecast's word here, which is no longer done.
     if case.startswith(IMPROVED):
         # No further from the old run than a small share of what its inputs vary by.
