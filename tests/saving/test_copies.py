@@ -4,6 +4,7 @@ import copy
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import cloudpickle
 import joblib
@@ -75,3 +76,24 @@ def test_a_rule_with_an_unassigned_array_is_refused():
 
     with pytest.raises(tm.TrustMPCError, match=r"Forgetful\.weights has no value"):
         PlannedController(LIMITED, Forgetful(LIMITED, 4, 1.0))
+
+
+def test_threads_that_share_a_controller_take_turns(tmp_path):
+    """MPC has no memory, so each answer must be the one for that thread's own state."""
+    controller, states = tm.MPC(LIMITED.replace(x_max=0.5), 12), np.outer([-9, 4, 7], [1, 2, -1])
+    expected = [controller.copy().step(x) for x in states]
+
+    def work(number):
+        for count in range(150):
+            assert_allclose(controller.step(states[number]), expected[number], atol=1e-6)
+            if count % 50 == 0:
+                controller.save(tmp_path / "saved")
+
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(3) as threads:
+            list(threads.map(work, range(3)))
+    finally:
+        sys.setswitchinterval(usual)
+    assert controller.loop.now.step == 450

@@ -44,6 +44,7 @@ class Controller(Saveable):
         # A step takes about a microsecond, so what it needs is looked up once.
         self.loop = self._root
         self._step = self.loop.entry_point("step")
+        self._acquire, self._release = self._lock.acquire, self._lock.release
         self._now, self._u = self.loop.now, self.loop.last.u
         self._state_shape, self._channels = (self.system.n,), self.system.k
 
@@ -90,10 +91,15 @@ class Controller(Saveable):
         rows = _NO_ROWS if reference is None else as_reference(reference, self.system)
         if applied is not None:
             applied = as_array("applied", applied, (self.system.m,), allow_nan=True)
-            np.copyto(self._u, applied, where=applied == applied)
-        self._now.observation = observation
-        self._step(ascontiguousarray(x), ascontiguousarray(forecast), rows)
-        return self._u.copy()
+        self._acquire()  # A `with` block would take twice as long.
+        try:
+            if applied is not None:
+                np.copyto(self._u, applied, where=applied == applied)
+            self._now.observation = observation
+            self._step(ascontiguousarray(x), ascontiguousarray(forecast), rows)
+            return self._u.copy()
+        finally:
+            self._release()
 
     def resume(self, *, skipped: int = 0) -> None:
         """Go on from any state, after a pause or in a new episode.
@@ -102,8 +108,9 @@ class Controller(Saveable):
         taken for a push. `skipped` counts the steps that passed with no call of `step`, which
         keeps daily patterns and schedules of limits in phase.
         """
-        self.loop.now.step += whole_number("skipped", skipped, 0, 2**53)
-        self.loop.restart()
+        with self._lock:
+            self.loop.now.step += whole_number("skipped", skipped, 0, 2**53)
+            self.loop.restart()
 
     def arguments(self) -> dict[str, Any]:
         # A wrapper has no plant among its arguments: it takes that of the controller inside.
