@@ -360,6 +360,11 @@ def test_interpolated_actuals_are_neither_learned_from_nor_scored():
     series, store = tm.read_series(frame), tm.LinearSystem(A=1, B=1, Q=1, R=1)
     run = tm.backtest(tm.Adaptive(store), series.actual, series.forecast)
     assert not run.stage_costs[300:384].any() and run.stage_costs[1:300].all()
+    other = series.actual.copy()
+    other[300:384] = 5.0
+    assert_allclose(
+        tm.backtest(tm.Adaptive(store), other, series.forecast).trust, run.trust, atol=1e-6
+    )
     assert tm.backtest(tm.MPC(store), series.actual, series.forecast).ratio < 1.02
     assert tm.backtest(tm.MPC(store), np.asarray(series.actual), series.forecast).ratio > 1.1
 
