@@ -41,7 +41,7 @@ def read(name):
 
 
 def both_tariffs(name, site, data, time_of_use, market):
-    actual, spot = data[["load_kwh", "solar_kwh"]].to_numpy() / site.hours, 3 * market / 1000
+    actual, spot = np.c_[data.load_kwh, data.solar_kwh] / site.hours, 3 * market / 1000
     yield Case(f"{name}, time of use", site, actual, time_of_use, np.full(len(actual), 0.05))
     yield Case(f"{name}, spot", site, actual, spot + 0.12, spot)
 
@@ -142,7 +142,7 @@ class WarmHighs:
     """The linear program for one path, in charge, discharge, import, export and stored energy."""
 
     def __init__(self, site, horizon):
-        eye, eta, self.horizon = sparse.eye(horizon), site.efficiency**0.5, horizon
+        eye, eta = sparse.eye(horizon), site.efficiency**0.5
         energy = [-eta * eye, eye / eta, None, None, eye - sparse.eye(horizon, k=-1)]
         matrix = sparse.bmat([[-eye, eye, eye, -eye, None], energy], "csr")
         most = site.power * site.hours
@@ -155,15 +155,14 @@ class WarmHighs:
             len(zeros), zeros, zeros, matrix.nnz, matrix.indptr, matrix.indices, matrix.data
         )
         self.priced = np.arange(2 * horizon, 4 * horizon, dtype=np.int32)
+        self.rows = np.arange(horizon + 1, dtype=np.int32)
 
     def solve(self, stored, buy, sell, net):
-        """Return the seconds that the solver took, without those of setting its data."""
-        self.solver.changeColsCost(len(self.priced), self.priced, np.r_[buy, -sell])
-        for row, value in enumerate([*net, stored]):
-            self.solver.changeRowBounds(row, value, value)
-        start = time.perf_counter()
+        self.solver.changeColsCost(len(self.priced), self.priced, np.concatenate([buy, -sell]))
+        given = np.concatenate([net, [stored]])
+        self.solver.changeRowsBounds(len(given), self.rows, given, given)
         self.solver.run()
-        return time.perf_counter() - start
+        return self.solver.getSolution()
 
 
 def step_times(case, horizon, steps=600):
@@ -178,14 +177,14 @@ def step_times(case, horizon, steps=600):
         calls.append((stored[t], buy, sell, rows, case.actual[t - 1]))
     ours = theirs = np.inf
     for _ in range(7):
-        step, highs, begun = warm.copy().step, WarmHighs(site, horizon), time.perf_counter()
+        step, highs = warm.copy().step, WarmHighs(site, horizon)
+        begun = time.process_time()
         for call in calls:
             step(*call)
-        ours = min(ours, time.perf_counter() - begun)
-        spent = [
-            highs.solve(*call[:3], net[t : t + horizon]) for t, call in enumerate(calls, start)
-        ]
-        theirs = min(theirs, sum(spent))
+        ours, begun = min(ours, time.process_time() - begun), time.process_time()
+        for t, call in enumerate(calls, start):
+            highs.solve(*call[:3], net[t : t + horizon])
+        theirs = min(theirs, time.process_time() - begun)
     times = {"Adaptive.step, µs": 1e6 * ours / steps, "HiGHS, µs": 1e6 * theirs / steps}
     return {"case": case.name, "horizon": horizon, **times, "ratio": theirs / ours}
 

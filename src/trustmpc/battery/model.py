@@ -68,7 +68,8 @@ def self_consume(model: Model, levels: Vector) -> None:
 @inner_loop
 def move_for(model: Model, drawn: float) -> float:
     """Return the move when the battery draws this energy, which is negative if it delivers."""
-    return drawn * model.eta if drawn > 0.0 else drawn / model.eta
+    # The planner calls this in its inner loop, where a branch and a division cost a tenth.
+    return min(drawn * model.eta, drawn * (1.0 / model.eta))
 
 
 @inner_loop

@@ -7,19 +7,17 @@ import numpy as np
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.battery.law import Law, StepContext
 from trustmpc.battery.model import is_known, self_consume
-from trustmpc.battery.planner import Planner
+from trustmpc.battery.planner import PATHS, Planner
 from trustmpc.battery.prices import Prices
 from trustmpc.battery.site import Battery
 from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.correction import Learner, Spread
 from trustmpc.stepping import Status
 
-# The paths of the net load lie at the middles of five equally likely ranges.
-QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+# The paths of the net load lie at the middles of equally likely ranges.
+QUANTILES = (np.arange(PATHS) + 0.5) / PATHS
 # The chance that an error stays in its range for an hour. From 0.5 to 0.8 bills barely change.
 PERSISTENCE = 0.7
-# One path is planned this many times over, which averages out the rounding of its moves.
-REPEATS = 3
 
 
 class Planned(Law):
@@ -32,10 +30,10 @@ class Planned(Law):
     solver: Planner
     has_plan: bool
 
-    def __init__(self, site: Battery, horizon: int, paths: int, persistence: float) -> None:
+    def __init__(self, site: Battery, horizon: int, persistence: float) -> None:
         super().__init__(site, horizon)
         self.buy, self.sell = (Prices(horizon, site.steps_per_day) for _ in range(2))
-        self.solver = Planner(self.model, self.buy.path, self.sell.path, paths, persistence)
+        self.solver = Planner(self.model, self.buy.path, self.sell.path, persistence)
 
     def planner(self) -> Planner | None:
         return self.solver if self.has_plan else None
@@ -74,12 +72,15 @@ class Planned(Law):
 
 
 class AsForecast(Planned):
-    """Past its end, or in a gap, the forecast is taken for no net load."""
+    """Every path is the forecast, which averages out the rounding of its moves.
+
+    Past its end, or in a gap, the forecast is taken for no net load.
+    """
 
     forecast: Matrix
 
     def __init__(self, site: Battery, horizon: int) -> None:
-        super().__init__(site, horizon, REPEATS, 0.0)
+        super().__init__(site, horizon, 0.0)
         self.forecast = np.zeros((horizon, 2))
 
     @kernel
@@ -112,7 +113,7 @@ class Corrected(Planned):
     actual: Vector
 
     def __init__(self, site: Battery, horizon: int, sources: Sequence[str] | None) -> None:
-        super().__init__(site, horizon, len(QUANTILES), PERSISTENCE**site.hours)
+        super().__init__(site, horizon, PERSISTENCE**site.hours)
         day = site.steps_per_day
         self.learner = Learner(2, horizon, day, sources=sources)
         self.spread = Spread(1, horizon, day, QUANTILES)

@@ -29,11 +29,15 @@ from trustmpc.battery.model import (
     next_stored,
     step_bill,
 )
-from trustmpc.compiled import Part, kernel
+from trustmpc.compiled import Part, flat, kernel
 from trustmpc.compiled.algebra import clamp, copy, fill, inner_loop
 
 # L is constant on each of this many equal cells between the minimum and the capacity.
 CELLS = 32
+PATHS = 5
+# Where the blocks of a path's row begin: L below the minimum, at the end of a step, above the
+# capacity, and at the start of the step. Fixed places in one array let the loops vectorise.
+BELOW, LATER, ABOVE, EARLIER, MEAN, WIDTH = range(0, 6 * CELLS, CELLS)
 # Moves are rounded to whole cells, with offsets that multiples of this spread evenly. So a move of
 # a fraction of a cell is right on average.
 GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
@@ -57,41 +61,34 @@ class Planner(Part):
     sell: Vector
     worth: Matrix
     """L at the end of each lead, averaged over the paths. Shape (horizon, CELLS)."""
-    later: Matrix
-    """Each path's L, between a pad for below the minimum and one for above the capacity."""
-    earlier: Matrix
+    table: Matrix
+    """A row of four blocks for each path."""
     conditional: Vector
     trial: Vector
 
     def __init__(
-        self, model: Model, buy: Vector, sell: Vector, paths: int, persistence: float
+        self, model: Model, buy: Vector, sell: Vector, persistence: float
     ) -> None:
         self.model, self.buy, self.sell, self.persistence = model, buy, sell, persistence
-        self.net, self.worth = np.zeros((len(buy), paths)), np.zeros((len(buy), CELLS))
-        self.later, self.earlier = np.zeros((paths, 3 * CELLS)), np.zeros((paths, CELLS))
+        self.net, self.worth = np.zeros((len(buy), PATHS)), np.zeros((len(buy), CELLS))
+        self.table = np.zeros((PATHS, WIDTH))
         self.conditional, self.trial = np.zeros(CELLS), np.zeros(4)
 
     @kernel
     def solve(self) -> None:
-        model, later, earlier, worth = self.model, self.later, self.earlier, self.worth
-        # Given a constant length, LLVM unrolls short loops and then fails to vectorise them.
-        (horizon, paths), cells = self.net.shape, worth.shape[1]
+        model, table, worth = self.model, self.table, self.worth
         self.set_boundaries()
         stay, jump = self.persistence * model.retained, 1.0 - self.persistence
-        share, per_kwh, offset = model.retained / paths, CELLS / model.usable, 0.5
-        for lead in range(horizon - 1, 0, -1):
-            for path in range(paths):
-                for i in range(cells):
-                    later[path, CELLS + i] = stay * earlier[path, i] + jump * worth[lead, i]
-            fill(worth[lead - 1], 0.0)
+        share, per_kwh, offset = model.retained / PATHS, CELLS / model.usable, 0.5
+        for lead in range(len(worth) - 1, -1, -1):
+            mix(flat(table), stay, jump, share, worth[lead])
+            if lead == 0:
+                break
             prices = break_even(model, self.buy[lead], self.sell[lead])
-            for path in range(paths):
+            for path in range(PATHS):
                 slopes, moves = bill_pieces(model, self.net[lead, path], prices)
                 offset += GOLDEN - (offset + GOLDEN >= 1.0)
-                slopes = convex_slopes(slopes, moves)
-                step_back(later[path], slopes, moves, per_kwh, offset, earlier[path])
-                for i in range(cells):
-                    worth[lead - 1, i] += share * earlier[path, i]
+                step_back(table[path], convex_slopes(slopes, moves), moves, per_kwh, offset)
 
     @kernel
     def set_boundaries(self) -> None:
@@ -106,11 +103,10 @@ class Planner(Part):
             )
         # What is left will either spare a cheap purchase or crowd out a surplus.
         left = max(model.eta * ((least_buy + mean_sell) / 2.0 - model.wear), 0.0)
-        for path in range(len(self.later)):
-            for i in range(CELLS):
-                self.earlier[path, i] = self.worth[len(buy) - 1, i] = left
-                self.later[path, i] = OVERLOAD * highest / model.eta
-                self.later[path, 2 * CELLS + i] = lowest / model.eta
+        for row in self.table:
+            fill(row[BELOW:LATER], OVERLOAD * highest / model.eta)
+            fill(row[ABOVE:EARLIER], lowest / model.eta)
+            fill(row[EARLIER:MEAN], left)
 
     @kernel
     def choose(self, lead: int, stored: float, levels: Vector) -> None:
@@ -141,12 +137,12 @@ class Planner(Part):
             if HOLD_ABOVE <= level <= FILL_TO:
                 at = min(at, stored) if rising else max(at, stored)
             # A level that props the battery up binds under the highest loads first.
-            total, count = self.earlier[paths - 1 if rising else 0, i], 1
+            total, count = self.table[paths - 1 if rising else 0, EARLIER + i], 1
             while count < paths:
                 path = paths - 1 - count if rising else count
                 if (stored + move_for(model, -net[path]) < at) != rising:
                     break
-                total, count = total + self.earlier[path, i], count + 1
+                total, count = total + self.table[path, EARLIER + i], count + 1
             out[i] = self.worth[0, i] + weight * (total / count - self.worth[0, i])
 
     @kernel
@@ -192,22 +188,35 @@ class Planner(Part):
 
 
 @inner_loop
+def mix(table: Vector, stay: float, jump: float, share: float, mean: Vector) -> None:
+    """Turn each path's L at the start of a step into that at the end of the step before."""
+    for i in range(CELLS):
+        total = 0.0
+        for path in range(PATHS):
+            total += share * table[path * WIDTH + EARLIER + i]
+        for path in range(PATHS):
+            own = table[path * WIDTH + EARLIER + i]
+            table[path * WIDTH + LATER + i] = stay * own + jump * total
+        table[MEAN + i] = total
+    copy(table[MEAN : MEAN + len(mean)], mean)
+
+
+@inner_loop
 def step_back(
-    later: Vector,
+    row: Vector,
     slopes: tuple[float, float, float],
     moves: tuple[float, float, float, float],
     per_kwh: float,
     offset: float,
-    earlier: Vector,
 ) -> None:
     p, q, r = slopes
     m0, m1 = shifted(moves[0] * per_kwh + offset), shifted(moves[1] * per_kwh + offset)
     m2, m3 = shifted(moves[2] * per_kwh + offset), shifted(moves[3] * per_kwh + offset)
     for cell in range(CELLS):
         i = np.uint64(cell)
-        value = min(later[i + m2], max(r, later[i + m3]))
-        value = min(later[i + m1], max(q, value))
-        earlier[i] = min(later[i + m0], max(p, value))
+        value = min(row[i + m2], max(r, row[i + m3]))
+        value = min(row[i + m1], max(q, value))
+        row[i + np.uint64(EARLIER)] = min(row[i + m0], max(p, value))
 
 
 @inner_loop
