@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import highspy
 import numpy as np
@@ -115,27 +115,37 @@ def faults(cases):
     table("Faults: Adaptive's excess over self-consumption's", rows)
 
 
-def hostile_month(cases):
-    """Replace a month of Adaptive's levels by charging and selling in turn, under a guard."""
+def hostile_month(case, first_day, wild_price):
+    """Replace a month of Adaptive's levels by charging and selling in turn, under a guard.
+
+    Return the usual allowances lost beside the slack, and the share of the usual saving that is
+    made in the four weeks from two weeks after.
+    """
+    site, day = case.site, case.site.steps_per_day
+    start = first_day * day
+    month, after = slice(start, start + 30 * day), slice(start + 44 * day, start + 72 * day)
+    usual = site.usable * np.ptp(np.r_[case.buy, case.sell, 0]) / site.efficiency**0.5
+    calm = case.run(Adaptive(site)).bills - case.run(SelfConsumption(site)).bills
+    if wild_price:
+        case = replace(case, buy=case.buy.copy())
+        case.buy[month.start - day] = 999
+    levels = case.run(Adaptive(site, slack=None)).levels
+    rule = case.run(SelfConsumption(site)).bills
+    levels[month] = site.capacity * (np.arange(30 * day) % 2)[:, None]
+    lost = case.run(Guard(Schedule(site, levels))).bills - rule
+    slack = 0.02 * np.abs(rule[month]).sum()
+    return (lost[month].sum() - slack) / usual, lost[after].sum() / calm[after].sum()
+
+
+def hostile_months(cases):
     rows = []
     for case in cases:
-        site, day = case.site, case.site.steps_per_day
-        month, after = slice(200 * day, 230 * day), slice(244 * day, 272 * day)
-        prices = np.r_[case.buy, case.sell, 0]
-        usual = site.usable * np.ptp(prices) / site.efficiency**0.5
-        row = {"case": case.name}
-        for name, wild in (("", case.buy[199 * day]), (", after 999", 999)):
-            buy = np.where(np.arange(len(case.buy)) == 199 * day, wild, case.buy)
-            test = Case(case.name, site, case.actual, buy, case.sell)
-            calm, rule = test.run(Adaptive(site)), test.run(SelfConsumption(site)).bills
-            levels = test.run(Adaptive(site, slack=None)).levels
-            levels[month] = site.capacity * (np.arange(30 * day) % 2)[:, None]
-            lost = test.run(Guard(Schedule(site, levels))).bills - rule
-            slack = 0.02 * np.abs(rule[month]).sum()
-            row[f"allowances lost{name}"] = (lost[month].sum() - slack) / usual
-            row[f"saving kept{name}"] = lost[after].sum() / (calm.bills - rule)[after].sum()
-        rows.append(row)
-    table("A hostile month, and the four weeks from two weeks after it", rows)
+        rows.append({"case": case.name})
+        for name, wild_price in (("", False), (", after 999", True)):
+            months = [hostile_month(case, day, wild_price) for day in (90, 180, 270)]
+            lost, kept = np.transpose(months)
+            rows[-1] |= {f"allowances lost{name}": max(lost), f"saving kept{name}": min(kept)}
+    table("The worst of three hostile months", rows)
 
 
 class WarmHighs:
@@ -210,5 +220,5 @@ if __name__ == "__main__":
     scoreboard("Homes: the bill minus the optimum's", hourly)
     scoreboard("Swiss sites: the bill minus the optimum's", quarters)
     faults(hourly[:2] + hourly[-2:] + quarters)
-    hostile_month(hourly[:2] + hourly[-2:] + quarters[:2])
+    hostile_months(hourly[:2] + hourly[-2:])
     speed(hourly[:2], quarters[:2])

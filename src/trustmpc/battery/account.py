@@ -11,6 +11,8 @@ from trustmpc.compiled.algebra import inner_loop
 
 # The balance is capped at this many allowances, so that a good year cannot pay for a bad month.
 CAP = 2.0
+# Up to this many more are saved, since with no credit good advice could earn none.
+SAVED = 0.8
 # The usual prices are the third widest of this many days, so that two wild days change nothing.
 DAYS, WILD_DAYS = 28, 2
 
@@ -40,8 +42,7 @@ class Account(Part):
     balance: Kept[float]
     credit: Kept[float]
     savings: Kept[float]
-    """Up to one allowance that was earned past the cap. It comes back slowly, since with no credit
-    good advice could earn none."""
+    """Of what was earned past the cap."""
     free_balance: Kept[float]
     free_credit: Kept[float]
     """What is left of them after the worst case of the steps that still wait for their actuals."""
@@ -91,7 +92,7 @@ class Account(Part):
         allowance = self.allowance()
         released = min(self.savings, share * allowance)
         excess = max(self.balance + released - CAP * allowance, 0.0)
-        self.savings = min(self.savings - released + excess, allowance)
+        self.savings = min(self.savings - released + excess, SAVED * allowance)
         self.balance += released - excess
         self.credit = min(self.credit + released, CAP * allowance - self.reserve(gap))
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
-from trustmpc.battery.controller import Controller, own_copy
+from trustmpc.battery.controller import Controller, as_controller
 from trustmpc.battery.history import History
 from trustmpc.battery.loop import Loop
 from trustmpc.battery.model import Model, after_rest, metered, next_stored, step_bill
@@ -135,7 +135,7 @@ def backtest(
     >>> round(run.optimal_bill), run.bill < 190
     (185, True)
     """
-    controller = own_copy(controller)
+    controller = as_controller(controller)
     site = controller.site if plant is None else plant
     history = History.of(site, actual, buy, sell, forecast, stored, published=published)
     return replay(controller, history, late)
@@ -143,7 +143,7 @@ def backtest(
 
 def replay(controller: Controller, history: History, late: int = 0) -> Run:
     """Run a copy of a controller over a history that has been checked."""
-    controller, steps = own_copy(controller), len(history.actual)
+    controller, steps = as_controller(controller).copy(), len(history.actual)
     if history.site.dt != controller.site.dt:
         raise TrustMPCError("the true battery has another dt than the controller's; give both one")
     run = Run(

@@ -22,16 +22,16 @@ from trustmpc.battery.model import (
 )
 from trustmpc.battery.site import Battery
 from trustmpc.compiled import Kept, Part, Saved, kernel
-from trustmpc.compiled.algebra import copy
+from trustmpc.compiled.algebra import clamp, copy, fill
 
-OURS, BASELINE = 0, 1
+OURS, BASELINE, ADVICE = range(3)
 BUY, SELL, STAND_IN = range(3)
-# Savings come back over this many days, so that some are left after a bad month.
-SAVINGS_LAST_DAYS = 45
+# While the advice would be gaining, this share of an allowance comes back from the savings a day.
+RELEASE = 0.25
 
 
 class Books(Part):
-    """Two modelled batteries, ours and the baseline's, and two accounts of their bills.
+    """Modelled batteries that play our levels, the baseline's and the advice's, and two accounts.
 
     Steps wait in a ring for their actuals, and are booked in order. One whose actual has not come
     within a day, or before a later one's, is written off at its worst case.
@@ -54,9 +54,11 @@ class Books(Part):
     """A step's prices, and the net load that moves the models if its actual never comes."""
     risks: Kept[Matrix]
     booked: Kept[Vector]
-    """The two batteries' energy before step `first`."""
+    """The batteries' energy before step `first`."""
     stored: Kept[Vector]
     """And as well as it is known now."""
+    advice_gain: Kept[float]
+    """What the advice, played in full, would have saved over about the last day."""
     guessed: Kept[bool]
     """Whether a stand-in has moved them."""
 
@@ -64,8 +66,9 @@ class Books(Part):
         self.model, self.slack, self.first, self.end, self.guessed = model, slack, 0, 0, False
         self.widest, self.usual = Account(model, allowance), Account(model, allowance)
         self.usual_prices, size = UsualPrices(site.steps_per_day), site.steps_per_day + 2
-        self.levels, self.feeds = np.zeros((size, 2, 4)), np.zeros((size, 3))
-        self.risks, self.booked, self.stored = np.zeros((size, 5)), np.full(2, np.nan), np.zeros(2)
+        self.levels, self.feeds = np.zeros((size, 3, 4)), np.zeros((size, 3))
+        self.risks, self.booked, self.stored = np.zeros((size, 5)), np.full(3, np.nan), np.zeros(3)
+        self.advice_gain = 0.0
 
     def take_over(self, old: Self) -> None:
         """The new battery may be smaller."""
@@ -95,7 +98,7 @@ class Books(Part):
         a, b = self.usual_prices.level[0], self.usual_prices.level[1]
         if a != self.usual.a or b != self.usual.b:
             self.usual.rescale(a, b, gap)
-        share = 1.0 / (SAVINGS_LAST_DAYS * self.usual_prices.period)
+        share = RELEASE / self.usual_prices.period if self.advice_gain > 0.0 else 0.0
         self.widest.rebalance(share, gap)
         self.usual.rebalance(share, gap)
         slopes = break_even(model, buy, sell)
@@ -119,29 +122,39 @@ class Books(Part):
 
     @kernel
     def advance(self, stored: Vector, slot: int, net: float) -> bool:
-        """Move both batteries through a step, and tell whether it was played."""
+        """Move the batteries through a step, and tell whether it was played."""
         played = is_known(self.levels[slot, OURS, 0])
         if played:
-            for who in range(2):
+            for who in range(3):
                 stored[who] = next_stored(self.model, stored[who], self.levels[slot, who], net)
         return played
 
     @kernel
     def settle(self, step: int, net: float) -> None:
         """Book a step with its actual."""
-        model, booked, slot = self.model, self.booked, step % len(self.risks)
+        booked, slot = self.booked, step % len(self.risks)
         if not (self.first <= step < self.end and is_known(self.levels[slot, OURS, 0])):
             return
         self.write_off_until(step)
-        ours, theirs = booked[OURS], booked[BASELINE]
+        ours, theirs, advised = booked[OURS], booked[BASELINE], booked[ADVICE]
         self.advance(booked, slot, net)
         self.first += 1
-        buy, sell = self.feeds[slot, BUY], self.feeds[slot, SELL]
-        bill = step_bill(model, booked[OURS] - after_rest(model, ours), net, buy, sell)
-        base = step_bill(model, booked[BASELINE] - after_rest(model, theirs), net, buy, sell)
-        gain = base - bill + self.slack * abs(base) if buy + sell == buy + sell else np.nan
+        base = self.bill(slot, theirs, booked[BASELINE], net)
+        gain = base - self.bill(slot, ours, booked[OURS], net) + self.slack * abs(base)
         self.widest.settle(gain, ours - theirs, booked[OURS] - booked[BASELINE])
         self.usual.settle(gain, ours - theirs, booked[OURS] - booked[BASELINE])
+        if base == base:
+            earlier = self.advice_gain * (1.0 - 1.0 / self.usual_prices.period)
+            gain = base - self.bill(slot, advised, booked[ADVICE], net)
+            most = self.usual.allowance()
+            self.advice_gain = clamp(earlier + gain, -most, most)
+
+    @kernel
+    def bill(self, slot: int, before: float, after: float, net: float) -> float:
+        """Return a step's bill, or NaN if a price was unknown."""
+        buy, sell = self.feeds[slot, BUY], self.feeds[slot, SELL]
+        bill = step_bill(self.model, after - after_rest(self.model, before), net, buy, sell)
+        return bill if is_known(buy) and is_known(sell) else np.nan
 
     @kernel
     def write_off_until(self, step: int) -> None:
@@ -168,4 +181,4 @@ class Books(Part):
         self.write_off_until(self.end)
         self.widest.store(0.0, self.widest.credit)
         self.usual.store(0.0, self.usual.credit)
-        self.booked[OURS] = self.booked[BASELINE] = np.nan
+        fill(self.booked, np.nan)

@@ -204,10 +204,10 @@ class Custom(Controller):
         super().__init__(site, law, controller=controller)
 
 
-def own_copy(controller: Any) -> Controller:
-    """Return a `Controller` that can be stepped without changing the one given."""
+def as_controller(controller: Any) -> Controller:
+    """Return a built-in controller as it is, and wrap any other."""
     if isinstance(controller, Controller) and type(controller).step is Controller.step:
-        return controller.copy()
+        return controller
     if isinstance(controller, type) or not all(hasattr(controller, n) for n in ("site", "step")):
         raise TrustMPCError(
             f"{controller!r} is not a battery controller; pass one such as "

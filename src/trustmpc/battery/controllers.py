@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from trustmpc.battery.controller import Controller, check_horizon, check_site, own_copy
+from trustmpc.battery.controller import Controller, as_controller, check_horizon, check_site
 from trustmpc.battery.guard import Guarded
 from trustmpc.battery.law import Law, Scheduled
 from trustmpc.battery.planned import AsForecast, Corrected
@@ -90,7 +90,7 @@ class Adaptive(Controller):
         sources: Sequence[str] | None = None,
     ) -> None:
         horizon = check_horizon(site, horizon)
-        baseline = None if baseline is None else own_copy(baseline)
+        baseline = None if baseline is None else as_controller(baseline).copy()
         law: Law = Corrected(site, horizon, sources)
         if slack is not None:
             law = _guarded(site, law, slack, allowance, baseline)
@@ -176,8 +176,8 @@ class Guard(Controller):
         allowance: float = 1.0,
         baseline: Controller | None = None,
     ) -> None:
-        controller = own_copy(controller)
-        baseline = None if baseline is None else own_copy(baseline)
+        controller = as_controller(controller).copy()
+        baseline = None if baseline is None else as_controller(baseline).copy()
         site, advice = controller.site, controller.copy().loop.law
         law = _guarded(site, advice, slack, allowance, baseline)
         settings = {"slack": slack, "allowance": allowance, "baseline": baseline}

@@ -7,7 +7,7 @@ from trustmpc.battery.account import (
     LOWERED,
     RAISED,
 )
-from trustmpc.battery.books import BASELINE, OURS, STAND_IN, Books
+from trustmpc.battery.books import ADVICE, BASELINE, OURS, STAND_IN, Books
 from trustmpc.battery.law import Law, StepContext
 from trustmpc.battery.model import (
     after_rest,
@@ -17,7 +17,7 @@ from trustmpc.battery.model import (
 from trustmpc.battery.planner import Planner
 from trustmpc.battery.site import Battery
 from trustmpc.compiled import Kept, Saved, kernel
-from trustmpc.compiled.algebra import clamp, copy
+from trustmpc.compiled.algebra import clamp, copy, fill
 from trustmpc.stepping import Status
 
 # The measured charge is off the model when it differs by this share of the usable energy, on
@@ -69,6 +69,7 @@ class Guarded(Law):
             status |= Status.PRICE_MISSING.value
         if status & (Status.PRICE_MISSING.value | Status.ADVICE_FAILED.value):
             copy(trusted, levels)
+        copy(levels, books.levels[slot, ADVICE])
         if self.clip(levels, trusted, risk):
             status |= Status.GUARD_ACTIVE.value
         copy(levels, books.levels[slot, OURS])
@@ -80,7 +81,7 @@ class Guarded(Law):
         books, model, before = self.books, self.model, self.measured
         self.measured = stored
         if not is_known(books.booked[OURS]):
-            books.booked[OURS] = books.booked[BASELINE] = stored
+            fill(books.booked, stored)
         if books.first == books.end or not is_known(before):
             return Status.OK.value
         move = stored - after_rest(model, before)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.battery.climatology import Climatology
 from trustmpc.battery.law import Law, StepContext
 from trustmpc.battery.model import is_known, self_consume
 from trustmpc.battery.planner import PATHS, Planner
@@ -104,6 +105,7 @@ class Corrected(Planned):
 
     learner: Learner
     spread: Spread
+    climatology: Climatology
     has_solar: Kept[bool]
     """Whether an actual has had any solar power."""
     net_forecast: Kept[bool]
@@ -117,6 +119,7 @@ class Corrected(Planned):
         day = site.steps_per_day
         self.learner = Learner(2, horizon, day, sources=sources)
         self.spread = Spread(1, horizon, day, QUANTILES)
+        self.climatology = Climatology(day)
         self.has_solar = self.net_forecast = False
         self.netted = np.full((horizon, self.learner.sources.width), np.nan)
         self.mean, self.actual = np.zeros((horizon, 1)), np.zeros(2)
@@ -146,6 +149,7 @@ class Corrected(Planned):
         for path in range(net.shape[1]):
             for lead in range(len(net)):
                 net[lead, path] = self.spread.quantiles[path, lead, 0] * self.model.hours
+        self.climatology.temper(learner.step, net)
         return Status.FORECAST_REJECTED.value if learner.rejected else Status.OK.value
 
     @kernel
@@ -153,6 +157,8 @@ class Corrected(Planned):
         actual = self.actual
         self.has_solar |= solar != 0.0
         actual[0] = load - solar
+        if ago <= self.learner.max_delay:
+            self.climatology.learn(self.learner.step - ago, actual[0] * self.model.hours)
         self.spread.learn(actual[:1], ago)
         actual[0], actual[1] = (load, solar) if self.is_split() else (load - solar, 0.0)
         self.learner.learn(actual, ago)

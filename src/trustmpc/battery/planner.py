@@ -66,9 +66,7 @@ class Planner(Part):
     conditional: Vector
     trial: Vector
 
-    def __init__(
-        self, model: Model, buy: Vector, sell: Vector, persistence: float
-    ) -> None:
+    def __init__(self, model: Model, buy: Vector, sell: Vector, persistence: float) -> None:
         self.model, self.buy, self.sell, self.persistence = model, buy, sell, persistence
         self.net, self.worth = np.zeros((len(buy), PATHS)), np.zeros((len(buy), CELLS))
         self.table = np.zeros((PATHS, WIDTH))
