@@ -12,6 +12,7 @@ NAMES = (
     "identification",
     "interfaces",
     "reading",
+    "bills",
     "sweeps",
     "policies",
     "disentangled",

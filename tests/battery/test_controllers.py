@@ -1,6 +1,8 @@
 """What every battery controller promises, and what the planning ones achieve."""
 
 import pickle
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,7 @@ from trustmpc.battery import (
     backtest,
 )
 from trustmpc.battery.demo import generated_home
+from trustmpc.battery.study import recent_mean
 
 SITE = Battery(6.4, 5, minimum=0.4)
 ACTUAL, BUY, SELL, SOLAR_FORECAST = generated_home(150)
@@ -177,6 +180,28 @@ def test_on_a_real_home_it_leaves_a_tenth_of_what_self_consumption_does(shared):
     data, site = (home[["load_kwh", "solar_kwh"]], home.price, 0.05), Battery(6.4, 5)
     assert excess(SelfConsumption(site), *data) == pytest.approx(106.4, abs=0.05)
     assert excess(Adaptive(site), *data) < 10
+
+
+def test_at_a_solar_site_it_beats_mpc_on_the_last_week(shared):
+    actual = 4 * pd.read_csv(shared("data/aew_site_a.csv"), index_col=0).to_numpy()[:9600]
+    data = actual, np.resize(np.repeat([0.18, 0.3, 0.18], [29, 52, 15]), len(actual)), 0.05
+    for site in Battery(30, 15, dt="15min"), Battery(60, 30, dt="15min"):
+        assert excess(Adaptive(site), *data) < excess(
+            MPC(site), *data, recent_mean(actual, 96, 96, 7)
+        )
+
+
+def test_replace_keeps_what_was_learned_on_a_smaller_battery():
+    warm = backtest(Adaptive(SITE), ACTUAL[:2400], BUY[:2400], SELL[:2400]).controller
+    smaller = warm.replace(site=SITE.replace(capacity=3.4))
+    assert smaller.credit == pytest.approx(warm.credit / 2)
+    week = ACTUAL[2400:2568], BUY[2400:2568], SELL[2400:2568]
+    assert excess(smaller, *week) < excess(Adaptive(smaller.site), *week)
+
+
+def test_the_example_runs():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/battery.py"))
+    assert example["run"].bill < example["rule"].bill
 
 
 def test_skipped_steps_keep_a_schedule_in_phase():

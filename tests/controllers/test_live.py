@@ -154,8 +154,8 @@ def test_a_month_with_outages_and_a_restart_every_day(tmp_path):
     assert outages in seen and Status.SOLVER_FALLBACK not in seen
 
 
-def test_the_battery_example_smooths_across_its_restart(capsys):
-    example = runpy.run_path(str(EXAMPLES / "battery.py"))
+def test_the_wind_farm_example_smooths_across_its_restart(capsys):
+    example = runpy.run_path(str(EXAMPLES / "wind_farm.py"))
     assert "Restarted" in capsys.readouterr().out
     costs = {name: example["mean_cost"](run) for name, run in example["runs"].items()}
     assert costs["Adaptive"] < costs["MPC"] < costs["no battery"]

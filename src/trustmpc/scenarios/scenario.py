@@ -66,9 +66,9 @@ class Scenario:
         """Return any controller for this plant as one of trustmpc's own, which can be copied."""
         if not is_battery(self.system):
             return as_controller(controller)
-        from trustmpc.battery.controller import own_copy
+        from trustmpc.battery.controller import as_controller as as_battery_controller
 
-        return own_copy(controller)
+        return as_battery_controller(controller)
 
     def score(self, controller: Any, history: Any, progress: Any) -> tuple[Any, dict[str, float]]:
         """Return a controller's run on this scenario's `history`, and the figures that judge it."""
