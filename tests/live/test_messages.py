@@ -1,6 +1,8 @@
 import json
 import os
+import signal
 import threading
+import time
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -101,6 +103,31 @@ def test_a_message_that_could_not_be_saved_can_be_sent_again(live, monkeypatch, 
     assert live.answer(message(3))["input"] == wanted.tolist()
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_after_a_kill_the_last_message_gets_the_right_answer(live):
+    alone, hours = live.controller, 3
+    for pause in np.random.default_rng(0).uniform(0, 0.03, 10):
+        reading, writing = os.pipe()
+        if not (child := os.fork()):
+            try:
+                for sent in range(hours, 5000):
+                    live.answer(message(sent))
+                    os.write(writing, b".")
+            finally:
+                os._exit(1)
+        os.close(writing)
+        time.sleep(pause)
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+        with os.fdopen(reading, "rb") as answered:
+            unanswered = hours + len(answered.read())
+        for sent in range(hours, unanswered + 1):
+            wanted = alone.step([sent % 5], np.sin(sent + np.arange(3)))
+        assert tm.Live(live.path).answer(message(unanswered))["input"] == wanted.tolist()
+        hours = unanswered + 1
+
+
 def test_two_that_share_a_file_take_turns(live, monkeypatch):
     monkeypatch.setattr(module, "LOCK_SECONDS", 0.1)
     alone, other = live.controller, tm.Live(live.path)
@@ -118,6 +145,15 @@ def test_threads_get_one_answer_for_a_step(live):
     for act in (threading.Thread.start, threading.Thread.join):
         list(map(act, threads))
     assert answers == answers[:1] * 4
+
+
+def test_a_setting_changes_between_two_messages(live):
+    alone = live.controller.replace(system=STORE.replace(u_max=-2.5))
+    live.replace(system=alone.system)
+    wanted = alone.step([1], np.sin([3, 4]))
+    assert tm.Live(live.path).update(at(3), [1])["input"] == wanted.tolist() == [-2.5]
+    with pytest.raises(tm.TrustMPCError, match="another dt"):
+        live.replace(system=STORE.replace(dt="2h"))
 
 
 def test_the_file_does_not_grow(live):

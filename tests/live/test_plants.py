@@ -100,7 +100,6 @@ def test_late_and_coarse_readings_keep_most_of_the_saving(start, meter):
         for controller in (tm.LQR(STORE), tm.Adaptive(STORE, period=96))
     ]
     late = cost_with(start(tm.Adaptive(STORE, period=96)), steps, **meter)
-    print(on_time, late)
     assert on_time[0] - late > 0.8 * (on_time[0] - on_time[1])
 
 

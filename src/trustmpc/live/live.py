@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from trustmpc import saving
 from trustmpc.errors import DataError, TrustMPCError
 from trustmpc.io.resampling import SECOND, usual_stride
-from trustmpc.live.clock import Clock, as_time, as_zone
+from trustmpc.live.clock import Clock, as_time, as_zone, steps_of
 from trustmpc.live.feeds import Feed
 from trustmpc.live.messages import Message
 from trustmpc.live.player import Player
@@ -114,6 +114,21 @@ class Live:
             self._version = _version_of(self.path)
             return copy.deepcopy(self._answer)
 
+    def replace(self, **changes: Any) -> None:
+        """Change the controller as its own `replace` does, and keep the clock and the series."""
+        with self.locked():
+            self._load()
+            player, self._version = self._player, None
+            player.controller = controller = player.controller.replace(**changes)
+            if _clock_for(controller).dt != player.clock.dt:
+                raise TrustMPCError("the new plant has another dt; save a new controller for it")
+            if player.clock.origin is not None:
+                kept = [each for each in player.timetables if each.argument not in changes]
+                written = changes.get("system", changes.get("baseline"))
+                fresh = timetables(controller, player.clock, written)
+                player.timetables = kept + [each for each in fresh if each.argument in changes]
+            _write(self.path, player, self._step, self._answer)
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other processes from the file. Each message does so while it lasts."""
@@ -179,7 +194,7 @@ def save(controller: Any, path: str | os.PathLike[str], time: Any, *, schedule: 
     """
     now, clock = as_time("time", time), _clock_for(controller)
     clock.follow(now)
-    clock.start(clock.ticks(now), controller.loop.now.step, on_a_step=True)
+    clock.start(clock.ticks(now), steps_of(controller), on_a_step=True)
     _write(path, Player(controller, clock, timetables(controller, clock, schedule)), None, {})
 
 

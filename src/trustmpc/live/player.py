@@ -8,7 +8,7 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.io.resampling import DAY
-from trustmpc.live.clock import Clock
+from trustmpc.live.clock import Clock, steps_of
 from trustmpc.live.feeds import Feed
 from trustmpc.live.messages import Message, widths_of
 from trustmpc.live.schedules import Timetable
@@ -49,7 +49,7 @@ class Player:
 
     @property
     def next_step(self) -> int:
-        return int(self.controller.loop.now.step)
+        return steps_of(self.controller)
 
     def take(self, message: Message, step: int, repeated: bool) -> None:
         """Put a message of a step into the feeds."""
@@ -180,7 +180,7 @@ class Player:
 
 
 def _skip_to(controller: Any, step: int) -> None:
-    if skipped := step - controller.loop.now.step:
+    if skipped := step - steps_of(controller):
         controller.resume(skipped=skipped)
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from trustmpc.arrays import Integers, Matrix
 from trustmpc.io.resampling import DAY
-from trustmpc.live.clock import Clock
+from trustmpc.live.clock import Clock, steps_of
 
 WEEK = 7 * DAY
 _MONDAY = 4 * DAY  # The first one of 1970.
-_LIMITS = ("x_min", "x_max", "y_min", "y_max")
+_SCHEDULES = ("x_min", "x_max", "y_min", "y_max", "levels")
 
 
 @dataclass
@@ -35,23 +35,25 @@ class Timetable:
 
     def keep(self, controller: Any, clock: Clock) -> Any:
         """Return the controller, or its successor if the plan of its next step needs other rows."""
-        step, ahead = controller.loop.now.step, controller.horizon + 2
+        step, ahead = steps_of(controller), controller.horizon + 2
         count = len(next(iter(self.rows.values())))
 
         def phases(length: int) -> Integers:
             return (clock.walls(step, length) - self.anchor) // clock.dt % count
 
         wanted = phases(ahead)
-        if np.array_equal(wanted, self.phases.take(step + np.arange(ahead), mode="wrap")):
+        if np.array_equal(wanted, self.phases[(step + np.arange(ahead)) % len(self.phases)]):
             return controller
         # Across a clock change the rows do not repeat, so each step of a plan needs its own.
         if np.all(np.diff(wanted) % count == 1):
             self.phases = (wanted[0] - step + np.arange(count)) % count
         else:
             self.phases = np.roll(phases(2 * ahead), step)
-        turned = {name: rows[self.phases] for name, rows in self.rows.items()}
+        owner = _owners(controller)[self.argument]
+        # Turning a plant may have stated a limit that its user left out.
+        turned = dict.fromkeys(_rows_of(owner)) | {n: r[self.phases] for n, r in self.rows.items()}
         if self.argument != "levels":
-            turned = {self.argument: _owners(controller)[self.argument].replace(**turned)}
+            turned = {self.argument: owner.replace(**turned)}
         return controller.replace(**turned)
 
 
@@ -61,15 +63,10 @@ def timetables(controller: Any, clock: Clock, written: Any = None) -> list[Timet
     Row 0 is for midnight, or the start of Monday, in a new controller and in the plant or battery
     schedule that is given as `written`. Any other goes on in the phase that its steps have reached.
     """
-    step, found = controller.loop.now.step, []
+    step, found = steps_of(controller), []
     for argument, owner in _owners(controller).items():
         replaced = type(written) is type(owner)
-        arguments = (written if replaced else owner).arguments()
-        rows = {
-            name: np.array(arguments[name], float)
-            for name in (*_LIMITS, "levels")
-            if np.ndim(arguments.get(name)) == 2 and len(arguments[name]) > 1
-        }
+        rows = _rows_of(written if replaced else owner)
         span = clock.dt * max(map(len, rows.values()), default=0)
         if not span or (WEEK % span and span % DAY):
             continue
@@ -79,6 +76,11 @@ def timetables(controller: Any, clock: Clock, written: Any = None) -> list[Timet
             anchor = first - ((first - _MONDAY) % WEEK if span == WEEK else first % DAY)
         found.append(Timetable(argument, rows, anchor, phases - replaced * len(phases)))
     return found
+
+
+def _rows_of(owner: Any) -> dict[str, Matrix]:
+    given = {name: value for name, value in owner.arguments().items() if name in _SCHEDULES}
+    return {name: np.array(v, float) for name, v in given.items() if np.ndim(v) == 2 and len(v) > 1}
 
 
 def _owners(controller: Any) -> dict[str, Any]:
