@@ -23,6 +23,9 @@ from .controllers import Switching as Switching
 from .controllers import Threshold as Threshold
 from .controllers import TubeMPC as TubeMPC
 from .controllers import last_error as last_error
+from .correction import Correction as Correction
+from .correction import Corrector as Corrector
+from .correction import correct as correct
 from .errors import TrustMPCError as TrustMPCError
 from .evaluation import Run as Run
 from .evaluation import backtest as backtest

@@ -1,5 +1,7 @@
 """The controller to use unless there is a reason not to."""
 
+from collections.abc import Iterable
+
 from numpy.typing import ArrayLike
 
 from trustmpc.controllers.controller import Controller
@@ -7,6 +9,7 @@ from trustmpc.controllers.custom import AnyController, own_copy
 from trustmpc.controllers.guard import guarded
 from trustmpc.controllers.horizon import check_horizon
 from trustmpc.controllers.planned import Planned
+from trustmpc.correction.learner import MAX_PHASES
 from trustmpc.errors import TrustMPCError
 from trustmpc.planning import planner_for
 from trustmpc.planning.denoising import Denoising
@@ -15,12 +18,9 @@ from trustmpc.system import LinearSystem
 from trustmpc.system.scalars import whole_number
 from trustmpc.trust import LearnedTrust
 
-# The periodic profiles take 256 bytes for each phase of each channel.
-MAX_PHASES = 2_000_000
-
 
 class Adaptive(Controller):
-    """Learns how to mend the forecast and how far to believe it, inside a `Guard`.
+    """Learns how to correct the forecast and how far to believe it, inside a `Guard`.
 
     It corrects each channel for scale, bias, persistent errors and a repeating pattern, and
     predicts from the past alone where the forecast is missing or useless. Nothing needs tuning.
@@ -33,6 +33,9 @@ class Adaptive(Controller):
         The number of steps in which the actuals tend to repeat, such as 24 for hourly load.
     slack, allowance, baseline, strict
         As for `Guard`. With `slack=None` there is no guard.
+    sources
+        The names of several forecasts, which it learns to weigh. A forecast is then {source: ...}.
+        The baseline and `error_bound` refer to their plain mean.
 
     Examples
     --------
@@ -58,12 +61,13 @@ class Adaptive(Controller):
         baseline: AnyController | None = None,
         strict: bool = False,
         error_bound: ArrayLike | None = None,
+        sources: Iterable[str] | None = None,
     ) -> None:
         horizon = check_horizon(system, horizon)
         if period is not None:
             period = whole_number("period", period, 1, MAX_PHASES // system.k)
         baseline = None if baseline is None else own_copy(baseline)
-        rule = LearnedTrust(system, horizon, period)
+        rule = LearnedTrust(system, horizon, period, sources)
         planner = planner_for(system, rule.forecast, error_bound)
         if system.steady_input:
             planner = Denoising(system, horizon, planner)
@@ -76,6 +80,5 @@ class Adaptive(Controller):
                 "leave them out or give a slack"
             )
         guarding = {"slack": slack, "allowance": allowance, "baseline": baseline, "strict": strict}
-        super().__init__(
-            system, law, horizon=horizon, period=period, **guarding, error_bound=error_bound
-        )
+        advice = {"error_bound": error_bound, "sources": rule.panel.layout.names or None}
+        super().__init__(system, law, horizon=horizon, period=period, **guarding, **advice)

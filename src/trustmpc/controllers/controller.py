@@ -1,5 +1,6 @@
 """What every controller offers: `step`, and all that goes with running for months."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -7,13 +8,17 @@ from numpy import ascontiguousarray, ndarray
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.correction.corrector import as_actual
+from trustmpc.errors import TrustMPCError
 from trustmpc.guarding import guard_of
+from trustmpc.io.alignment import Forecasts
 from trustmpc.saving import Saveable
 from trustmpc.stepping import Law, Loop, Status
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array, as_floats
 from trustmpc.system.linear_system import first_difference
 from trustmpc.system.scalars import whole_number
+from trustmpc.trust.learned import LearnedTrust, shared_panel
 
 _NO_ROWS = np.empty((0, 0))
 _FLOAT = np.dtype(np.float64)
@@ -38,6 +43,8 @@ class Controller(Saveable):
 
     def __init__(self, system: LinearSystem, law: Law, **settings: Any) -> None:
         self.system = system
+        self._learners = [part for _, part in law.walk() if isinstance(part, LearnedTrust)]
+        self._panel = shared_panel(self._learners, law.horizon)
         super().__init__(Loop(system, law), **settings)
 
     def _attach(self) -> None:
@@ -47,11 +54,13 @@ class Controller(Saveable):
         self._acquire, self._release = self._lock.acquire, self._lock.release
         self._now, self._u = self.loop.now, self.loop.last.u
         self._state_shape, self._channels = (self.system.n,), self.system.k
+        if self._panel:
+            self._take_sources = self._panel.entry_point("take")
 
     def step(
         self,
         x: ArrayLike,
-        forecast: ArrayLike | None = None,
+        forecast: Forecasts = None,
         reference: ArrayLike | None = None,
         applied: ArrayLike | None = None,
         observation: Any = None,
@@ -67,6 +76,7 @@ class Controller(Saveable):
         forecast
             Shape (rows, k). Row j predicts actual[t+j], so row 0 is the push between this step and
             the next. Rows past the horizon are ignored. NaN or absent entries are no advice.
+            With `sources` it is {source: such rows}, and any source may be left out.
         reference
             A set-point (n,), or a trajectory (rows, n) whose row j is for x[t+j] and whose last
             row is held. It applies to this step only. The default is the plant's `reference`.
@@ -79,7 +89,9 @@ class Controller(Saveable):
         # The options are not keyword-only, as that alone would make each call a tenth slower.
         if type(x) is not ndarray or x.dtype is not _FLOAT or x.shape != self._state_shape:
             x = as_array("x", x, self._state_shape, allow_nan=True, allow_inf=True)
-        if forecast is None:
+        if self._panel:
+            forecast = self._panel.layout.stack(forecast, len(self._panel.mean))
+        elif forecast is None:
             forecast = _NO_ROWS
         elif (
             type(forecast) is not ndarray
@@ -95,11 +107,26 @@ class Controller(Saveable):
         try:
             if applied is not None:
                 np.copyto(self._u, applied, where=applied == applied)
+            if self._panel:
+                forecast = self._panel.mean[: self._take_sources(forecast)]
             self._now.observation = observation
             self._step(ascontiguousarray(x), ascontiguousarray(forecast), rows)
             return self._u.copy()
         finally:
             self._release()
+
+    def learn(self, actual: ArrayLike, ago: int = 0) -> None:
+        """Take measured actuals, shape (k,), of the step `ago` before the latest call of `step`.
+
+        They teach `Adaptive` what missing states and skipped steps kept from it. Skipped steps
+        count in `ago`. An entry is ignored if it is NaN, has been learned already, or is more than
+        three periods and 200 steps late.
+        """
+        deviation = as_actual(actual, self.system.k) - self.system.nominal
+        ago = whole_number("ago", ago, 0, 2**53)
+        with self._lock:
+            for rule in self._learners:
+                rule.learn_actual(deviation, ago)
 
     def resume(self, *, skipped: int = 0) -> None:
         """Go on from any state, after a pause or in a new episode.
@@ -127,6 +154,16 @@ class Controller(Saveable):
     def horizon(self) -> int:
         """How many steps ahead it looks."""
         return self.loop.law.horizon
+
+    @property
+    def sources(self) -> tuple[str, ...] | None:
+        """The names of the forecast's sources, or None if it is one array."""
+        return self._panel.layout.names if self._panel else None
+
+    @property
+    def weights(self) -> dict[str, Vector]:
+        """Each source's share in the last step's corrected forecast, shape (k,)."""
+        return self._learners[0].weights() if self._learners else {}
 
     @property
     def status(self) -> Status:
@@ -162,9 +199,14 @@ class Controller(Saveable):
         return None if guard is None else guard.budget.worst_ratio
 
 
-def as_forecast(forecast: ArrayLike, channels: int) -> Matrix:
+def as_forecast(forecast: Forecasts, channels: int) -> Matrix:
     """Return a forecast with any number of rows, as (rows, k)."""
-    values = as_floats("forecast", forecast)
+    if isinstance(forecast, Mapping):
+        raise TrustMPCError(
+            f"forecast has the sources {[*forecast][:9]}; pass one array, or name them in "
+            "Adaptive(sources=...)"
+        )
+    values = as_floats("forecast", () if forecast is None else forecast)
     if not values.size:
         return np.empty((0, channels))
     return as_array("forecast", values, ("rows", channels), allow_nan=True, allow_inf=True)

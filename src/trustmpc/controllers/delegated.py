@@ -80,8 +80,11 @@ class Delegated(Law):
             options["applied"] = self.applied.copy()
         return options
 
+    def given_forecast(self) -> Any:
+        return self.forecast[: self.rows].copy()
+
     def call_step(self, options: dict[str, Any]) -> None:
-        forecast = self.forecast[: self.rows].copy() if self.rows else None
+        forecast = self.given_forecast() if self.rows else None
         u = self.controller.step(self.x.copy(), forecast, **options)
         self.u[:] = as_array("the result of step", u, self.u.shape, allow_nan=True, allow_inf=True)
         self.trust[:] = getattr(self.controller, "trust", 0.0)
@@ -150,6 +153,10 @@ class Overridden(Delegated):
         self.call_step(options)
         # Only the outermost loop knows whether the input that is played lies at a limit.
         self.status = inner.status & ~Status.INPUT_LIMIT.value
+
+    def given_forecast(self) -> Any:
+        panel = self.controller._panel
+        return panel.by_name() if panel else super().given_forecast()
 
     @property
     def inner(self) -> Law:

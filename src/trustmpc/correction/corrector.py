@@ -82,6 +82,7 @@ class Corrector(Saveable):
         learner = self._root
         self._predict, self._learn = learner.entry_point("predict"), learner.entry_point("learn")
         self._stack, self._mean = learner.sources.stack, learner.mean
+        self._shape = learner.origin.shape
 
     def predict(self, forecast: Forecasts = None) -> Matrix:
         """Begin a step, and return the corrected forecast, shape (horizon, k).
@@ -100,15 +101,16 @@ class Corrector(Saveable):
         They may come in any order, up to `max_delay` steps late, or never. Skipped steps count
         in `ago`. An entry that is NaN, or has been given before, is ignored.
         """
-        shape = self._mean.shape[1:]
+        shape = self._shape
         if isinstance(actual, float) and shape == (1,):
             actual = np.array((actual,))
         elif type(actual) is not np.ndarray or actual.dtype is not _FLOAT or actual.shape != shape:
             actual = as_actual(actual, shape[0])
+        else:
+            actual = np.ascontiguousarray(actual)
         with self._lock:
-            if type(ago) is not int or ago or self._root.step < 0:
-                ago = checked_delay(ago, self._root)
-            self._learn(np.ascontiguousarray(actual), ago)
+            if type(ago) is not int or abs(ago) > 2**50 or not self._learn(actual, ago):
+                self._learn(actual, checked_delay(ago, self._root))
 
     def resume(self, skipped: int = 0) -> None:
         """Go on after a pause, in which `skipped` steps passed with no call of `predict`.

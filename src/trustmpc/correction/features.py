@@ -183,3 +183,12 @@ class Features(Part):
             share, row, addend = shares[lead], table[lead], of_source[lead]
             for column in range(len(row)):
                 row[column] += share * addend[column]
+
+    @kernel
+    def shift(self, shifts: Vector) -> None:
+        """Move the forecast at each lead, and its last and mean errors the other way."""
+        table, column = self.table, self.errors.level_column
+        for lead in range(len(table)):
+            table[lead, 0] += shifts[lead]
+            table[lead, column] -= shifts[lead]
+            table[lead, column + 1] -= shifts[lead]

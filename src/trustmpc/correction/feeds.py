@@ -34,7 +34,10 @@ class Feeds(Part):
 
     def __init__(self, channels: int, sources: int, horizon: int, errors: Past) -> None:
         feeds = channels * sources
-        self.screen, self.monitor = Screen(channels, feeds), Monitor(channels, feeds, horizon)
+        self.screen, self.monitor = (
+            Screen(channels, feeds),
+            Monitor(channels, feeds, horizon, errors.period),
+        )
         self.errors, self.weights = errors, np.zeros((sources, channels))
         self.paths, self.forecasts = np.zeros((sources, horizon)), np.zeros(sources)
 
@@ -59,7 +62,7 @@ class Feeds(Part):
         return rejected
 
     @kernel
-    def judge(self, c: int, firsts: Vector, origin: float, actual: float, expected: float) -> float:
+    def judge(self, c: int, firsts: Vector, origin: float, actual: float) -> float:
         """Compare a step's forecasts with its actual, and return what they foretold, or NaN."""
         monitor, sources = self.monitor, len(self.forecasts)
         self.broke = self.improved = False
@@ -71,7 +74,7 @@ class Feeds(Part):
                 continue
             forecast = monitor.scale[feed] * given + monitor.offset[feed]
             fit = self.screen.judge(c, feed, forecast, actual)
-            if monitor.is_fault(c, feed, actual - forecast, actual - expected):
+            if monitor.is_fault(c, feed, forecast, actual):
                 self.broke |= monitor.faults[feed] > 1.0 and weight > 0.0
             elif fit and not monitor.is_suspended(feed):
                 self.forecasts[s] = forecast
@@ -103,7 +106,7 @@ class Feeds(Part):
             feed = c * sources + s
             if self.forecasts[s] == self.forecasts[s]:
                 continue
-            if not total:
+            if not total or not monitor.samples[feed]:
                 self.errors.pass_over(feed, step, gap)
                 continue
             offset, limit = monitor.bias[feed] - bias / total, self.doubt(feed) + doubt / total
@@ -114,7 +117,5 @@ class Feeds(Part):
     def doubt(self, feed: int) -> float:
         """Return the variance of the estimate of a feed's bias."""
         monitor = self.monitor
-        if not monitor.samples[feed]:
-            return np.inf
         variance = monitor.usual[feed] - monitor.bias[feed] ** 2
         return variance * PERSISTENCE / min(monitor.samples[feed], 1000.0)

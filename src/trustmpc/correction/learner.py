@@ -143,7 +143,7 @@ class Learner(Part):
         self.advised = Predictor(k, groups, every, ends_of(columns, ADVISED), whole, PRIOR_TRUST)
 
         self.sources_at = 1 + len(every)
-        self.unadvised_at = self.sources_at + (count if count > 1 else 0)
+        self.unadvised_at = self.sources_at + (count + 1 if count > 1 else 0)
         self.advised_at = self.unadvised_at + self.unadvised.predictions
         self.queue = Queue(k, horizon, self.advised_at + self.advised.predictions)
         self.log = Log(k, k * count, self.max_delay + horizon + 1)
@@ -168,10 +168,13 @@ class Learner(Part):
         self.spread.predict(self.mean)
 
     @kernel
-    def learn(self, actual: Vector, ago: int) -> None:
-        """Take the actuals of the step `ago` before the last. NaN, or a repeat, is ignored."""
+    def learn(self, actual: Vector, ago: int) -> bool:
+        """Take the actuals of the step `ago` before the last. NaN, or a repeat, is ignored.
+
+        Tell whether that step is remembered. If not, nothing is learned.
+        """
         if not 0 <= ago <= min(self.max_delay, self.step):
-            return
+            return False
         log, step = self.log, self.step - ago
         row = step % len(log.states)
         for c in range(len(actual)):
@@ -179,6 +182,7 @@ class Learner(Part):
                 log.actuals[row, c], log.states[row, c] = actual[c], ARRIVED
         self.spread.learn(actual, ago)
         self.first_arrived = min(self.first_arrived, step)
+        return True
 
     @kernel
     def resume(self, skipped: int) -> None:
@@ -223,7 +227,7 @@ class Learner(Part):
                 self.predict_group(c, group, start + int(turn * (stop - start)), advised, sample)
 
         self.log.expected[row, c] = self.own[0]
-        untaught = not self.centred and self.features.actuals.samples[c] < 2
+        untaught = not self.centred and self.newest[c] < 0
         for lead in range(len(table)):
             value = origin + self.joint[lead]
             if untaught:
@@ -242,10 +246,13 @@ class Learner(Part):
                 shares[0, lead] = paths[0, lead] == paths[0, lead]
         else:
             fill(flat(features.table), 0.0)
+            biases = features.errors.mean[c * sources :]
             useless = self.feeds.monitor.moments[c, 2]
             for group in range(groups):
                 start, stop = self.edges[group], self.edges[group + 1]
-                self.combination.weigh(c * groups + group, paths, start, stop, 0.5 * useless)
+                self.combination.weigh(
+                    c * groups + group, paths, biases, start, stop, 0.5 * useless
+                )
 
         total = 0.0
         for s in range(sources):
@@ -257,6 +264,8 @@ class Learner(Part):
                 features.write_source(feed, self.step, freshness, paths[s], features.table)
             elif weight:
                 features.add_source(feed, self.step, freshness, paths[s], shares[s])
+        if sources > 1:
+            features.shift(self.combination.shifts)
         for s in range(sources):
             self.weights[s, c] /= total + 1e-300
         return total > 0.0
@@ -290,19 +299,31 @@ class Learner(Part):
         for s in range(len(shares)):
             share += shares[s, taught]
             wild += shares[s, taught] * feeds.screen.wild[first + s]
-        if wild or not share:
+        if wild > 0.01 or not share:
             sample[len(sample) - 1] = np.nan
-        for s in range(self.unadvised_at - self.sources_at):
-            sample[self.sources_at + s] = feeds.paths[s, taught] + feeds.errors.mean[first + s]
+        if len(shares) > 1:
+            forecasts, biases = sample[self.sources_at :], feeds.errors.mean[first:]
+            forecasts[len(shares)] = 0.0
+            for s in range(len(shares)):
+                forecasts[s] = feeds.paths[s, taught] + biases[s]
+                if shares[s, taught]:
+                    forecasts[len(shares)] += shares[s, taught] * forecasts[s]
 
     @kernel
     def as_given(self, c: int, forecast: Matrix, lead: int) -> float:
-        """Return the plain mean of the forecasts, or the first actual where there is none."""
-        total, count, (sources, channels) = 0.0, 0, self.weights.shape
-        for s in range(sources if lead < len(forecast) else 0):
-            if abs(forecast[lead, s * channels + c]) < LARGEST:
-                total, count = total + forecast[lead, s * channels + c], count + 1
-        return total / count if count else self.origin[c]
+        """Return the median forecast, or the smaller of two. Where there is none, return 0."""
+        if lead >= len(forecast):
+            return 0.0
+        row, columns, median = forecast[lead], range(c, self.weights.size, len(self.origin)), np.inf
+        for column in columns:
+            balance = 0
+            for other in columns:
+                balance += (abs(row[other]) <= abs(row[column])) - (
+                    abs(row[column]) < abs(row[other]) < np.inf
+                )
+            if balance >= 0 and abs(row[column]) < abs(median):
+                median = row[column]
+        return median if abs(median) < LARGEST else 0.0
 
     @kernel
     def write_widths(self, c: int, forecast: Matrix) -> None:
@@ -343,7 +364,7 @@ class Learner(Part):
         if not is_finite(expected):
             expected = self.features.actuals.last[c]
 
-        foretold = feeds.judge(c, log.forecasts[row], self.origin[c], actual, expected)
+        foretold = feeds.judge(c, log.forecasts[row], self.origin[c], actual)
         value = self.cleaned[c] = spikes.clean(c, actual, expected, foretold, resolution)
         self.features.actuals.add(c, step, value, spikes.jump, gap)
         feeds.remember(c, step, value, spikes.jump, gap)
@@ -374,8 +395,7 @@ class Learner(Part):
         problem, overlap = c * len(self.queue.ends) + group, self.queue.ends[group]
         z, actual, resolution = sample[1:], log.actuals[row, c] - self.origin[c], self.resolution[c]
         self.unadvised.learn(problem, z, sample[self.unadvised_at :], actual, overlap, resolution)
-        if log.states[row, c] == LEARNED:
+        fit = self.combination.learn(problem, sample[self.sources_at :], actual, overlap)
+        if fit and log.states[row, c] == LEARNED:
             self.advised.learn(problem, z, sample[self.advised_at :], actual, overlap, resolution)
-        if self.unadvised_at > self.sources_at:
-            self.combination.learn(problem, sample[self.sources_at :], actual, overlap)
         return True

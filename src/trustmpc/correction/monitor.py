@@ -4,7 +4,7 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, Part, Saved, kernel
-from trustmpc.compiled.algebra import clamp, fill
+from trustmpc.compiled.algebra import clamp, copy, fill
 from trustmpc.correction.screening import LARGEST
 
 # The gain of the long averages, and the samples that they need.
@@ -14,7 +14,7 @@ GAIN, WARM_UP = 0.002, 8
 FAULT, USELESS = 4.0, 0.5
 # Faults count up and sound steps down, up to twice this. From this count on it is suspended.
 SUSPENSION = 3.0
-# A source is judged in blocks as long as half the record, within these bounds.
+# A source is judged in blocks as long as half the record, within these bounds, and a period.
 FEWEST, MOST = 24.0, 120.0
 # Its units are others if it varies this many times more or less than the actuals do. It is then
 # converted if that explains this share of their variance.
@@ -31,6 +31,7 @@ class Monitor(Part):
     saved = Saved("monitor")
 
     horizon: int
+    shortest_block: float
     moments: Kept[Matrix]
     """Each channel's number of actuals, their mean and their variance."""
     scale: Kept[Vector]
@@ -44,13 +45,19 @@ class Monitor(Part):
     worst: Kept[Vector]
     """The largest squared error in `usual`, while there were too few to tell a fault."""
     faults: Kept[Vector]
+    last: Kept[Matrix]
+    """The last actual that it forecast, and its error."""
     streak: Kept[Vector]
     """The steps in which it was wild or suspended less the others, since that was last zero."""
     sums: Kept[Matrix]
     """Welford's means and centred sums over the block."""
+    conversions: Kept[Matrix]
+    """The same over all steps on which its conversion is fitted. Zero if it has none."""
 
-    def __init__(self, channels: int, feeds: int, horizon: int) -> None:
+    def __init__(self, channels: int, feeds: int, horizon: int, period: int) -> None:
+        self.shortest_block = min(max(FEWEST, period), MOST)
         self.horizon, self.moments = horizon, np.zeros((channels, 3))
+        self.last, self.conversions = np.zeros((feeds, 2)), np.zeros((feeds, 7))
         self.scale, self.sums = np.ones(feeds), np.zeros((feeds, 7))
         self.offset, self.advantage, self.faults, self.streak = (np.zeros(feeds) for _ in range(4))
         self.samples, self.bias, self.usual, self.worst = (np.zeros(feeds) for _ in range(4))
@@ -68,12 +75,21 @@ class Monitor(Part):
         moments[2] += gain * (departure * (actual - moments[1]) - moments[2])
 
     @kernel
-    def is_fault(self, c: int, feed: int, error: float, surprise: float) -> bool:
-        """Judge an error and count it. No fault begins where the past alone missed as far."""
+    def is_fault(self, c: int, feed: int, forecast: float, actual: float) -> bool:
+        """Judge an error, and count it.
+
+        A source breaks with a jump that the actuals do not share, and is broken while it fails to
+        follow their changes. A miss that creeps in, or a new bias, is left to the regressions.
+        """
+        last, error = self.last[feed], actual - forecast
+        change, jump = abs(actual - last[0]), abs(error - last[1])
+        last[0], last[1] = actual, error
         limit = max(FAULT**2 * self.usual[feed], USELESS * self.moments[c, 2])
-        fault = self.samples[feed] >= WARM_UP and error**2 > limit
-        if fault and abs(surprise) >= abs(error) and not self.faults[feed]:
-            fault = False
+        if self.faults[feed]:
+            fault = error**2 > limit and jump**2 >= USELESS * change**2
+        else:
+            fault = min(error**2, jump**2) > limit and USELESS * jump**2 > change**2
+        fault &= self.samples[feed] >= WARM_UP
         self.faults[feed] = clamp(self.faults[feed] + (1.0 if fault else -1.0), 0.0, 2 * SUSPENSION)
         return fault
 
@@ -93,26 +109,24 @@ class Monitor(Part):
             return False
         error = (self.scale[feed] * forecast + self.offset[feed] - actual) ** 2
         as_given = (forecast - actual) ** 2
-        if as_given != error:
+        if as_given != error and max(as_given, error) > USELESS * self.moments[c, 2]:
             advantage = (as_given - error) / (as_given + error)
             self.advantage[feed] += ADVANTAGE_GAIN * (advantage - self.advantage[feed])
             if not self.advantage[feed] > -0.5:
-                self.adopt(feed, 1.0, 0.0)
+                self.scale[feed], self.offset[feed] = 1.0, 0.0
+                self.advantage[feed] = self.faults[feed] = 0.0
+                fill(self.conversions[feed], 0.0)
 
         sums, set_aside = self.sums[feed], wild or self.is_suspended(feed)
         self.streak[feed] = max(self.streak[feed] + (1.0 if set_aside else -1.0), 0.0)
         # A change enters at the far end of the horizon, and takes that long to reach lead 0.
         if set_aside and self.streak[feed] == self.horizon + 1:
             fill(sums, 0.0)
-        sums[COUNT] += 1.0
-        f, a = forecast - sums[FORECAST], actual - sums[ACTUAL]
-        sums[FORECAST] += f / sums[COUNT]
-        sums[ACTUAL] += a / sums[COUNT]
-        sums[FORECAST_SQUARES] += f * (forecast - sums[FORECAST])
-        sums[ACTUAL_SQUARES] += a * (actual - sums[ACTUAL])
-        sums[PRODUCTS] += f * (actual - sums[ACTUAL])
+        self.add_pair(sums, forecast, actual)
+        if self.conversions[feed, COUNT] and not (set_aside or self.faults[feed]):
+            self.add_pair(self.conversions[feed], forecast, actual)
         sums[ERROR_SQUARES] += error
-        if sums[COUNT] < clamp(0.5 * self.moments[c, 0], FEWEST, MOST):
+        if sums[COUNT] < clamp(0.5 * self.moments[c, 0], self.shortest_block, MOST):
             return False
         self.fit_units(c, feed)
         improved = self.has_improved(c, feed)
@@ -121,17 +135,39 @@ class Monitor(Part):
         return improved
 
     @kernel
+    def add_pair(self, sums: Vector, forecast: float, actual: float) -> None:
+        sums[COUNT] += 1.0
+        f, a = forecast - sums[FORECAST], actual - sums[ACTUAL]
+        sums[FORECAST] += f / sums[COUNT]
+        sums[ACTUAL] += a / sums[COUNT]
+        sums[FORECAST_SQUARES] += f * (forecast - sums[FORECAST])
+        sums[ACTUAL_SQUARES] += a * (actual - sums[ACTUAL])
+        sums[PRODUCTS] += f * (actual - sums[ACTUAL])
+
+    @kernel
     def fit_units(self, c: int, feed: int) -> None:
         """Convert a source that is useless as it stands, yet follows the actuals."""
         sums = self.sums[feed]
-        scale = sums[PRODUCTS] / sums[FORECAST_SQUARES]
-        if not scale * sums[PRODUCTS] > EXPLAINED * sums[ACTUAL_SQUARES]:
-            return
-        ratio = self.scale[feed] ** 2 * sums[FORECAST_SQUARES] / sums[ACTUAL_SQUARES]
+        fitted, scale = sums[PRODUCTS] / sums[FORECAST_SQUARES], self.scale[feed]
+        explained = fitted * sums[PRODUCTS]
+        # What the wrong scale adds to the squared error that the best one leaves.
+        surplus = (fitted - scale) ** 2 * sums[FORECAST_SQUARES]
+        ratio = scale**2 * sums[FORECAST_SQUARES] / sums[ACTUAL_SQUARES]
         useless = sums[ERROR_SQUARES] > USELESS * sums[COUNT] * self.moments[c, 2]
-        other_units = useless and max(ratio, 1.0 / ratio) > OTHER_UNITS**2
-        if other_units or self.streak[feed] > self.horizon:
-            self.adopt(feed, scale, sums[ACTUAL] - scale * sums[FORECAST])
+        other_units = useless and max(ratio, (fitted / scale) ** 2) > OTHER_UNITS**2
+        other_units |= surplus > max(
+            OTHER_UNITS**2 * (sums[ACTUAL_SQUARES] - explained),
+            USELESS**2 * sums[COUNT] * self.moments[c, 2],
+        )
+        if explained > EXPLAINED * sums[ACTUAL_SQUARES] and (
+            other_units or self.streak[feed] > self.horizon
+        ):
+            copy(sums, self.conversions[feed])
+            self.advantage[feed] = self.faults[feed] = 0.0
+        sums = self.conversions[feed]
+        if sums[COUNT]:
+            self.scale[feed] = sums[PRODUCTS] / sums[FORECAST_SQUARES]
+            self.offset[feed] = sums[ACTUAL] - self.scale[feed] * sums[FORECAST]
 
     @kernel
     def has_improved(self, c: int, feed: int) -> bool:
@@ -144,8 +180,3 @@ class Monitor(Part):
             return False
         self.samples[feed] = self.bias[feed] = self.usual[feed] = self.worst[feed] = 0.0
         return True
-
-    @kernel
-    def adopt(self, feed: int, scale: float, offset: float) -> None:
-        self.scale[feed], self.offset[feed] = scale, offset
-        self.advantage[feed] = self.faults[feed] = 0.0

@@ -6,7 +6,7 @@ import numpy as np
 
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
 from trustmpc.compiled import Kept, Part, kernel
-from trustmpc.compiled.algebra import copy, dot, fill
+from trustmpc.compiled.algebra import dot, fill, inner_loop
 from trustmpc.correction.regression import Mixture, Ridge
 
 # Weights have no unit and are mostly below 1. This is one over their prior variance.
@@ -17,8 +17,18 @@ OUTLIER = 4.0
 WARM_UP = 10
 # The gain of the average squared error.
 NOISE_GAIN = 0.01
-# A problem is refitted after each of its first samples, and later once in so many.
-EARLY_SAMPLES, REFIT_EVERY = 100, 16
+# A problem is refitted when its samples have grown by about this share, and at least this often.
+GROWTH, REFIT_EVERY = 1 / 64, 16
+
+
+@inner_loop
+def add_model(model: Vector, share: float, z: Vector, weights: Vector) -> float:
+    """Add a share of a model to the weights, and return the model's own prediction from z."""
+    prediction = 0.0
+    for j in range(len(model)):
+        prediction += model[j] * z[j]
+        weights[j] += share * model[j]
+    return prediction
 
 
 class Predictor(Part):
@@ -43,7 +53,9 @@ class Predictor(Part):
     mixture: Mixture
     first: int
     groups: int
+    fixed: Integers
     models: Kept[Cube]
+    """The weights of each regression."""
     samples: Kept[Integers]
     noise: Kept[Vector]
     weights: Vector
@@ -61,18 +73,20 @@ class Predictor(Part):
         problems, width = channels * groups, len(columns)
         sizes = [end - columns.start for end in ends]
         prior = first_weight * np.eye(width)[0]
-        fixed = np.eye(width)[[column - columns.start for column in as_they_stand]]
-        models = np.vstack([*[prior] * len(sizes), fixed, np.zeros(width)])
+        self.fixed = np.array(as_they_stand, np.int64) - columns.start
         self.first, self.groups = columns.start, groups
-        self.models = np.tile(models, (problems, 1, 1))
-        self.ridge, self.mixture = Ridge(problems, sizes, prior), Mixture(problems, len(models))
+        self.models, self.ridge = (
+            np.tile(prior, (problems, len(sizes), 1)),
+            Ridge(problems, sizes, prior),
+        )
+        self.mixture = Mixture(problems, len(sizes) + len(self.fixed) + 1)
         self.samples, self.noise = np.zeros(problems, np.int64), np.zeros(problems)
         self.weights = np.zeros(width)
 
     @property
     def predictions(self) -> int:
         """How many a sample holds: each model's, then the mixture's."""
-        return self.models.shape[1] + 1
+        return self.mixture.shares.shape[1] + 1
 
     @kernel
     def predict(self, problem: int, table: Matrix, taught: int, each: Vector, out: Vector) -> None:
@@ -83,15 +97,15 @@ class Predictor(Part):
         problem = problem if self.samples[problem] else self.nearest_taught(problem)
         models, shares, weights = self.models[problem], self.mixture.shares[problem], self.weights
         first, learned = self.first, self.samples[problem] > 0
-        z = table[taught, first : first + len(weights)]
+        z, sizes, fixed = table[taught, first:], self.ridge.sizes, self.fixed
         fill(weights, 0.0)
-        for i in range(len(models) - 1):
-            model, share = models[i], shares[i] * learned
-            each[i] = dot(z, model)
-            for j in range(len(weights)):
-                weights[j] += share * model[j]
-        each[len(models) - 1] = 0.0
-        each[len(models)] = dot(shares, each)
+        for i in range(len(sizes)):
+            each[i] = add_model(models[i, : sizes[i]], shares[i] * learned, z, weights)
+        for i in range(len(fixed)):
+            each[len(sizes) + i] = z[fixed[i]]
+            weights[fixed[i]] += shares[len(sizes) + i] * learned
+        each[len(shares) - 1] = 0.0
+        each[len(shares)] = dot(shares, each)
         for row in range(len(table)):
             out[row] = dot(weights, table[row, first:])
 
@@ -112,7 +126,7 @@ class Predictor(Part):
         self, problem: int, z: Vector, each: Vector, actual: float, overlap: int, resolution: float
     ) -> None:
         """Learn from features and their predictions. An error below `resolution` is usual."""
-        error = (actual - each[self.models.shape[1]]) ** 2
+        error = (actual - each[self.mixture.shares.shape[1]]) ** 2
         if not error < np.inf:
             return
         samples = self.samples[problem] = self.samples[problem] + 1
@@ -123,16 +137,17 @@ class Predictor(Part):
 
         self.mixture.update(problem, each, actual, samples, overlap)
         self.ridge.add(problem, z[self.first :], actual, weight)
-        # Channels take turns, so that every step costs about the same.
-        if samples < EARLY_SAMPLES or (samples + problem // self.groups) % REFIT_EVERY == 0:
+        # Problems take turns, so that every step costs about the same.
+        every = 1
+        while every < min(GROWTH * samples, REFIT_EVERY):
+            every *= 2
+        if (samples + problem) & (every - 1) == 0:
             penalty = STIFFNESS * self.noise[problem] * math.sqrt(overlap)
             self.ridge.fit(problem, penalty, self.models[problem])
 
     @kernel
     def forget(self, channel: int) -> None:
+        """Start a channel's regressions afresh. Their mixture adapts fast enough by itself."""
         for problem in range(channel * self.groups, (channel + 1) * self.groups):
-            self.samples[problem], self.noise[problem] = 0, 0.0
+            self.samples[problem], self.noise[problem] = min(self.samples[problem], 1), 0.0
             self.ridge.forget(problem)
-            self.mixture.forget(problem)
-            for model in range(len(self.ridge.sizes)):
-                copy(self.ridge.prior, self.models[problem, model])

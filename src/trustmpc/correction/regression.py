@@ -120,16 +120,11 @@ class Mixture(Part):
             levels[i] += gain * (error - levels[i])
             best = min(best, levels[i])
 
-        scale, total = 8.0 * overlap * best + 1e-300, 0.0
+        precision, total = 1.0 / (8.0 * overlap * best + least + 1e-300), 0.0
         for i in range(len(shares)):
             error = (actual - predictions[i]) ** 2
-            shares[i] /= min(1.0 + (error - least) / (scale + least), SWING) ** 4
+            shares[i] /= min(1.0 + (error - least) * precision, SWING) ** 4
             total += shares[i]
         kept = (1.0 - LEAST_SHARE * len(shares)) / total
         for i in range(len(shares)):
             shares[i] = kept * shares[i] + LEAST_SHARE
-
-    @kernel
-    def forget(self, problem: int) -> None:
-        fill(self.shares[problem], 1.0 / self.shares.shape[1])
-        fill(self.levels[problem], 0.0)

@@ -1,13 +1,16 @@
 """Quantiles around a predicted path, learned from its errors at each lead and each phase."""
 
+import math
+from statistics import NormalDist
+
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri
 
-from trustmpc.arrays import Cube, Matrix, Vector
+from trustmpc.arrays import Cube, Integers, Matrix, Vector
 from trustmpc.compiled import Kept, Part, Saved, kernel
-from trustmpc.compiled.algebra import clamp, is_finite
+from trustmpc.compiled.algebra import clamp, inner_loop
 from trustmpc.correction.memory import max_delay_of
+from trustmpc.correction.screening import LARGEST
 from trustmpc.errors import TrustMPCError
 from trustmpc.system.checks import as_array, read_only
 
@@ -15,19 +18,29 @@ MAX_LEVELS = 100
 # The spread holds a few numbers for each channel, phase, lead and level.
 MAX_NUMBERS = 100_000_000
 
-PHASE_GAIN = 0.07
-PHASE_PRIOR = 3.0
-POOLED_GAIN = 0.002
-RECENT_GAIN = 0.05
-RECENT_SHARE = 0.5
-LEAD_RATE, PHASE_RATE = 0.01, 0.05
-CLIP = 6.0
+# A cell, which is one phase at one lead, remembers about this many periods of at least 24 steps.
+MEMORY, SHORTEST_PERIOD = 28.0, 24.0
+# Its first samples are drawn to the mean of all phases, as by this many more.
+PRIOR = 3.0
+# No error counts as more than this many usual ones, once there are so many samples.
+LARGEST_MISS, WARM_UP = 6.0, 10.0
+# The gain of the recent errors. At lead 0 the scale follows them by this share.
+RECENT_GAIN, FOLLOWING = 0.1, 0.8
+# The steps by which the shapes move: that of lead 0, and those of cells.
+LEAD_RATE, CELL_RATE = 0.005, 0.04
+# An error at a later lead is older news when it comes. So many leads halve FOLLOWING and LEAD_RATE.
+HALVING_LEADS = 10.0
+# Errors this small beside the mean of all phases, as at night, tell little about the day's.
+NEGLIGIBLE = 0.2
+# A band counts as at most this much wider than usual, and is never believed in full.
+WIDEST, MOST_BELIEF = 10.0, 0.98
+TINY = 1e-300
 
-# The entries of a lead's summary and of a cell, before their quantiles.
+# The entries of a lead's summary, and of a cell. SIZE is a mean absolute error. The shapes follow.
 COUNT, SIZE, RECENT_ERROR, RECENT_SIZE, BAND_MOMENT, BAND_SQUARES, LEAD_ENTRIES = range(7)
 WIDTH, CELL_ENTRIES = 2, 3
 # Those of a prediction that awaits its actual.
-CENTRE, SCALE, BAND = range(3)
+STEP, CENTRE, SCALE, EXPECTED_SIZE, BAND, ISSUE_ENTRIES = range(6)
 
 
 class NoSpread(Part):
@@ -58,20 +71,32 @@ class NoSpread(Part):
 
 
 class Spread(NoSpread):
-    """quantile = mean + scale x (shape of the lead + shape of the phase)."""
+    """quantile = mean + scale x (the lead's shape + the cell's shape), sorted and within bounds.
+
+    The scale is the mean absolute error at that phase and lead. It follows the recent errors, and
+    a source's band as far as that has foretold them. A shape moves up when an actual lies above
+    its quantile and down when below, in the ratio that balances at its level: the quantile
+    tracking of online conformal prediction. So the errors may have any distribution.
+    """
 
     levels: Vector
-    order: Vector
+    """In rising order, and `places` says where each goes in `quantiles`."""
+    places: Integers
     rates: Vector
+    """One over the normal density at each level, by which the tails move faster."""
     lower: Vector
     upper: Vector
     max_delay: int
+    phases: int
     step: Kept[int]
     next_step: Kept[int]
     leads: Kept[Cube]
+    """For each channel and lead."""
     cells: Kept[Cube]
+    """For each channel and phase, and each lead."""
     issued: Kept[Cube]
-    sorted: Vector
+    """For each channel and predicted step, in a ring, and each lead."""
+    shapes: Vector
 
     def __init__(
         self,
@@ -85,65 +110,76 @@ class Spread(NoSpread):
         levels, phases = as_levels(quantiles), period or 1
         self.max_delay = max_delay_of(period or 0)
         steps = self.max_delay + horizon
-        if channels * horizon * (phases * (CELL_ENTRIES + len(levels)) + 3 * steps) > MAX_NUMBERS:
+        if (
+            channels * horizon * (phases * (CELL_ENTRIES + len(levels)) + ISSUE_ENTRIES * steps)
+            > MAX_NUMBERS
+        ):
             raise TrustMPCError(
                 f"quantiles for {channels:,} channel(s), a horizon of {horizon:,} and a period of "
                 f"{phases:,} would take too much memory; shorten the horizon, or use longer steps"
             )
         super().__init__(channels, horizon, len(levels))
-        self.order, levels = read_only(np.argsort(levels)), np.sort(levels)
-        self.levels, normal = read_only(levels), ndtri(levels)
-        self.rates = read_only(np.minimum(np.exp(0.5 * normal**2), 10.0))
+        self.places, self.levels = np.argsort(levels).astype(np.int64), read_only(np.sort(levels))
+        normal = np.array([NormalDist().inv_cdf(level) for level in self.levels])
+        self.rates = read_only(np.minimum(np.exp(0.5 * normal**2), WIDEST))
         self.lower, self.upper = as_bounds(lower, upper, channels)
-        self.step, self.next_step, self.sorted = -1, 0, np.zeros(len(levels))
+        self.step, self.next_step, self.phases = -1, 0, phases
+
+        # The shapes start as a normal distribution's, and a band as half believed.
         summary = np.append(np.zeros(LEAD_ENTRIES), np.sqrt(np.pi / 2) * normal)
-        self.leads = np.tile(summary, (channels, horizon, 1))
+        summary[[BAND_MOMENT, BAND_SQUARES]] = 0.5, 1.0
+        self.leads, self.shapes = np.tile(summary, (channels, horizon, 1)), np.zeros(len(levels))
         self.cells = np.zeros((channels * phases, horizon, CELL_ENTRIES + len(levels)))
-        self.issued = np.full((channels * steps, horizon, 3), np.nan)
+        self.issued = np.full((channels * steps, horizon, ISSUE_ENTRIES), np.nan)
 
     @kernel
     def predict(self, mean: Matrix) -> None:
-        step = self.step = self.next_step
+        self.step = self.next_step
         self.next_step += 1
-        horizon, channels = mean.shape
-        phases, steps = len(self.cells) // channels, len(self.issued) // channels
-        values, cells, issues, quantiles = self.sorted, self.cells, self.issued, self.quantiles
-        for c in range(channels):
-            phase, row, known = step % phases, step % steps, 0
-            for lead in range(horizon):
-                known = lead if self.leads[c, lead, COUNT] else known
-                summary, cell = self.leads[c, known], cells[c * phases + phase, lead]
-                prior = PHASE_PRIOR * (1.0 - PHASE_GAIN) ** 0 / (1.0 + cell[COUNT]) ** 2
-                size = (cell[COUNT] * cell[SIZE] + prior * summary[SIZE]) / (cell[COUNT] + prior)
-                recent = (summary[RECENT_ERROR] + 0.1 * summary[SIZE] + 1e-300) / (
-                    summary[RECENT_SIZE] + 0.1 * summary[SIZE] + 1e-300
-                )
-                scale = size * (1.0 + RECENT_SHARE * (recent - 1.0))
-
+        leads, cells, issues, widths = self.leads, self.cells, self.issued, self.widths
+        shapes, places, quantiles = self.shapes, self.places, self.quantiles
+        for c in range(mean.shape[1]):
+            phases, steps, lower, upper = (
+                self.phases,
+                len(issues) // len(leads),
+                self.lower[c],
+                self.upper[c],
+            )
+            phase, row, known = self.step % phases, self.step % steps, 0
+            for lead in range(len(mean)):
+                # A lead without samples borrows from a nearer one, as if errors were a random walk.
+                known = lead if leads[c, lead, COUNT] else known
+                summary, cell = leads[c, known], cells[c * phases + phase, lead]
+                size = expected_size(summary, cell, widths[lead, c])
+                if known < lead:
+                    size *= math.sqrt(min((1 + lead) / (1 + known), WIDEST))
+                floor = NEGLIGIBLE * summary[SIZE] + TINY
+                surplus = summary[RECENT_ERROR] - summary[RECENT_SIZE]
+                usual = (summary[RECENT_SIZE] + floor) * (1.0 + lead * (1.0 / HALVING_LEADS))
+                centre, scale = mean[lead, c], size * (1.0 + FOLLOWING * surplus / usual)
                 issued = issues[c * steps + row, lead]
-                issued[CENTRE], issued[SCALE], issued[BAND] = (
-                    mean[lead, c],
-                    scale,
-                    self.widths[lead, c],
-                )
-                for i in range(len(values)):
-                    value, j = summary[LEAD_ENTRIES + i] + cell[CELL_ENTRIES + i], i
-                    while j and values[j - 1] > value:
-                        values[j], j = values[j - 1], j - 1
-                    values[j] = value
-                for i in range(len(values)):
-                    value = clamp(mean[lead, c] + scale * values[i], self.lower[c], self.upper[c])
-                    quantiles[int(self.order[i]), lead, c] = value
+                issued[STEP], issued[CENTRE], issued[SCALE] = self.step + lead, centre, scale
+                issued[EXPECTED_SIZE], issued[BAND] = size, widths[lead, c]
+
+                for i in range(len(shapes)):
+                    shape, j = summary[LEAD_ENTRIES + i] + cell[CELL_ENTRIES + i], i
+                    while j and shapes[j - 1] > shape:
+                        shapes[j], j = shapes[j - 1], j - 1
+                    shapes[j] = shape
+                for i in range(len(shapes)):
+                    quantiles[places[i], lead, c] = clamp(centre + scale * shapes[i], lower, upper)
                 phase = phase + 1 if phase + 1 < phases else 0
                 row = row + 1 if row + 1 < steps else 0
 
     @kernel
     def learn(self, actual: Vector, ago: int) -> None:
-        step, channels, levels = self.step - ago, len(actual), self.levels
         if not 0 <= ago <= min(self.max_delay, self.step):
             return
-        phases, steps = len(self.cells) // channels, len(self.issued) // channels
-        for c in range(channels):
+        step, phases, levels, rates = self.step - ago, self.phases, self.levels, self.rates
+        lead_gain = 1.0 / (MEMORY * max(phases, SHORTEST_PERIOD))
+        cell_rate = CELL_RATE if phases > 1 else 0.0
+        for c in range(len(actual)):
+            steps = len(self.issued) // len(actual)
             issues, cells = (
                 self.issued[c * steps + step % steps],
                 self.cells[c * phases + step % phases],
@@ -151,34 +187,64 @@ class Spread(NoSpread):
             for lead in range(len(issues)):
                 issued, cell, summary = issues[lead], cells[lead], self.leads[c, lead]
                 error, scale = actual[c] - issued[CENTRE], issued[SCALE]
-                if not is_finite(error):
+                if issued[STEP] != step or not abs(error) < LARGEST:
                     continue
-                issued[CENTRE] = np.nan
-                size = abs(error)
-                if summary[COUNT] > 10:
-                    size = min(size, CLIP * max(scale, summary[SIZE]) + 1e-3 * size)
-                weight = min(1.0, scale / (summary[SIZE] + 1e-300))
-                summary[COUNT] += 1.0
-                cell[COUNT] += 1.0
-                summary[RECENT_ERROR] += RECENT_GAIN * (size - summary[RECENT_ERROR])
-                usual = cell[SIZE] if cell[COUNT] > 1 else size
-                summary[RECENT_SIZE] += RECENT_GAIN * (usual - summary[RECENT_SIZE])
-                summary[SIZE] += max(PHASE_GAIN / max(phases, 24), 2.0 / (1.0 + summary[COUNT])) * (
-                    size - summary[SIZE]
-                )
-                cell[SIZE] += max(PHASE_GAIN / max(1.0, 24 / phases), 2.0 / (1.0 + cell[COUNT])) * (
-                    size - cell[SIZE]
-                )
-                for i in range(len(levels)):
-                    shape = summary[LEAD_ENTRIES + i] + cell[CELL_ENTRIES + i]
-                    below = (error < scale * shape) + 0.5 * (error == scale * shape)
-                    slope = self.rates[i] * (levels[i] - below) * (scale > 0.0)
-                    summary[LEAD_ENTRIES + i] += LEAD_RATE * weight * slope
-                    cell[CELL_ENTRIES + i] += PHASE_RATE * slope * (phases > 1)
+                issued[STEP] = np.nan
+                weight = min(1.0, scale / (summary[SIZE] + TINY))
+                learn_size(summary, cell, issued, abs(error), weight, lead_gain, phases)
+                lead_rate = LEAD_RATE * weight / (1.0 + lead * (1.0 / HALVING_LEADS))
+                for i in range(len(levels) if scale else 0):
+                    quantile = scale * (summary[LEAD_ENTRIES + i] + cell[CELL_ENTRIES + i])
+                    slope = rates[i] * (
+                        levels[i] - 0.5 * (error < quantile) - 0.5 * (error <= quantile)
+                    )
+                    summary[LEAD_ENTRIES + i] += lead_rate * slope
+                    cell[CELL_ENTRIES + i] += cell_rate * slope
 
     @kernel
     def resume(self, skipped: int) -> None:
         self.next_step += skipped
+
+
+@inner_loop
+def expected_size(summary: Vector, cell: Vector, width: float) -> float:
+    """Return the mean absolute error to expect in a cell, where the source's band has a width."""
+    count = cell[COUNT]
+    size = cell[SIZE] + (summary[SIZE] - cell[SIZE]) * PRIOR / (count * (1.0 + count) ** 2 + PRIOR)
+    if width >= 0.0 and cell[WIDTH] > 0.0:
+        belief = clamp(summary[BAND_MOMENT] / summary[BAND_SQUARES], 0.0, MOST_BELIEF)
+        size *= 1.0 + belief * min(width / cell[WIDTH] - 1.0, WIDEST)
+    return size
+
+
+@inner_loop
+def learn_size(
+    summary: Vector,
+    cell: Vector,
+    issued: Vector,
+    miss: float,
+    weight: float,
+    gain: float,
+    phases: int,
+) -> None:
+    """Average an absolute error into a lead's summary, with `gain`, and into its cell."""
+    if summary[COUNT] > WARM_UP and summary[SIZE]:
+        miss = min(miss, LARGEST_MISS * max(issued[SCALE], summary[SIZE]))
+    summary[COUNT] += 1.0
+    cell[COUNT] += 1.0
+    # At first the weights grow with time, so that the errors of the untrained predictor fade.
+    cell_gain = max(gain * phases, 2.0 / (1.0 + cell[COUNT]))
+    cell[SIZE], usual = cell[SIZE] + cell_gain * (miss - cell[SIZE]), cell[SIZE]
+    summary[SIZE] += max(gain, 2.0 / (1.0 + summary[COUNT])) * (miss - summary[SIZE])
+    summary[RECENT_ERROR] += RECENT_GAIN * (miss - summary[RECENT_ERROR])
+    summary[RECENT_SIZE] += RECENT_GAIN * ((issued[EXPECTED_SIZE] or miss) - summary[RECENT_SIZE])
+    if issued[BAND] >= 0.0:
+        if cell[WIDTH] > 0.0 and usual > 0.0:
+            # A regression of the relative size of the error on the relative width of the band.
+            x, y = min(issued[BAND] / cell[WIDTH] - 1.0, WIDEST), min(miss / usual - 1.0, WIDEST)
+            summary[BAND_MOMENT] += weight * x * y - gain * summary[BAND_MOMENT]
+            summary[BAND_SQUARES] += weight * x * x - gain * summary[BAND_SQUARES] + TINY
+        cell[WIDTH] += (cell_gain if cell[WIDTH] else 1.0) * (issued[BAND] - cell[WIDTH])
 
 
 def as_levels(quantiles: ArrayLike) -> Vector:

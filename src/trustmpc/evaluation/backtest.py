@@ -9,6 +9,7 @@ from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.history import History
 from trustmpc.evaluation.run import Run
 from trustmpc.evaluation.simulator import Simulator
+from trustmpc.io.alignment import Forecasts
 from trustmpc.system.linear_system import first_difference
 
 # The compiled loop returns this often, so that Ctrl-C and progress bars work.
@@ -18,7 +19,7 @@ CHUNK = 2048
 def backtest(
     controller: AnyController,
     actual: ArrayLike,
-    forecast: ArrayLike | None = None,
+    forecast: Forecasts = None,
     x0: ArrayLike | None = None,
     *,
     reference: ArrayLike | None = None,
@@ -33,7 +34,8 @@ def backtest(
         What happened, shape (T, k).
     forecast
         Shape (T, k), taken as known `horizon` steps ahead. Or (T, horizon, k), where forecast[t]
-        is what was known at step t. NaN entries, and those past step T, are no advice.
+        is what was known at step t. NaN entries, and those past step T, are no advice. Several
+        forecasts are {source: ...}: a controller that names no `sources` gets their plain mean.
     x0
         The first state, shape (n,). The default is the reference, or zero if there is none.
     reference
@@ -60,7 +62,7 @@ def replay(
     runner.reset()
     if first_difference(runner.system, history.system):
         raise TrustMPCError("the controllers are for different plants; build all for the same one")
-    simulator, steps = Simulator(runner.loop, history), len(history.actual)
+    simulator, steps = Simulator(runner, history), len(history.actual)
     for start in range(0, steps, CHUNK):
         stop = min(start + CHUNK, steps)
         simulator.run(start, stop)

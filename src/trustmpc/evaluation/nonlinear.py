@@ -64,7 +64,7 @@ def simulate(
     if steps not in (None, len(history.actual)):
         raise TrustMPCError(f"steps is {steps} but actual has {len(history.actual)}; leave it out")
 
-    simulator = Simulator(runner.loop, history)
+    simulator = Simulator(runner, history)
     done = _run(simulator, dynamics)
     inputs, trust, corrected_forecast, status, credit = records = simulator.recorder.records()
     simulator.states[done + 1 :] = np.nan

@@ -5,9 +5,12 @@ import numpy as np
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.compiled import Part, kernel
 from trustmpc.compiled.algebra import advance, combine, copy
+from trustmpc.controllers import Controller
+from trustmpc.correction import Sources
 from trustmpc.evaluation.history import History
 from trustmpc.guarding import Balance, guard_of
 from trustmpc.stepping import Loop
+from trustmpc.trust.panel import Panel
 
 
 class Recorder(Part):
@@ -61,8 +64,12 @@ class Simulator(Part):
     """The forecast of step t is `rows` rows from row t x `stride`, so no window is ever copied."""
     rows: int
     stride: int
+    panel: Panel
+    has_sources: bool
+    """If so, the forecast has them side by side, and reaches the loop through the panel."""
 
-    def __init__(self, loop: Loop, history: History) -> None:
+    def __init__(self, controller: Controller, history: History) -> None:
+        loop, panel = controller.loop, controller._panel
         system, forecast, steps = history.system, history.forecast, len(history.actual)
         self.recorder, self.w = Recorder(loop, system.nominal, steps), history.w
         self.A, self.B, self.drift = system.A, system.B, system.drift
@@ -70,12 +77,15 @@ class Simulator(Part):
         self.states = np.empty((steps + 1, system.n))
         self.states[0] = history.x0
         self.reference = np.empty((0, system.n)) if history.reference is None else history.reference
+        self.panel, self.has_sources = panel or Panel(Sources(None, system.k), 0), bool(panel)
+        if panel:
+            forecast = panel.layout.stack_history(history.sources or forecast, loop.law.horizon)
         if forecast is None:
-            self.forecast, self.rows, self.stride = np.empty((0, system.k)), 0, 0
+            self.forecast, self.rows, self.stride = np.empty((0, self.panel.layout.width)), 0, 0
         elif forecast.ndim == 2:
             self.forecast, self.rows, self.stride = forecast, loop.law.horizon, 1
         else:
-            self.forecast = forecast.reshape(-1, system.k)
+            self.forecast = forecast.reshape(-1, forecast.shape[2])
             self.rows = self.stride = forecast.shape[1]
 
     @kernel
@@ -83,7 +93,10 @@ class Simulator(Part):
         loop, states = self.recorder.loop, self.states
         for t in range(start, stop):
             first, rows = t * self.stride, min(self.rows, len(self.w) - t)
-            loop.step(states[t], self.forecast[first : first + rows], self.reference[t:])
+            forecast = self.forecast[first : first + rows]
+            if self.has_sources:
+                forecast = self.panel.mean[: self.panel.take(forecast)]
+            loop.step(states[t], forecast, self.reference[t:])
             self.recorder.record(t)
             if not self.measured[t]:
                 loop.disregard()

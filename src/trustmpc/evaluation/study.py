@@ -237,7 +237,9 @@ class LineUp:
     allowance: float = 0.0
     baseline: AnyController | None = None
 
-    def controllers(self, system: LinearSystem) -> dict[str, AnyController]:
+    def controllers(
+        self, system: LinearSystem, sources: tuple[str, ...] | None = None
+    ) -> dict[str, AnyController]:
         """Build them, with the subject first."""
         # A baseline is still worth comparing with when there is no guard to hand it to.
         guarded = None if self.slack is None else self.baseline
@@ -248,6 +250,7 @@ class LineUp:
             self.slack,
             allowance=self.allowance,
             baseline=guarded,
+            sources=sources,
         )
         return {
             "adaptive": adaptive,
@@ -261,14 +264,15 @@ class LineUp:
         """Run them, and then `Adaptive` again without its forecast and without its guard."""
         tell = progress or (lambda doing, share: None)
         tell("Building the controllers", 0.0)
-        jobs = {name: (c, history) for name, c in self.controllers(history.system).items()}
+        system, sources = history.system, history.source_names
+        jobs = {name: (c, history) for name, c in self.controllers(system, sources).items()}
         roles = {}
         if _has_forecast(history):
             name = roles["without_forecast"] = "adaptive-no-forecast"
             jobs[name] = jobs["adaptive"][0], history.without_forecast()
         if self.slack is not None:
             name = roles["without_guard"] = "adaptive-no-guard"
-            jobs[name] = Adaptive(history.system, self.horizon, self.period, None), history
+            jobs[name] = Adaptive(system, self.horizon, self.period, None, sources=sources), history
 
         runs, done, total = {}, 0, (len(jobs) + 1) * len(history.actual)
 

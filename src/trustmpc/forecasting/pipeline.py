@@ -93,7 +93,7 @@ class Pipeline(Controller):
         return self.loop.law
 
     @property
-    def sources(self) -> Matrix:
+    def sources(self) -> Matrix:  # type: ignore[override]
         """The sources over the last fit's window, shape (rows, k). Unused columns are zero."""
         fitted, sources = self._law.fitted, self._law.sources
         return sources.take(range(max(0, fitted - len(sources)), fitted), 0, mode="wrap")

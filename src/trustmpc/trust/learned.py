@@ -6,23 +6,26 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, Saved, flat, kernel
-from trustmpc.compiled.algebra import all_finite, dot, multiply
+from trustmpc.compiled.algebra import all_finite, combine, dot, fill, multiply
 from trustmpc.correction import Learner, Sources
+from trustmpc.errors import TrustMPCError
 from trustmpc.stepping import Status, StepContext, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
 from trustmpc.system.preview import forecast_gains
 from trustmpc.trust.channels import Channels, channels_for
+from trustmpc.trust.panel import Panel
 from trustmpc.trust.rule import TrustRule
 
 
 class LearnedTrust(TrustRule):
-    """Adapts a `Learner` to a plant."""
+    """Adapts a `Learner` to a plant. Its own `forecast` is the plain mean of the sources."""
 
     saved = Saved("learned")
 
     channels: Channels
     learner: Learner
+    panel: Panel
     nominal: Vector
     """For each entry of a forecast with all its sources."""
     importance: Matrix
@@ -38,11 +41,12 @@ class LearnedTrust(TrustRule):
         sources: Iterable[str] | None = None,
     ) -> None:
         super().__init__(system, horizon, trust=0.0)
-        self.sources = Sources(sources, system.k)
-        given = np.full((horizon, self.sources.width), np.nan)
-        self.nominal = read_only(np.tile(system.nominal, horizon * self.sources.count))
+        layout = Sources(sources, system.k)
+        self.panel = Panel(layout, horizon)
+        given = np.full((horizon, layout.width), np.nan)
+        self.nominal = read_only(np.tile(system.nominal, horizon * layout.count))
         self.channels = channels_for(system, given, self.corrected, self.trust)
-        count, names = len(self.channels.trust), self.sources.names or None
+        count, names = len(self.channels.trust), layout.names or None
         self.learner = Learner(count, horizon, period, sources=names, centred=True)
         self.learner.mean = self.channels.corrected
         self.restarted, self.actual = False, np.zeros(count)
@@ -52,21 +56,27 @@ class LearnedTrust(TrustRule):
         self.importance = read_only(size / size.sum(axis=1, keepdims=True))
 
     @kernel
-    def read_sources(self, now: StepContext) -> None:
+    def read_sources(self) -> None:
+        """Write forecast - nominal into `channels.given`."""
         given, path, known = (
             flat(self.channels.given),
             flat(self.forecast.path),
             flat(self.forecast.known),
         )
-        for i in range(len(path)):
-            given[i] = path[i] if known[i] else np.nan
+        if len(given) == len(path):
+            for i in range(len(path)):
+                given[i] = path[i] if known[i] else np.nan
+        else:
+            size = min(self.panel.stacked[: self.panel.rows].size, len(given))
+            combine(flat(self.panel.stacked), -1.0, self.nominal, given[:size])
+            fill(given[size:], np.nan)
 
     @kernel
     def weigh(self, now: StepContext) -> None:
         channels, learner = self.channels, self.learner
         if self.restarted or now.step != learner.next_step:
             learner.resume(now.step - learner.next_step)
-        self.read_sources(now)
+        self.read_sources()
         self.restarted, rejected = False, channels.gather()
         learner.predict(channels.forecast)
         for c in range(len(channels.trust)):
@@ -97,3 +107,24 @@ class LearnedTrust(TrustRule):
     @kernel
     def restart(self) -> None:
         self.restarted = True
+
+    def weights(self) -> dict[str, Vector]:
+        """Return each source's share in the last prediction, for each of the user's channels."""
+        shares = self.learner.weights @ (self.channels.C != 0.0)
+        return self.panel.layout.named(shares / np.maximum((self.channels.C != 0.0).sum(axis=0), 1))
+
+
+def shared_panel(rules: list[LearnedTrust], horizon: int) -> Panel | None:
+    """Give all rules that name their sources one panel, and return it."""
+    named = [rule for rule in rules if rule.panel.layout.names]
+    if not named:
+        return None
+    if len(kinds := {rule.panel.layout.names for rule in named}) > 1:
+        raise TrustMPCError(
+            f"the controllers inside have different sources, {sorted(kinds)}; give all the same"
+        )
+    panel = next((rule.panel for rule in named if len(rule.panel.mean) == horizon), None)
+    panel = panel or Panel(named[0].panel.layout, horizon)
+    for rule in named:
+        rule.panel = panel
+    return panel

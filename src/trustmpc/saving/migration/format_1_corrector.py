@@ -45,6 +45,8 @@ def rule(old: Fields, fresh: Fields, system: Any) -> Fields:
     row = step % len(learner["log/states"])
     learner["log/forecasts"][row], learner["log/expected"][row] = forecast[0], new.pop("from_past")
     learner["queue/queued"] = _queue(first["queue/queued"], learner, step, clock, len(forecast))
+    for name, fixed in (("advised/models", 3), ("unadvised/models", 1)):
+        learner[name] = learner[name][:, :-fixed]  # The last ones never changed.
     learner |= _monitor(learner)
     learner["feeds/weights"] = 1.0 * known.any(axis=0, keepdims=True)
     new |= {f"corrector/{name}": value for name, value in learner.items()}
