@@ -53,6 +53,13 @@ class Layout(dict[str, Slot]):
         return Layout, (self.name, dict(self))
 
 
+class Addressed:
+    """Holds the address of its table, where compiled code can read it."""
+
+    __slots__ = ("_address",)
+    _address: int
+
+
 class PartType(types.Type):
     """The Numba type of one class of part."""
 
@@ -72,10 +79,10 @@ class _PartModel(models.PrimitiveModel):
 
 @unbox(PartType)
 def _unbox_part(part_type: PartType, part: Any, c: Any) -> Any:
-    address = c.pyapi.object_getattr_string(part, "_address")
-    table = c.builder.bitcast(c.pyapi.long_as_voidptr(address), WORD.as_pointer())
-    c.pyapi.decref(address)
-    return NativeValue(table)
+    # The address is the one slot of `Addressed`. Reading it by name would take a tenth of a step.
+    slot = cgutils.pointer_add(c.builder, part, object.__basicsize__, c.pyapi.pyobj.as_pointer())
+    address = c.pyapi.long_as_voidptr(c.builder.load(slot))
+    return NativeValue(c.builder.bitcast(address, WORD.as_pointer()))
 
 
 @lower_cast(PartType, PartType)

@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Self, TypeAlias, TypeVar, cast, get
 import numpy as np
 from numba import njit, types
 
-from trustmpc.compiled.bridge import Layout, PartType, Slot
+from trustmpc.compiled.bridge import Addressed, Layout, PartType, Slot
 from trustmpc.compiled.caching import OPTIONS, cached, is_cached
 from trustmpc.compiled.naming import Saved
 from trustmpc.compiled.pickling import SharedArray
@@ -37,7 +37,7 @@ def in_python(method: Method) -> Method:
     return method
 
 
-class Part:
+class Part(Addressed):
     """An object whose annotated fields are shared between Python and its compiled methods.
 
     A field is a float, an int, a bool, an array (see `trustmpc.arrays`) or another part. Python
@@ -56,7 +56,6 @@ class Part:
     _defaults: ClassVar[dict[str, Any]] = {}
     _inner_parts: ClassVar[tuple[str, ...]] = ()
     _table: np.ndarray
-    _address: int
     _first_values: dict[str, Any]
 
     def __init_subclass__(cls) -> None:
@@ -165,7 +164,7 @@ class Part:
             getattr(self, name).reset()
 
     def __getstate__(self) -> dict[str, Any]:
-        own = {name: v for name, v in vars(self).items() if name not in ("_table", "_address")}
+        own = {name: v for name, v in vars(self).items() if name != "_table"}
         numbers = (name for name, field in self._fields.items() if isinstance(field, _Number))
         state = own | {name: getattr(self, name) for name in numbers}
         return {name: SharedArray.wrap(value) for name, value in state.items()}
@@ -190,7 +189,7 @@ class Part:
                 # Every backtest makes a copy, so arrays skip the checks that they have passed.
                 array = attributes[name] = memo.setdefault(id(value), value.copy())
                 twin._table[self._slots[name].index] = array.ctypes.data
-            elif name not in ("_table", "_address"):
+            elif name != "_table":
                 setattr(twin, name, copy.deepcopy(value, memo))
         return twin
 

@@ -51,7 +51,7 @@ class Controller(Saveable):
         # A step takes about a microsecond, so what it needs is looked up once.
         self.loop = self._root
         self._step = self.loop.entry_point("step")
-        self._acquire, self._release = self._lock.acquire, self._lock.release
+        self._turn = self._lock  # A user's subclass may have a `_lock` of its own.
         self._now, self._u = self.loop.now, self.loop.last.u
         self._state_shape, self._channels = (self.system.n,), self.system.k
         if self._panel:
@@ -103,17 +103,18 @@ class Controller(Saveable):
         rows = _NO_ROWS if reference is None else as_reference(reference, self.system)
         if applied is not None:
             applied = as_array("applied", applied, (self.system.m,), allow_nan=True)
-        self._acquire()  # A `with` block would take twice as long.
+        turn, step = self._turn, self._step
+        turn.acquire()  # A `with` block would take twice as long.
         try:
             if applied is not None:
                 np.copyto(self._u, applied, where=applied == applied)
             if self._panel:
                 forecast = self._panel.mean[: self._take_sources(forecast)]
             self._now.observation = observation
-            self._step(ascontiguousarray(x), ascontiguousarray(forecast), rows)
+            step(ascontiguousarray(x), ascontiguousarray(forecast), rows)
             return self._u.copy()
         finally:
-            self._release()
+            turn.release()
 
     def learn(self, actual: ArrayLike, ago: int = 0) -> None:
         """Take measured actuals, shape (k,), of the step `ago` before the latest call of `step`.
