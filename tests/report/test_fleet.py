@@ -4,12 +4,12 @@ import pandas as pd
 from trustmpc.report.fleet import Fleet
 
 
-def fleet_of(costs):
+def fleet_of(costs, violations=0):
     """Build a fleet from each site's costs under MPC and LQR. NaN is a run that failed."""
     rows = [(s, c, cost) for s in costs for c, cost in zip(["mpc", "lqr"], costs[s], strict=True)]
     runs = pd.DataFrame(rows, columns=["scenario", "controller", "cost"])
     errors = runs["cost"].map(lambda cost: "broke" if np.isnan(cost) else None)
-    figures = {"ratio": runs["cost"], "steps": 9, "violations": 0, "mean_trust": 1.0}
+    figures = {"ratio": runs["cost"], "steps": 9, "violations": violations, "mean_trust": 1.0}
     return Fleet(runs.assign(**figures, error=errors, notes="Read."), [], "lqr")
 
 
@@ -20,6 +20,11 @@ def test_sites_count_alike_and_failures_count_nowhere():
     assert [row[0] for row in fleet.site_table().rows] == ["b", "<i>", "a"]
     assert fleet.failures == ["d, with MPC: broke"]
     assert "<i>" not in fleet.html()
+
+
+def test_broken_limits_come_before_the_saving():
+    fleet = fleet_of({"a": (1, 2), "b": (1, 2)}, violations=[3, 0, 0, 5])
+    assert fleet.headline.startswith("MPC broke the state limits at 1 of 2 sites. At the median")
 
 
 def test_a_free_baseline_gives_no_saving_and_a_runaway_is_named():

@@ -202,6 +202,12 @@ def test_a_passed_bound_comes_before_the_saving(allowance, baseline):
     assert verdicts(report.study)["Guard"] == "Bound passed"
 
 
+def test_a_suspect_model_is_a_verdict(report):
+    run = report.study.run
+    suspect = replace(run, status=run.status | tm.Status.MODEL_SUSPECT * (np.arange(600) < 7))
+    assert verdicts(tm.Study({"ours": suspect}))["Model"] == "Suspect in 7 steps"
+
+
 def test_a_saving_comes_with_the_store_and_the_ramps_that_it_takes():
     load = 100 + 30 * np.sin(np.arange(300) / 4)
     report = tm.Report(tm.study(tm.plants.storage(100, dt="15min"), load, load), channels="load")

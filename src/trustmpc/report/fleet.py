@@ -64,7 +64,11 @@ class Fleet:
         if savings.empty:
             return f"{self.subject} could not be compared with {self.baseline} at any site."
         where = "the one site" if len(savings) == 1 else f"the median of {len(savings):,} sites"
-        return f"At {where}, {self.subject} {self._against_baseline(savings.median())}."
+        saving = f"At {where}, {self.subject} {self._against_baseline(savings.median())}."
+        if broken := int((self._own["violations"] > 0).sum()):
+            sites = f"{broken:,} of {len(self._own):,} sites"
+            return f"{self.subject} broke the state limits at {sites}. {saving}"
+        return saving
 
     @cached_property
     def failures(self) -> list[str]:

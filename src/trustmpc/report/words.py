@@ -57,8 +57,8 @@ def context(study: Study, channels: Sequence[str]) -> str:
 
 
 def cards(study: Study) -> list[Card]:
-    """Return what there is to say of the limits, the forecast and the guard."""
-    return [found for find in (_limits, _forecast, _guard) if (found := find(study))]
+    """Return what there is to say of the limits, the model, the forecast and the guard."""
+    return [found for find in (_limits, _model, _forecast, _guard) if (found := find(study))]
 
 
 def assumptions(study: Study) -> Iterator[str]:
@@ -195,6 +195,16 @@ def _guard(study: Study) -> Card | None:
             if guard.cost > DEAR_GUARD * study.run.cost:
                 text += ". An allowance lets it follow advice sooner"
     return Card("Guard", verdict, f"{text}.")
+
+
+def _model(study: Study) -> Card | None:
+    if not (suspect := int(study.run.steps_with(Status.MODEL_SUSPECT).sum())):
+        return None
+    text = (
+        "The disturbances fell when the guard withdrew the advice, so it followed only a share of "
+        "that. Check the model's gains and delays against the plant."
+    )
+    return Card("Model", f"Suspect in {steps(suspect)}", text)
 
 
 def _limits(study: Study) -> Card | None:

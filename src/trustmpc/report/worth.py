@@ -192,7 +192,7 @@ class WorthReport:
             ours, theirs, present = (
                 worth.sources[n][best] for n in ("corrected", "error", "present")
             )
-            text = f"The error of {best} is {_error(theirs)} as it is, against {_error(ours)} corrected"
+            text = f"The error is {_error(ours)}, against {_error(theirs)} for {best} as it is"
             text += f", on the {percent(present)} of steps and leads that it has" * int(present < 1)
             yield Card("Correction", _verdict(reduction(ours, theirs), "before"), f"{text}.")
         yield from self.rival_cards()
