@@ -1,23 +1,28 @@
 """Files as a release wrote them, with what each controller showed and how it went on.
 
-`python -m tests.saving.pinned` writes `format_N.zip` for the trustmpc that it imports. Never
-write one again once its format is released. The cases use public names only, and share nothing
-with other tests, so that they mean the same under every version.
+`python -m tests.saving.pinned` writes `format_N.zip` for the present format. Never write one again
+once its format is released. The cases use public names only, and share nothing with other tests,
+so that they mean the same under every version.
 """
 
+import inspect
 import json
 import tempfile
 import zipfile
 from collections import deque
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.testing import assert_allclose
 
 import trustmpc as tm
+from trustmpc.saving import FORMAT
 
 FOLDER = Path(__file__).parent
 HORIZON, SAVED_AT, STEPS = 4, 150, 180
+START = np.ones(2)
 
 DYNAMICS = {"A": [[0.9, 0.3], [-0.1, 0.8]], "B": [[1.0], [0.4]], "Q": [1.0, 0.5], "R": 0.7}
 TWO_CHANNELS = {"E": [[1.0, 0.2], [-0.3, 0.6]], "nominal": [2.0, -1.0]}
@@ -111,16 +116,61 @@ CASES = {
 }
 
 
-def given(case, system):
+SITE = tm.battery.Battery(capacity=6, power=1, efficiency=0.9, dt="4h")
+SOURCES = ("near", "far")
+
+
+def charge_when_cheap(stored, buy, sell, forecast):
+    return 0.5 if buy[0] < 0.25 else -0.2
+
+
+class Averaging:
+    def __init__(self):
+        self.site, self.level = SITE, 0.0
+
+    def step(self, stored, buy, sell, forecast, actual):
+        self.level += 0.1 * (buy[0] - self.level)
+        return 4 * (self.level - buy[0])
+
+
+# Format 1 had none of these.
+OTHERS = {
+    "Corrector": lambda: tm.Corrector(2, HORIZON),
+    "Corrector with sources and quantiles": lambda: tm.Corrector(
+        2, HORIZON, 5, sources=SOURCES, quantiles=(0.1, 0.9), lower=[-1, -np.inf]
+    ),
+    "Adaptive with sources": lambda: tm.Adaptive(PLANTS["free"], HORIZON, 5, sources=SOURCES),
+    "battery/SelfConsumption": lambda: tm.battery.SelfConsumption(SITE),
+    "battery/Schedule": lambda: tm.battery.Schedule(SITE, [[3, 3, 6, 6], [0, 0, 6, 6]]),
+    "battery/MPC": lambda: tm.battery.MPC(SITE),
+    "battery/Adaptive": lambda: tm.battery.Adaptive(SITE),
+    "battery/Adaptive with sources": lambda: tm.battery.Adaptive(SITE, sources=SOURCES),
+    "battery/Guard": lambda policy: tm.battery.Guard(tm.battery.Policy(SITE, policy)),
+    "battery/Guard of a plain controller": lambda controller: tm.battery.Guard(controller),
+}
+NAMES = [f"{plant}/{case}" for plant in PLANTS for case in CASES] + list(OTHERS)
+
+
+def given(name):
     """Return the user's own objects in a case."""
-    objects = {
-        "policy": Recurrent(system) if case == "Recurrent agent" else partial(policy, system),
-        "q_function": partial(q_function, system),
-        "controller": Plain(system),
-        "baseline": Plain(system),
-    }
-    code = CASES[case].__code__
-    return {name: objects[name] for name in code.co_varnames[1 : code.co_argcount]}
+    plant, _, case = name.partition("/")
+    if name in OTHERS:
+        build, objects = OTHERS[name], {"policy": charge_when_cheap, "controller": Averaging()}
+    else:
+        build, system = CASES[case], PLANTS[plant]
+        objects = {
+            "policy": Recurrent(system) if case == "Recurrent agent" else partial(policy, system),
+            "q_function": partial(q_function, system),
+            "controller": Plain(system),
+            "baseline": Plain(system),
+        }
+    return {key: objects[key] for key in inspect.signature(build).parameters if key in objects}
+
+
+def built(name):
+    plant, _, case = name.partition("/")
+    build = OTHERS.get(name) or partial(CASES[case], PLANTS[plant])
+    return build(**given(name))
 
 
 def series(system):
@@ -133,22 +183,35 @@ def series(system):
     return system.nominal + wave, system.nominal + 1.4 * wave + 0.2 + 0.3 * error
 
 
-def run(controller, x, start, stop):
-    """Return the inputs of these steps, and the last state. Some forecasts are short or missing."""
-    system, inputs = controller.system, []
+def run(stepped, x, start, stop):
+    """Return what these steps gave, and the last state. Some forecasts are short or missing."""
+    system, results = getattr(stepped, "system", PLANTS["free"]), []
     actual, forecast = series(system)
     for t in range(start, stop):
-        window = None if t % 23 == 20 else forecast[t : t + (2 if t % 9 == 4 else HORIZON)]
-        inputs.append(controller.step(x, window))
-        w = system.E @ (actual[t] - system.nominal)
-        x = system.A @ x + system.B @ inputs[-1] + w + system.drift
-    return np.array(inputs), x
+        rows = slice(t, t + (2 if t % 9 == 4 else HORIZON))
+        window = forecast[rows]
+        if stepped.settings.get("sources"):
+            window = {"near": window, "far": 0.5 * window + 0.4 * actual[rows]}
+        window = None if t % 23 == 20 else window
+        if isinstance(stepped, tm.Corrector):
+            results.append([stepped.predict(window), *stepped.quantiles])
+            stepped.learn(actual[t])
+        elif isinstance(stepped, tm.battery.Controller):
+            buy = 0.3 + 0.2 * np.sin(np.arange(t, t + 3))
+            results.append(stepped.step(x[0], buy, buy / 4, window, actual[t - 1]))
+            x = np.array([np.clip(x[0] + np.sin(t), results[-1].charge_to, results[-1].sell_to)])
+        else:
+            results.append(stepped.step(x, window))
+            w = system.E @ (actual[t] - system.nominal)
+            x = system.A @ x + system.B @ results[-1] + w + system.drift
+    return np.array(results), x
 
 
 def shown(controller):
     """Return what a user can read from a controller."""
     names = ("trust", "corrected_forecast", "credit", "worst_ratio", "guarantee", "status")
-    names += ("integral", "feasible", "sources", "source_trust")
+    names += ("integral", "feasible", "source_trust", "quantiles", "steps")
+    names += ("sources",) * hasattr(controller, "source_trust")
     found = {name: getattr(controller, name) for name in names if hasattr(controller, name)}
     return {name: np.asarray(value).tolist() for name, value in found.items()}
 
@@ -157,19 +220,34 @@ def pin():
     files, expected = {}, {}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "saved")
-        for plant, system in PLANTS.items():
-            for case, build in CASES.items():
-                controller, name = build(system, **given(case, system)), f"{plant}/{case}"
-                _, x = run(controller, np.ones(system.n), 0, SAVED_AT)
-                controller.save(path)
-                files[f"{name}.tmpc"] = path.read_bytes()
-                expected[name] = {"x": x.tolist(), "shown": shown(controller)}
-                expected[name]["inputs"] = run(controller, x, SAVED_AT, STEPS)[0].tolist()
-        with zipfile.ZipFile(path) as archive:
-            version = json.loads(archive.read("trustmpc.json"))["format"]
-    with zipfile.ZipFile(FOLDER / f"format_{version}.zip", "w") as archive:
+        for name in NAMES:
+            stepped = built(name)
+            _, x = run(stepped, START, 0, SAVED_AT)
+            stepped.save(path)
+            files[f"{name}.tmpc"] = path.read_bytes()
+            expected[name] = {"x": x.tolist(), "shown": shown(stepped)}
+            expected[name]["inputs"] = run(stepped, x, SAVED_AT, STEPS)[0].tolist()
+    with zipfile.ZipFile(FOLDER / f"format_{FORMAT}.zip", "w") as archive:
         for name, data in (files | {"expected.json": json.dumps(expected)}).items():
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, 9)
+
+
+@contextmanager
+def unpacked(version):
+    """Yield a folder with the files of a format, and what is expected of each."""
+    with tempfile.TemporaryDirectory() as folder:
+        with zipfile.ZipFile(FOLDER / f"format_{version}.zip") as archive:
+            archive.extractall(folder)
+        yield Path(folder), json.loads(Path(folder, "expected.json").read_text())
+
+
+def assert_shows(stepped, then):
+    now = shown(stepped)
+    for name, value in then.items():
+        if value is None or isinstance(value, str):
+            assert now[name] == value, name
+        else:
+            assert_allclose(now[name], value, rtol=1e-9, atol=1e-12, err_msg=name)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import trustmpc as tm
+from tests.saving import pinned
 from tests.saving.cases import PLANTS, SAVEABLE, rough_run
 from trustmpc.arrays import Vector
 from trustmpc.controllers import PlannedController
@@ -44,6 +45,20 @@ def test_every_copy_goes_on_and_resets_like_the_original(kind, tmp_path):
         assert_allclose(rough_run(twin, x, 15, 25)[0], later, rtol=0, atol=1e-9)
         twin.reset()
         assert_allclose(rough_run(twin, np.ones(3), 0, 5)[0], first[:5], rtol=0, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", pinned.OTHERS)
+def test_correctors_and_batteries_are_copied_saved_and_replaced_alike(name, tmp_path):
+    original = pinned.built(name)
+    _, x = pinned.run(original, pinned.START, 0, 40)
+    original.save(tmp_path / "saved")
+    twins = [*copies(original, tmp_path / "dumped"), original.replace()]
+    twins.append(tm.load(tmp_path / "saved", **pinned.given(name)))
+    later, _ = pinned.run(original, x, 40, 55)
+    for twin in twins:
+        assert_allclose(pinned.run(twin, x, 40, 55)[0], later, rtol=0, atol=1e-9)
+    with pytest.raises(AttributeError, match="replace"):
+        setattr(original, next(iter(original.arguments())), 77)
 
 
 def test_a_rule_that_another_process_cannot_import_is_pickled_whole():

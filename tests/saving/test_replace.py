@@ -96,7 +96,7 @@ def test_new_limits_are_kept_saved_and_reset_to(kind, tmp_path):
     assert_allclose(*first, atol=1e-9)
 
 
-@pytest.mark.parametrize("kind", ["SelfTuning", "Disentangled", "GAPS", "Mix", "Switching"])
+@pytest.mark.parametrize("kind", sorted(SAVEABLE.keys() - {"Projection", "Pipeline"}))
 @pytest.mark.parametrize("factor", [1e-4, 1e4])
 def test_another_unit_of_cost_changes_no_input(kind, factor):
     controller, x = warm(SAVEABLE[kind](FREE))
@@ -145,6 +145,7 @@ def test_a_plain_controller_keeps_its_state():
     [
         (tm.Adaptive, {"period": 7}, "does not fit the new period"),
         (tm.MPC, {"system": random_plant(1, n=5)}, "another size"),
+        (lambda s: tm.Adaptive(s, sources=["a", "b"]), {"sources": ["b", "a"]}, "their order"),
         (tm.MPC, {"system": "plant.toml"}, "must be a LinearSystem"),
         (tm.MPC, {"slack": 0.2}, "cannot change slack; choose from system, horizon"),
         (tm.Adaptive, {"slack": -1}, "slack is -1"),

@@ -1,7 +1,7 @@
 """Batteries on real bills: a trusted baseline, learned advice and a proved bound."""
 
 from trustmpc.battery.backtest import Run, backtest
-from trustmpc.battery.controller import Controller, Plan
+from trustmpc.battery.controller import Controller, Custom, Plan
 from trustmpc.battery.controllers import MPC, Adaptive, Guard, Policy, Schedule, SelfConsumption
 from trustmpc.battery.site import Battery, Levels
 
@@ -10,6 +10,7 @@ __all__ = [
     "Adaptive",
     "Battery",
     "Controller",
+    "Custom",
     "Guard",
     "Levels",
     "Plan",

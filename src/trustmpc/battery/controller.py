@@ -1,6 +1,5 @@
 """What every battery controller offers."""
 
-import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -200,7 +199,7 @@ class Custom(Controller):
     def __init__(self, controller: Any) -> None:
         site = check_site(controller.site)
         horizon = check_horizon(site, getattr(controller, "horizon", None))
-        law = ControllerAdapter(site, horizon, copy.deepcopy(controller))
+        law = ControllerAdapter(site, horizon, controller)
         super().__init__(site, law, controller=controller)
 
 

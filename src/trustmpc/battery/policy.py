@@ -1,5 +1,6 @@
 """Laws that take their levels from Python code, which may fail."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +10,11 @@ from trustmpc.arrays import Array, Vector
 from trustmpc.battery.law import Law, StepContext
 from trustmpc.battery.model import after_rest, move_for, self_consume
 from trustmpc.battery.site import Battery
-from trustmpc.compiled import in_python, kernel
+from trustmpc.compiled import Saved, in_python, kernel
 from trustmpc.compiled.algebra import clamp
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding.failures import Failures
+from trustmpc.saving.adapter import ControllerState
 from trustmpc.stepping import Status
 from trustmpc.system.checks import as_floats
 
@@ -69,12 +71,15 @@ class PolicyAdapter(Law):
             self.size = 0
 
 
-class ControllerAdapter(PolicyAdapter):
+class ControllerAdapter(ControllerState, PolicyAdapter):
     """Asks a user's own object with `step`, and tells it the actuals too."""
+
+    saved = Saved("adapter")
+    shared_by_copies = ("as_given",)
 
     def __init__(self, site: Battery, horizon: int, controller: Any) -> None:
         super().__init__(site, horizon, None)
-        self.controller = controller
+        self.controller, self.as_given = copy.deepcopy(controller), controller
 
     def act(self, now: StepContext, *feeds: Array | None) -> Any:
         actual = None if np.isnan(now.actual[0]) else now.actual.copy()

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from trustmpc.compiled.algebra import copy as copy_into
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.horizon import USUAL_HORIZON, check_horizon
 from trustmpc.errors import TrustMPCError
-from trustmpc.saving.values import attributes, data_in
+from trustmpc.saving.adapter import ControllerState
 from trustmpc.stepping import Law, Loop, Status, StepContext, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array
@@ -30,7 +30,7 @@ class PlainController(Protocol):
     def step(self, x: Any, forecast: Any, /) -> Any: ...
 
 
-class Delegated(Law):
+class Delegated(ControllerState, Law):
     """Asks a plain Python controller for each input."""
 
     saved = Saved("adapter", own_trust="trust", loop="controller")
@@ -108,20 +108,6 @@ class Delegated(Law):
         super().reset()
         if hasattr(self.controller, "reset"):
             self.controller.reset()
-
-    def remembered(self) -> dict[str, Any]:
-        """Return the controller's data. Its other attributes come with it at `load`."""
-        return data_in(self.controller, self.as_given)
-
-    def recall(self, memory: dict[str, Any]) -> None:
-        for name, value in memory.items():
-            object.__setattr__(self.controller, name, value)
-
-    def take_over(self, old: Self) -> None:
-        # Of a subclass of a built-in controller, only what it has added is not built anew.
-        own = attributes(old.controller)
-        built = old.controller.built_attributes() if isinstance(old.controller, Controller) else ()
-        self.recall(copy.deepcopy({name: own[name] for name in own if name not in built}))
 
 
 class Overridden(Delegated):

@@ -22,6 +22,8 @@ KEYWORDS = {
     "regressor": "regressor",
     "controller": "controller",
 }
+# The arguments and attributes that hold a plant.
+PLANTS = ("system", "site")
 
 
 def class_named(name: str) -> type | None:
@@ -101,12 +103,12 @@ class Writer:
         if value is None:
             return None
         kind: type = type(value)
-        if hasattr(value, "rebuilt_by") or public_name(kind) or key == "system":
+        if hasattr(value, "rebuilt_by") or public_name(kind) or key in PLANTS:
             return self.add(value, in_baseline)
         if key in KEYWORDS:
             form: dict[str, Any] = {"given": self._keyword(value, KEYWORDS[key], in_baseline)}
-            if key == "controller" and hasattr(value, "system"):
-                form["system"] = self.add(value.system)
+            if key == "controller":
+                form["plant"] = self.add(_plant_of(value))
             return form
         try:
             return encode(value, self.arrays)
@@ -131,8 +133,8 @@ def build(
         match form:
             case {"object": number}:
                 return built[number]
-            case {"given": keyword, "system": system}:
-                _check_plant(given[keyword], argument(system))
+            case {"given": keyword, "plant": plant}:
+                _check_plant(given[keyword], argument(plant))
                 return given[keyword]
             case {"given": keyword}:
                 return given[keyword]
@@ -145,8 +147,13 @@ def build(
     return built
 
 
+def _plant_of(controller: Any) -> Any:
+    plants = (getattr(controller, name, None) for name in PLANTS)
+    return next((plant for plant in plants if hasattr(plant, "arguments")), None)
+
+
 def _check_plant(controller: Any, saved: Any) -> None:
-    system = getattr(controller, "system", saved)  # Its constructor refuses one without a plant.
+    plant = _plant_of(controller) or saved  # The constructor refuses a controller without one.
     for name, value in saved.arguments().items():
-        if not np.array_equal(getattr(saved, name, value), getattr(system, name, value)):
+        if not np.array_equal(getattr(saved, name, value), getattr(plant, name, value)):
             raise TrustMPCError(f"your controller's plant has another {name} than was saved")

@@ -11,11 +11,10 @@ from trustmpc.compiled import Part
 from trustmpc.errors import TrustMPCError
 from trustmpc.saving.files import save
 from trustmpc.saving.handover import ShapeChangedError, hand_over
-from trustmpc.saving.recipe import is_rebuilt_by, parameters, public_class
+from trustmpc.saving.recipe import PLANTS, is_rebuilt_by, parameters, public_class
 from trustmpc.saving.settings import Settings
 
-# The arguments that hold a plant, and what the saved names of an inner controller begin with.
-PLANTS = ("system", "site")
+# What the saved names of an inner controller begin with, by the argument that holds it.
 ROLES = {"controller": ("advice/", "pipeline/controller/"), "baseline": ("baseline/",)}
 
 
@@ -96,7 +95,7 @@ class Saveable:
         except ShapeChangedError:
             raise TrustMPCError(
                 f"what this {type(self).__name__} has learned does not fit the new "
-                f"{' and '.join(changes)}; build a new one, and warm it with a backtest"
+                f"{' and '.join(changes)}; build a new one, and run it on your history"
             ) from None
         vars(twin).update(vars(built))  # A user's subclass keeps the attributes that it added.
         return twin
@@ -131,6 +130,10 @@ class Saveable:
                 new["baseline"] = baseline.replace(
                     **{name: _likewise(getattr(baseline, name), was, plant)}
                 )
+        if "sources" in changes and "sources" in own:
+            was, now = list(arguments["sources"] or ()), list(changes["sources"] or ())
+            if any(name in was and was.index(name) != i for i, name in enumerate(now)):
+                raise TrustMPCError(f"sources are learned in their order; keep that of {was}")
         if inwards := {name: value for name, value in changes.items() if name not in own}:
             new["controller"] = new["controller"].replace(**inwards)
         return new

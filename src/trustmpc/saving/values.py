@@ -1,14 +1,10 @@
 """Plain data as JSON, with its arrays set aside. Every JSON object has one key, its kind."""
 
-import copy
 import math
-import pickle
 from collections import deque
 from typing import Any
 
 import numpy as np
-
-from trustmpc.errors import TrustMPCError
 
 # The kinds of array that a file may hold.
 NUMERIC = "biufc"
@@ -59,35 +55,3 @@ def decode(form: Any, arrays: list[np.ndarray]) -> Any:
         case dict():
             raise ValueError(f"it has a value of unknown kind, {list(form)}")
     return form
-
-
-def data_in(instance: object, as_given: object) -> dict[str, Any]:
-    """Return the attributes of a user's object that are data. No other may have changed."""
-    first, data = attributes(as_given), {}
-    for name, value in attributes(instance).items():
-        try:
-            encode(value, [])
-            data[name] = value
-        except NotDataError as kind:
-            if not _alike(value, first.get(name)):
-                raise TrustMPCError(
-                    f"{type(instance).__name__}.{name} holds a {kind} that may have changed in "
-                    "the run, and cannot be saved; keep what changes in numbers, arrays, lists "
-                    "and dicts"
-                ) from None
-    return data
-
-
-def attributes(instance: object) -> dict[str, Any]:
-    """Return an object's attributes, those in slots too."""
-    state: Any = object.__getstate__(instance)
-    ordinary, slots = state if isinstance(state, tuple) else (state, None)
-    return (ordinary or {}) | (slots or {})
-
-
-def _alike(one: Any, other: Any) -> bool:
-    """Compare two objects by their pickles, which go nowhere. Copying evens out what they share."""
-    try:
-        return one is other or len({pickle.dumps(copy.deepcopy(v)) for v in (one, other)}) == 1
-    except (pickle.PicklingError, AttributeError, TypeError):
-        return False

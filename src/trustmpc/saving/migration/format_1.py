@@ -50,7 +50,7 @@ def recipe(document: dict[str, Any]) -> list[dict[str, Any]]:
             case {"class": name, "system": number, "with": settings}:
                 forms = {key: argument(setting) for key, setting in settings.items()}
                 if name == "Custom":
-                    forms["controller"] = forms["controller"] | {"system": {"object": number}}
+                    forms["controller"] = forms["controller"] | {"plant": {"object": number}}
                 elif name not in WRAPPERS:
                     forms["system"] = {"object": number}
                 return add(CLASSES.get(name, name), forms)
