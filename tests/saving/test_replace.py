@@ -145,7 +145,6 @@ def test_a_plain_controller_keeps_its_state():
     [
         (tm.Adaptive, {"period": 7}, "does not fit the new period"),
         (tm.MPC, {"system": random_plant(1, n=5)}, "another size"),
-        (lambda s: tm.Adaptive(s, sources=["a", "b"]), {"sources": ["b", "a"]}, "their order"),
         (tm.MPC, {"system": "plant.toml"}, "must be a LinearSystem"),
         (tm.MPC, {"slack": 0.2}, "cannot change slack; choose from system, horizon"),
         (tm.Adaptive, {"slack": -1}, "slack is -1"),
@@ -155,3 +154,18 @@ def test_a_plain_controller_keeps_its_state():
 def test_a_change_that_cannot_be_made_is_refused(build, changes, message):
     with pytest.raises(tm.TrustMPCError, match=message):
         warm(build(FREE))[0].replace(**changes)
+
+
+def test_sources_keep_their_order():
+    with pytest.raises(tm.TrustMPCError, match="their order"):
+        tm.Corrector(sources=["a", "b"]).replace(sources=["b", "a"])
+
+
+def test_other_quantiles_are_not_those_of_the_old_levels():
+    corrector = tm.Corrector(horizon=1, quantiles=(0.1, 0.9))
+    noise = np.random.default_rng(0).normal(size=600)
+    for t, actual in enumerate(noise):
+        corrector = corrector.replace(quantiles=(0.4, 0.6)) if t == 560 else corrector
+        corrector.predict()
+        corrector.learn(actual)
+    assert np.ptp(corrector.quantiles) < 1.0  # It is 0.5 for these levels, and 2.6 for the old.

@@ -2,6 +2,7 @@
 
 import math
 from statistics import NormalDist
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -131,6 +132,11 @@ class Spread(NoSpread):
         self.leads, self.shapes = np.tile(summary, (channels, horizon, 1)), np.zeros(len(levels))
         self.cells = np.zeros((channels * phases, horizon, CELL_ENTRIES + len(levels)))
         self.issued = np.full((channels * steps, horizon, ISSUE_ENTRIES), np.nan)
+
+    def take_over(self, old: Self) -> None:
+        if not np.array_equal(self.levels, old.levels):  # The shapes are those of the old levels.
+            first = self.first_values()
+            self.restore({name: first[name] for name in ("quantiles", "leads", "cells", "issued")})
 
     @kernel
     def predict(self, mean: Matrix) -> None:
