@@ -30,9 +30,11 @@ from .errors import TrustMPCError as TrustMPCError
 from .evaluation import Run as Run
 from .evaluation import backtest as backtest
 from .evaluation import compare as compare
+from .evaluation import robustness as robustness
 from .evaluation import simulate as simulate
 from .evaluation.study import Study as Study
 from .evaluation.study import study as study
+from .identification import identify as identify
 from .io import Series as Series
 from .io import read_series as read_series
 from .io.plant_file import plant_template as plant_template
@@ -44,6 +46,7 @@ from .stepping import Status as Status
 from .sweeps import Site as Site
 from .sweeps import sweep as sweep
 from .system import LinearSystem as LinearSystem
+from .system import OutputSystem as OutputSystem
 from .system import plants as plants
 from .system.linearise import discretise as discretise
 from .system.linearise import linearise as linearise

@@ -13,6 +13,7 @@ import typer
 from trustmpc.cli.backtest import backtest, demo
 from trustmpc.cli.battery import battery
 from trustmpc.cli.correct import correct
+from trustmpc.cli.identify import identify
 from trustmpc.cli.live import live
 from trustmpc.cli.options import with_option_groups
 from trustmpc.cli.output import say
@@ -28,6 +29,7 @@ COMMANDS: list[Callable[..., None]] = [
     correct,
     sweep,
     plant,
+    identify,
     live,
     reproduce,
 ]

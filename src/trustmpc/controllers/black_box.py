@@ -26,15 +26,16 @@ class BlackBox(Law):
     def __init__(self, system: LinearSystem, horizon: int) -> None:
         super().__init__(system, horizon, learns=False)
         self.failures = Failures("The policy")
-        self.x, self.u = np.zeros(system.n), np.zeros(system.m)
+        self.x, self.u = np.zeros(system.p), np.zeros(system.m)
 
     def act(self, now: StepContext) -> Any:
-        """Return the input for the state in `self.x`."""
+        """Return the input for the state, or the outputs as read, in `self.x`."""
         raise NotImplementedError
 
     @kernel
     def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
-        copy(x, self.x)
+        copy(x[: len(self.x)], self.x)
+        now.add_noise(self.x)
         self.ask(now)
         copy(self.u, u)
         if all_finite(u):

@@ -19,7 +19,8 @@ class FixedGain(Controller):
     Parameters
     ----------
     K
-        Shape (m, n). If that is square, a scalar or a flat list is its diagonal.
+        Shape (m, n), or (m, p) for an `OutputSystem`. If that is square, a scalar or a flat list
+        is its diagonal.
     offset
         The input when x is at the reference, shape (m,).
     horizon
@@ -35,8 +36,8 @@ class FixedGain(Controller):
         self, system: LinearSystem, K: ArrayLike, offset: ArrayLike = 0.0, *, horizon: int = 24
     ) -> None:
         horizon = check_horizon(system, horizon)
-        K, offset = _gain("K", K, system.m, system.n), as_array("offset", offset, (system.m,))
-        law = Proportional(system, horizon, K, offset)
+        K, offset = _gain("K", K, system.m, system.p), as_array("offset", offset, (system.m,))
+        law = Proportional(system, horizon, _on_state(K, system), offset)
         super().__init__(system, law, K=K, offset=offset, horizon=horizon)
 
 
@@ -53,6 +54,7 @@ class PI(Controller):
         one step: an integral time Ti makes it kp dt / Ti.
     outputs
         The indices of the states to hold, or a matrix C (outputs, n). By default all states.
+        For an `OutputSystem`, read its p outputs for the states.
     offset, horizon
         As for `FixedGain`. To take over without a bump, set `offset` to the present input.
 
@@ -75,10 +77,10 @@ class PI(Controller):
         horizon: int = 24,
     ) -> None:
         horizon = check_horizon(system, horizon)
-        C, offset = _output_matrix(outputs, system.n), as_array("offset", offset, (system.m,))
+        C, offset = _output_matrix(outputs, system.p), as_array("offset", offset, (system.m,))
         mend = ", or choose one state for each input with outputs"
         kp, ki = _gain("kp", kp, system.m, len(C), mend), _gain("ki", ki, system.m, len(C), mend)
-        law = Integrating(system, horizon, kp, ki, C, offset)
+        law = Integrating(system, horizon, kp, ki, _on_state(C, system), offset)
         super().__init__(system, law, kp=kp, ki=ki, outputs=C, offset=offset, horizon=horizon)
 
     @property
@@ -94,6 +96,11 @@ def _gain(name: str, value: ArrayLike, rows: int, columns: int, mend: str = "") 
     if gain.ndim == 0:
         raise TrustMPCError(f"{name} is one number; pass shape ({rows}, {columns}){mend}")
     return as_array(name, gain, (rows, columns))
+
+
+def _on_state(matrix: Matrix, system: LinearSystem) -> Matrix:
+    """Widen a matrix that acts on what is read, so that it acts on the whole state."""
+    return np.pad(matrix, ((0, 0), (0, system.n - system.p)))
 
 
 def _output_matrix(outputs: ArrayLike | None, n: int) -> Matrix:

@@ -14,7 +14,7 @@ from trustmpc.guarding import guard_of
 from trustmpc.io.alignment import Forecasts
 from trustmpc.saving import Saveable
 from trustmpc.stepping import Law, Loop, Status
-from trustmpc.system import LinearSystem
+from trustmpc.system import LinearSystem, OutputSystem
 from trustmpc.system.checks import as_array, as_floats
 from trustmpc.system.linear_system import first_difference
 from trustmpc.system.scalars import whole_number
@@ -53,7 +53,10 @@ class Controller(Saveable):
         self._step = self.loop.entry_point("step")
         self._turn = self._lock  # A user's subclass may have a `_lock` of its own.
         self._now, self._u = self.loop.now, self.loop.last.u
-        self._state_shape, self._channels = (self.system.n,), self.system.k
+        self._state_shape, self._channels = (self.system.p,), self.system.k
+        self._take_actual, self._take_price = map(
+            self.loop.entry_point, ("take_actual", "take_price")
+        )
         if self._panel:
             self._take_sources = self._panel.entry_point("take")
 
@@ -64,6 +67,8 @@ class Controller(Saveable):
         reference: ArrayLike | None = None,
         applied: ArrayLike | None = None,
         observation: Any = None,
+        actual: ArrayLike | None = None,
+        price: ArrayLike | None = None,
     ) -> Vector:
         """Return the input for this step, shape (m,): always finite, and within the limits.
 
@@ -72,19 +77,27 @@ class Controller(Saveable):
         Parameters
         ----------
         x
-            The state now, shape (n,). NaN entries are filled from the model.
+            The state now, shape (n,), or an `OutputSystem`'s sensors, shape (p,). NaN entries
+            are filled from the model.
         forecast
-            Shape (rows, k). Row j predicts actual[t+j], so row 0 is the push between this step and
-            the next. Rows past the horizon are ignored. NaN or absent entries are no advice.
+            Shape (rows, k). Row j predicts actual[t+j], so row 0 acts between this step and the
+            next. Rows past the horizon are ignored. NaN or absent entries are no advice.
             With `sources` it is {source: such rows}, and any source may be left out.
         reference
             A set-point (n,), or a trajectory (rows, n) whose row j is for x[t+j] and whose last
             row is held. It applies to this step only. The default is the plant's `reference`.
+            For an `OutputSystem` it is of the outputs.
         applied
             What the actuator really did in the previous step, if not what it was told. A NaN
             entry is unknown, and is taken to be as told.
         observation
             Handed to a `Policy` in place of x.
+        actual
+            What was measured of the channels in the step that has just ended, shape (k,). NaN is
+            unknown. Learners then take it in place of what the states suggest.
+        price
+            Shape (rows, m): a unit of u[t+j] costs price[j]. The last row is held, and so is the
+            one before a NaN. It applies to this step only. `LQR`, `PI` and policies ignore it.
         """
         # The options are not keyword-only, as that alone would make each call a tenth slower.
         if type(x) is not ndarray or x.dtype is not _FLOAT or x.shape != self._state_shape:
@@ -103,6 +116,10 @@ class Controller(Saveable):
         rows = _NO_ROWS if reference is None else as_reference(reference, self.system)
         if applied is not None:
             applied = as_array("applied", applied, (self.system.m,), allow_nan=True)
+        if actual is not None and not _is_floats(actual, 1, self._channels):
+            actual = as_actual(actual, self._channels)
+        if price is not None and not _is_floats(price, 2, self.system.m):
+            price = as_price(price, self.system.m)
         turn, step = self._turn, self._step
         turn.acquire()  # A `with` block would take twice as long.
         try:
@@ -110,6 +127,10 @@ class Controller(Saveable):
                 np.copyto(self._u, applied, where=applied == applied)
             if self._panel:
                 forecast = self._panel.mean[: self._take_sources(forecast)]
+            if actual is not None:
+                self._take_actual(ascontiguousarray(actual))
+            if price is not None:
+                self._take_price(ascontiguousarray(price))
             self._now.observation = observation
             step(ascontiguousarray(x), ascontiguousarray(forecast), rows)
             return self._u.copy()
@@ -133,11 +154,12 @@ class Controller(Saveable):
         """Go on from any state, after a pause or in a new episode.
 
         What was learned and the guard's credit are kept, and the jump to the next state is not
-        taken for a push. `skipped` counts the steps that passed with no call of `step`, which
-        keeps daily patterns and schedules of limits in phase.
+        taken for a disturbance. `skipped` counts the steps that passed with no call of `step`,
+        which keeps daily patterns and schedules of limits in phase. A filter predicts through them.
         """
         with self._lock:
             self.loop.now.step += whole_number("skipped", skipped, 0, 2**53)
+            self.loop.estimator.skip(skipped)
             self.loop.restart()
 
     def arguments(self) -> dict[str, Any]:
@@ -165,6 +187,16 @@ class Controller(Saveable):
     def weights(self) -> dict[str, Vector]:
         """Each source's share in the last step's corrected forecast, shape (k,)."""
         return self._learners[0].weights() if self._learners else {}
+
+    @property
+    def state(self) -> Vector:
+        """The estimate of the state at the last step: (n,), or (order,) for an `OutputSystem`."""
+        x, p = self.loop.estimator.x, self.system.p
+        return (
+            x[p : p + self.system.order].copy()
+            if isinstance(self.system, OutputSystem)
+            else x.copy()
+        )
 
     @property
     def status(self) -> Status:
@@ -214,5 +246,30 @@ def as_forecast(forecast: Forecasts, channels: int) -> Matrix:
 
 
 def as_reference(reference: ArrayLike, system: LinearSystem) -> Matrix:
-    """Return a set-point or a trajectory as (rows, n)."""
-    return as_array("reference", reference, ("rows", system.n))
+    """Return a set-point or a trajectory of what is read, as (rows, n)."""
+    return widened(as_array("reference", reference, ("rows", system.p)), system)
+
+
+def widened(rows: Matrix, system: LinearSystem) -> Matrix:
+    """Return rows of the first states, with the others at the plant's set-point."""
+    if rows.shape[1] == system.n:
+        return rows
+    whole = np.empty((len(rows), system.n))
+    whole[:], whole[:, : rows.shape[1]] = system.reference, rows
+    return whole
+
+
+def as_price(price: ArrayLike, inputs: int) -> Matrix:
+    """Return prices with any number of rows, as (rows, m). One number is for all inputs."""
+    values = as_floats("price", price)
+    values = values if values.ndim else np.full(inputs, values)
+    return as_array("price", values, ("rows", inputs), allow_nan=True, allow_inf=True)
+
+
+def _is_floats(value: Any, dimensions: int, width: int) -> bool:
+    return (
+        type(value) is ndarray
+        and value.dtype is _FLOAT
+        and value.ndim == dimensions
+        and value.shape[-1] == width
+    )

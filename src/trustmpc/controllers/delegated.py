@@ -22,7 +22,8 @@ class PlainController(Protocol):
     """The least that a user's controller needs.
 
     It may also have `horizon` (default 24), `trust`, `reset()` and `resume()`, and its `step` may
-    take the keywords `reference` and `applied`.
+    take the keywords `reference`, `applied`, `actual` and `price`. For an `OutputSystem` it is
+    given the sensors' readings, with the estimate in place of any that is missing.
     """
 
     system: LinearSystem
@@ -53,14 +54,15 @@ class Delegated(ControllerState, Law):
         self.controller: Any = copy.deepcopy(controller)
         self.as_given, self.own_trust, self.status = controller, self.trust, Status.OK
         self.keywords = set(inspect.signature(controller.step).parameters)
-        self.x, self.u, self.applied = np.zeros(system.n), np.zeros(system.m), np.zeros(system.m)
+        self.x, self.u, self.applied = np.zeros(system.p), np.zeros(system.m), np.zeros(system.m)
         self.forecast, self.rows, self.running = np.zeros((horizon, system.k)), 0, False
 
     @kernel
     def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
         self.rows = min(len(forecast), self.horizon)
         copy_into(flat(forecast[: self.rows]), flat(self.forecast))
-        copy_into(x, self.x)
+        copy_into(x[: len(self.x)], self.x)
+        now.add_noise(self.x)
         self.ask(now)
         copy_into(self.u, u)
         return self.status
@@ -75,9 +77,13 @@ class Delegated(ControllerState, Law):
         if now.reference_rows:
             if "reference" not in self.keywords:
                 raise TrustMPCError("this controller's step needs a `reference` keyword to get one")
-            options["reference"] = now.reference[: now.reference_rows].copy()
+            options["reference"] = now.reference[: now.reference_rows, : len(self.x)].copy()
         if self.running and "applied" in self.keywords:
             options["applied"] = self.applied.copy()
+        if "actual" in self.keywords and not np.isnan(now.actual).all():
+            options["actual"] = now.actual + self.controller.system.nominal
+        if "price" in self.keywords and now.priced:
+            options["price"] = now.price.copy()
         return options
 
     def given_forecast(self) -> Any:
@@ -136,6 +142,11 @@ class Overridden(Delegated):
         if now.observation is not None and "observation" in self.keywords:
             options["observation"] = now.observation
         inner.now.step = now.step
+        if "actual" not in options and not np.isnan(now.actual).all():
+            inner.take_actual(now.actual + inner.nominal)
+        if "price" not in options and now.priced:
+            inner.take_price(now.price)
+        self.x[: len(now.residual)][~np.isfinite(now.residual)] = np.nan  # It has a filter too.
         self.call_step(options)
         # Only the outermost loop knows whether the input that is played lies at a limit.
         self.status = inner.status & ~Status.INPUT_LIMIT.value

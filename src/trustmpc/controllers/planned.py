@@ -5,10 +5,12 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import kernel
+from trustmpc.compiled import Saved, kernel
+from trustmpc.compiled.algebra import copy, multiply
 from trustmpc.controllers.controller import Controller
 from trustmpc.planning import Planner, planner_for
 from trustmpc.stepping import Law, StepContext, Transition
+from trustmpc.stepping.law import copy_disturbance
 from trustmpc.system import LinearSystem
 from trustmpc.trust import TrustRule
 
@@ -16,12 +18,18 @@ from trustmpc.trust import TrustRule
 class Planned(Law):
     """forecast -> trust rule -> corrected forecast -> planner -> input."""
 
+    saved = Saved(seen="seen")
+
     rule: TrustRule
     planner: Planner
+    E: Matrix
+    seen: Transition
+    """The last step as the rule is shown it, if the channels are known apart from the rest."""
 
     def __init__(self, system: LinearSystem, rule: TrustRule, planner: Planner) -> None:
         super().__init__(system, len(rule.corrected), learns=rule.learns)
         self.rule, self.planner = rule, planner
+        self.E, self.seen = system.E, Transition(system)
         self.trust, self.corrected = rule.trust, rule.corrected
 
     @kernel
@@ -32,7 +40,16 @@ class Planned(Law):
 
     @kernel
     def observe(self, last: Transition) -> None:
-        self.rule.learn(last)
+        if last.revealed:
+            seen = self.seen
+            copy_disturbance(last, seen)
+            copy(last.error, seen.error)
+            copy(last.u, seen.u)
+            multiply(self.E, last.channels, seen.w)
+            seen.measured, seen.outlier = True, False
+            self.rule.learn(seen)
+        else:
+            self.rule.learn(last)
 
     @kernel
     def restart(self) -> None:

@@ -73,4 +73,5 @@ class TubeMPC(Controller):
     def feasible(self) -> bool:
         """Whether the last step found a plan that keeps the limits for every disturbance."""
         planner = self.loop.law.planner  # type: ignore[attr-defined]
+        planner = getattr(planner, "inner", planner)
         return planner.met if isinstance(planner, RobustPlanner) else True

@@ -2,7 +2,8 @@
 
 from trustmpc.evaluation.backtest import backtest
 from trustmpc.evaluation.comparison import compare
+from trustmpc.evaluation.mismatch import robustness
 from trustmpc.evaluation.nonlinear import simulate
 from trustmpc.evaluation.run import Run
 
-__all__ = ["Run", "backtest", "compare", "simulate"]
+__all__ = ["Run", "backtest", "compare", "robustness", "simulate"]

@@ -10,6 +10,7 @@ from trustmpc.evaluation.history import History
 from trustmpc.evaluation.run import Run
 from trustmpc.evaluation.simulator import Simulator
 from trustmpc.io.alignment import Forecasts
+from trustmpc.system import LinearSystem
 from trustmpc.system.linear_system import first_difference
 
 # The compiled loop returns this often, so that Ctrl-C and progress bars work.
@@ -23,6 +24,9 @@ def backtest(
     x0: ArrayLike | None = None,
     *,
     reference: ArrayLike | None = None,
+    price: ArrayLike | None = None,
+    plant: LinearSystem | None = None,
+    seed: int = 0,
 ) -> Run:
     """Run a reset copy of a controller over a history. The controller itself is not changed.
 
@@ -38,8 +42,17 @@ def backtest(
         forecasts are {source: ...}: a controller that names no `sources` gets their plain mean.
     x0
         The first state, shape (n,). The default is the reference, or zero if there is none.
+        For an `OutputSystem` it is the stated state, or the outputs at which the plant rests.
     reference
         A set-point (n,), or a trajectory with T or T+1 rows.
+    price
+        Shape (T, m): what a unit of each input costs at each step, known `horizon` steps ahead.
+    plant
+        The true plant, if it differs from the controller's model. Its dynamics, noise, weights and
+        limits give the run and its cost. If it has more channels, `actual` may have their columns
+        last, and the controller never hears of them.
+    seed
+        For the noise of an `OutputSystem`'s sensors.
 
     Examples
     --------
@@ -51,7 +64,8 @@ def backtest(
     1.0
     """
     system = as_controller(controller).system
-    return replay(controller, History.of(system, actual, forecast, x0, reference))
+    history = History.of(system, actual, forecast, x0, reference, price, plant, seed)
+    return replay(controller, history)
 
 
 def replay(
@@ -68,5 +82,5 @@ def replay(
         simulator.run(start, stop)
         if progress:
             progress(stop - start)
-    runner.loop.pause(simulator.states[-1])
+    runner.loop.pause(simulator.states[-1, : history.system.p])
     return Run(unwrap(runner), history, simulator.states, *simulator.recorder.records())

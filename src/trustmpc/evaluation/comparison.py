@@ -11,6 +11,7 @@ from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.backtest import replay
 from trustmpc.evaluation.history import History
 from trustmpc.evaluation.run import Run
+from trustmpc.system import LinearSystem
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,10 +24,14 @@ def compare(
     x0: ArrayLike | None = None,
     *,
     reference: ArrayLike | None = None,
+    price: ArrayLike | None = None,
+    plant: LinearSystem | None = None,
+    seed: int = 0,
 ) -> "pd.DataFrame":
     """Backtest several controllers of one plant, and return a row for each.
 
-    The columns are `cost`, `optimal_cost`, `excess` (their difference), `ratio` and `violations`.
+    The columns are `cost`, `optimal_cost`, `excess` (their difference), `ratio` and `violations`,
+    and with a price `money`.
     Rows are named by the keys of a mapping, or else after the controllers. The other arguments
     are as for `backtest`.
 
@@ -50,7 +55,7 @@ def compare(
     if not named:
         raise TrustMPCError("there is nothing to compare; pass at least one controller")
     system = as_controller(next(iter(named.values()))).system
-    history = History.of(system, actual, forecast, x0, reference)
+    history = History.of(system, actual, forecast, x0, reference, price, plant, seed)
     rows = [scores(replay(controller, history)) for controller in named.values()]
     return pd.DataFrame(rows, index=pd.Index(list(named), name="controller"))
 
@@ -63,7 +68,7 @@ def scores(run: Run) -> dict[str, float]:
         "excess": run.cost - run.optimal_cost,
         "ratio": run.ratio,
         "violations": run.violations,
-    }
+    } | ({} if run.history.price is None else {"money": run.money})
 
 
 def numbered(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -39,7 +39,7 @@ def simulate(
     x0
         The first state, shape (n,). The default is the reference.
     steps
-        The length of a run without pushes. Leave it out if you give `actual`.
+        The length of a run without disturbances. Leave it out with `actual`.
     actual, forecast, reference
         As for `backtest`.
 
@@ -56,6 +56,11 @@ def simulate(
     runner = own_copy(controller)
     runner.reset()
     system = runner.system
+    if system.p < system.n:
+        raise TrustMPCError(
+            "simulate needs a plant whose state is read whole; for an OutputSystem, use "
+            "backtest(..., plant=), or call step in a loop of your own"
+        )
     if not callable(dynamics):
         raise TrustMPCError(f"dynamics is {dynamics!r}; pass a function of x and u")
     if actual is None:

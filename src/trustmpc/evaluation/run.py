@@ -14,6 +14,7 @@ from trustmpc.stepping import Status
 
 # A limit is broken when it is passed by more than this share of the state and its disturbances.
 LIMIT_TOLERANCE = 1e-6
+HOUR = 3600.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,7 +28,7 @@ class Run:
     history
         The plant, the actuals and the forecast.
     states, inputs
-        Shapes (T+1, n) and (T, m).
+        Shapes (T+1, n) and (T, m). For an `OutputSystem`, see `outputs`.
     trust
         The weight on each channel's forecast at each step, shape (T, k).
     corrected_forecast
@@ -62,7 +63,39 @@ class Run:
     def simulated_costs(self) -> Vector:
         """`stage_costs` with the interpolated steps counted, as a guard's bound counts them."""
         history = self.history
-        return stage_costs(history.system, history.w, self.states, self.inputs, history.reference)
+        reference, price = history.plant_reference, history.price
+        return stage_costs(history.plant, history.w, self.states, self.inputs, reference, price)
+
+    @property
+    def outputs(self) -> Matrix:
+        """What the sensors measure, without their noise, shape (T+1, p)."""
+        return self.states[:, : self.history.system.p]
+
+    @property
+    def money(self) -> float:
+        """The sum of price x input, which is part of `cost`. NaN if there is no price."""
+        price, measured = self.history.price, self.history.measured
+        return math.nan if price is None else float(np.sum((price * self.inputs)[measured]))
+
+    @property
+    def energy(self) -> Vector:
+        """Each input times the hours that it lasted, shape (m,). With no `dt`, a step is one."""
+        return self.inputs[self.history.measured].sum(axis=0) * self._hours
+
+    @property
+    def discomfort(self) -> Vector:
+        """How far each output lay outside its limits, times the hours likewise, shape (p,)."""
+        outside = np.abs(self.states[1:] - self._within_limits())[self.history.measured]
+        return outside[:, : self.history.system.p].sum(axis=0) * self._hours
+
+    @property
+    def _hours(self) -> float:
+        return (self.history.system.dt or HOUR) / HOUR
+
+    def _within_limits(self) -> Matrix:
+        plant = self.history.plant
+        rows = np.arange(1, len(self.states)) % len(plant.x_min)
+        return np.clip(self.states[1:], plant.x_min[rows], plant.x_max[rows])
 
     @property
     def cost(self) -> float:
@@ -77,9 +110,12 @@ class Run:
 
     @property
     def ratio(self) -> float:
-        """cost / optimal_cost. If the optimum costs nothing: 1 if this run does too, else inf."""
+        """cost / optimal_cost. If the optimum costs nothing: 1 if this run does too, else inf.
+
+        It is NaN if the optimum is unknown, or if prices make it negative.
+        """
         optimal_cost = self.optimal_cost
-        if not math.isfinite(optimal_cost):
+        if not 0.0 <= optimal_cost < math.inf:
             return math.nan
         if optimal_cost <= self.history.negligible_cost:
             return 1.0 if self.cost <= self.history.negligible_cost else math.inf
@@ -88,11 +124,10 @@ class Run:
     @property
     def violations(self) -> int:
         """The number of measured steps that ended with a state outside its limits."""
-        system, states = self.history.system, self.states[1:]
+        system, states = self.history.plant, self.states[1:]
         if not system.has_state_limits:
             return 0
-        rows = np.arange(1, len(self.states)) % len(system.x_min)
-        within = np.clip(states, system.x_min[rows], system.x_max[rows])
+        within = self._within_limits()
         size = np.nan_to_num(np.abs(within), posinf=0.0).max(axis=0)
         size += np.abs(self.history.w).max(axis=0) + np.abs(system.drift)
         kept = (np.abs(states - within) <= LIMIT_TOLERANCE * size).all(axis=1)

@@ -56,6 +56,11 @@ class Simulator(Part):
     B: Matrix
     drift: Vector
     w: Matrix
+    noise: Matrix
+    price: Matrix
+    actual: Matrix
+    """What the controller is told of each step once it has ended. These three may have no rows."""
+    reading: Vector
     measured: Integers
     """0 for a step whose actual was interpolated, and 1 for the others."""
     states: Matrix
@@ -72,9 +77,13 @@ class Simulator(Part):
         loop, panel = controller.loop, controller._panel
         system, forecast, steps = history.system, history.forecast, len(history.actual)
         self.recorder, self.w = Recorder(loop, system.nominal, steps), history.w
-        self.A, self.B, self.drift = system.A, system.B, system.drift
+        self.A, self.B, self.drift = history.plant.A, history.plant.B, history.plant.drift
+        self.noise, self.reading = history.noise, np.zeros(system.p)
+        self.price = np.empty((0, system.m)) if history.price is None else history.price
+        told = getattr(system, "measured", np.zeros(system.k))
+        self.actual = np.where(told, history.actual, np.nan) if told.any() else np.empty((0, 0))
         self.measured = history.measured.astype(np.int64)
-        self.states = np.empty((steps + 1, system.n))
+        self.states = np.empty((steps + 1, history.plant.n))
         self.states[0] = history.x0
         self.reference = np.empty((0, system.n)) if history.reference is None else history.reference
         self.panel, self.has_sources = panel or Panel(Sources(None, system.k), 0), bool(panel)
@@ -96,7 +105,15 @@ class Simulator(Part):
             forecast = self.forecast[first : first + rows]
             if self.has_sources:
                 forecast = self.panel.mean[: self.panel.take(forecast)]
-            loop.step(states[t], forecast, self.reference[t:])
+            reading = states[t, : len(self.reading)]
+            if len(self.noise):
+                combine(reading, 1.0, self.noise[t], self.reading)
+                reading = self.reading
+            if len(self.actual) and t:
+                loop.take_actual(self.actual[t - 1])
+            if len(self.price):
+                loop.take_price(self.price[t:])
+            loop.step(reading, forecast, self.reference[t:])
             self.recorder.record(t)
             if not self.measured[t]:
                 loop.disregard()

@@ -5,18 +5,19 @@ from typing import Self
 
 import numpy as np
 
-from trustmpc.arrays import Matrix, Vector
+from trustmpc.arrays import Cube, Matrix, Vector
 from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import (
     add_product,
     bilinear,
     combine,
     copy,
+    dot,
     fill,
     is_finite,
     multiply,
 )
-from trustmpc.stepping import Transition
+from trustmpc.stepping import StepContext, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
 
@@ -47,6 +48,7 @@ class Budget(Balance):
     reserve that pays for the way back to the baseline. The next gap, A d + B (u - baseline's u),
     does not depend on the disturbance, so the surplus after a step is known before it.
 
+    Prices add price u to both costs, and the slack applies to the size of the baseline's term.
     Only the `credit` may be spent. It is the surplus less fees, less what the sensors' faults and
     noise seemed to earn, and within a cap.
     """
@@ -63,15 +65,19 @@ class Budget(Balance):
     R: Matrix
     M: Matrix
     P: Matrix
-    V: Matrix
-    slope: Matrix
-    curvature: Matrix
+    V: Cube
+    """This and the next two are for the way back before and after a price has been seen."""
+    slope: Cube
+    curvature: Cube
     """Moving the input by v takes 2 v' slope (next gap) + v' curvature v, beside a term in R."""
     slack: float
     kappa: float
     allowance: float
     settling: float
     steady_input: bool
+    priced: Kept[bool]
+    price: Kept[Vector]
+    """That of the step that is under way."""
     surplus: Kept[float]
     reserve: Kept[float]
     fee: Kept[float]
@@ -94,7 +100,7 @@ class Budget(Balance):
     effort: Vector
     steady_u: Vector
 
-    def __init__(self, system: LinearSystem, V: Matrix, slack: float, allowance: float) -> None:
+    def __init__(self, system: LinearSystem, V: Cube, slack: float, allowance: float) -> None:
         self.A, self.B, self.Q, self.R, self.V = system.A, system.B, system.Q, system.R, V
         self.M, self.P, self.steady_input = system.M, system.P, system.steady_input
         self.slack, self.kappa, self.allowance = slack, 1.0 + 1.0 / slack, allowance
@@ -105,12 +111,27 @@ class Budget(Balance):
         self.surplus, self.credit, self.reserve, self.fee = allowance, allowance, 0.0, 0.0
         self.cost, self.baseline_cost, self.worst_ratio, self.steps = 0.0, 0.0, 0.0, 0
         self.mean, self.peak, self.shock, self.state_known, self.saving = 0.0, 0.0, 0.0, True, 0.0
+        self.priced, self.price = False, np.zeros(system.m)
         self.gap, self.next_gap = np.zeros(system.n), np.zeros(system.n)
         self.difference, self.effort, self.steady_u = (np.zeros(system.m) for _ in range(3))
 
     def take_over(self, old: Self) -> None:
         self.surplus += self.allowance - old.allowance
         self.credit += self.allowance - old.allowance
+
+    @kernel
+    def note_price(self, now: StepContext) -> bool:
+        """Take this step's price. Tell whether the reserve for the second way back is covered."""
+        for i in range(len(self.price)):
+            self.price[i] = now.price[0, i] if now.priced else 0.0
+        if self.priced:
+            return True
+        dearer = self.kappa * bilinear(self.gap, self.V[1], self.gap) - self.reserve
+        self.reserve += dearer
+        self.surplus -= dearer
+        self.credit -= dearer
+        self.priced = True
+        return self.surplus >= 0.0
 
     @kernel
     def credit_after(self, ours: Transition, theirs: Transition) -> float:
@@ -124,6 +145,8 @@ class Budget(Balance):
         else:
             saved += (1.0 + self.slack) * bilinear(theirs.u, self.R, theirs.u)
             saved -= bilinear(ours.u, self.R, ours.u)
+        if self.priced:
+            saved += self.slack * abs(dot(self.price, theirs.u)) - dot(self.price, self.difference)
         return self.credit + self.believed(saved) + released
 
     @kernel
@@ -134,8 +157,9 @@ class Budget(Balance):
         """
         room = max(self.credit_after(ours, theirs), 0.0)
         weight, u = (self.kappa, self.difference) if self.steady_input else (1.0, ours.u)
-        a = bilinear(direction, self.curvature, direction)
-        b = bilinear(direction, self.slope, self.next_gap) + weight * bilinear(direction, self.R, u)
+        a = bilinear(direction, self.curvature[int(self.priced)], direction)
+        b = bilinear(direction, self.slope[int(self.priced)], self.next_gap)
+        b += weight * bilinear(direction, self.R, u) + 0.5 * dot(self.price, direction)
         root = math.hypot(b, math.sqrt(a) * math.sqrt(room))
         return room / (root + b) if b > 0.0 else (root - b) / a
 
@@ -153,8 +177,10 @@ class Budget(Balance):
         their_state = bilinear(theirs.error, self.Q, theirs.error)
         our_input = self.input_cost(ours.u, last.steady_u)
         their_input = self.input_cost(theirs.u, last.steady_u)
-        cost = self.cost + our_state + our_input
-        baseline_cost = self.baseline_cost + their_state + their_input
+        # Both are booked the size of the baseline's bill, so that a negative one earns slack too.
+        bill, dearer = abs(dot(self.price, theirs.u)), dot(self.price, self.difference)
+        cost = self.cost + our_state + our_input + bill + dearer
+        baseline_cost = self.baseline_cost + their_state + their_input + bill
         if not is_finite(cost + baseline_cost + reserve):
             self.close_gap(False)
             return False
@@ -167,14 +193,15 @@ class Budget(Balance):
             if not last.measured:
                 earned = saved = self.least_saving(self.difference, self.R)
         in_state, released = self.state_saving(our_state, their_state), self.reserve - reserve
-        self.surplus += in_state + earned + released
-        self.saving = self.believed(in_state + saved)
+        in_money = self.slack * bill - dearer
+        self.surplus += in_state + earned + in_money + released
+        self.saving = self.believed(in_state + saved + in_money)
         credit = self.credit + self.saving + released
         # A step that teaches nothing earns nothing, but neither that nor the fee makes a debt.
         credit -= min(
             self.fee + (0.0 if last.measured else max(self.saving, 0.0)), max(credit, 0.0)
         )
-        self.follow(their_state + their_input, last)
+        self.follow(their_state + their_input + bill, last)
         cap = self.allowance + max(CREDIT_CAP * self.mean, PEAK_CAP * self.peak)
         self.credit = min(credit, self.surplus, cap)
 
@@ -205,7 +232,7 @@ class Budget(Balance):
         combine(ours.u, -1.0, theirs.u, self.difference)
         multiply(self.A, self.gap, self.next_gap)
         add_product(1.0, self.B, self.difference, self.next_gap)
-        return self.kappa * bilinear(self.next_gap, self.V, self.next_gap)
+        return self.kappa * bilinear(self.next_gap, self.V[int(self.priced)], self.next_gap)
 
     @kernel
     def state_saving(self, ours: float, theirs: float) -> float:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, Saved, kernel
-from trustmpc.compiled.algebra import add_product, all_finite, bilinear, clip, combine, copy, equal
+from trustmpc.arrays import Cube, Matrix, Vector
+from trustmpc.compiled import Kept, Saved, flat, kernel
+from trustmpc.compiled.algebra import add_product, all_finite, bilinear, combine, copy, equal
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding.budget import Budget
 from trustmpc.guarding.monitor import StabilityMonitor
@@ -14,7 +14,7 @@ from trustmpc.guarding.shadow import Shadow
 from trustmpc.guarding.state_limits import StateLimits
 from trustmpc.guarding.unstable import Recovery, growth_rate
 from trustmpc.planning import Planner
-from trustmpc.stepping import Law, Status, StepContext, Transition, layers
+from trustmpc.stepping import InputLimits, Law, Status, StepContext, Transition, layers
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
 from trustmpc.system.doubling import lyapunov
@@ -43,10 +43,10 @@ class Guarded(Law):
     overrides: Overrides
     ours: Transition
     """Our step as the budget sees it: the input given, and the shadow's error plus the gap."""
-    K: Matrix
+    K: Cube
+    """The gain of the way back, before and after a price has been seen."""
     P: Matrix
-    u_min: Vector
-    u_max: Vector
+    inputs: InputLimits
     proved: Kept[bool]
     """Whether every step so far has met the assumptions of the proof."""
     x: Vector
@@ -66,14 +66,14 @@ class Guarded(Law):
         super().__init__(system, max(advice.horizon, baseline.horizon), learns=True)
         self.advice, self.trust, self.corrected = advice, advice.trust, advice.corrected
         self.promise = getattr([*layers(advice)][-1], "planner", Planner())
-        self.K, V = _way_back(system, strict)
+        self.K, V = _ways_back(system, strict)
         self.shadow = Shadow(system, baseline, self.horizon)
         self.budget = Budget(system, V, slack, allowance)
         limited = system.has_state_limits
-        self.limits = StateLimits(system, self.K, self.horizon) if limited else SafetyFilter()
+        self.limits = StateLimits(system, self.K[0], self.horizon) if limited else SafetyFilter()
         self.recovery = Recovery(system) if growth_rate(system) else SafetyFilter()
         self.monitor, self.overrides = StabilityMonitor(system, allowance), Overrides(system)
-        self.P, self.u_min, self.u_max = system.P, system.u_min, system.u_max
+        self.P, self.inputs = system.P, InputLimits(system)
         self.ours, self.proved, self.x = Transition(system), True, np.zeros(system.n)
         self.move, self.admitted = Move(system.m), np.zeros(system.m)
 
@@ -85,9 +85,11 @@ class Guarded(Law):
     def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
         proposed = self.move.proposed
         status = self.advice.propose(now, x, forecast, proposed)
+        if now.priced or self.budget.priced:
+            self.note_price(now)
         self.find_fallback(now, x, forecast)
         if all_finite(proposed):
-            clip(proposed, self.u_min, self.u_max)
+            self.inputs.clip(x, proposed)
             if not self.follow(now, x):
                 status |= Status.GUARD_ACTIVE.value
         else:
@@ -95,6 +97,13 @@ class Guarded(Law):
         copy(self.ours.u, u)
         self.budget.charge(self.move.fallback, u)
         return status | Status.MODEL_SUSPECT.value if self.monitor.share < 1.0 else status
+
+    @kernel
+    def note_price(self, now: StepContext) -> None:
+        """Count prices from now on. A way back off the baseline's input may cost any sum."""
+        self.proved &= self.budget.note_price(now)
+        for gain in flat(self.K[1]):
+            self.proved &= gain == 0.0
 
     @kernel
     def find_fallback(self, now: StepContext, x: Vector, forecast: Matrix) -> None:
@@ -106,8 +115,8 @@ class Guarded(Law):
         combine(self.shadow.estimator.x, 1.0, gap, self.x)
         combine(theirs.error, 1.0, gap, ours.error)
         copy(theirs.u, ours.u)
-        add_product(-1.0, self.K, gap, ours.u)
-        if clip(ours.u, self.u_min, self.u_max):
+        add_product(-1.0, self.K[int(self.budget.priced)], gap, ours.u)
+        if self.inputs.clip(x, ours.u):
             self.proved = False
             # A shadow that has fallen behind would drag the plant after it, so it starts again
             # from x. One that is ahead runs on, or bad advice would be forgiven its lead.
@@ -138,10 +147,10 @@ class Guarded(Law):
             return True
 
         combine(u, move.reach, move.direction, u)
-        clip(u, self.u_min, self.u_max)
+        self.inputs.clip(x, u)
         copy(u, self.admitted)
         self.limits.avert(now, self.x, move, u)
-        clip(u, self.u_min, self.u_max)
+        self.inputs.clip(x, u)
         self.recovery.avert(now, self.x, move, u)
         if not self.promise.allows(now, x, u):
             copy(move.proposed, u)
@@ -175,24 +184,24 @@ def guard_of(law: Law) -> Guarded | None:
     return next((layer for layer in layers(law) if isinstance(layer, Guarded)), None)
 
 
-def _way_back(system: LinearSystem, strict: bool) -> tuple[Matrix, Matrix]:
-    """Return the gain that closes the gap to the baseline, and the matrix that prices doing so.
+def _ways_back(system: LinearSystem, strict: bool) -> tuple[Cube, Cube]:
+    """Return the gains that close the gap to the baseline, and the matrices that price doing so.
 
     Under input limits LQR's gain may be out of reach. A stable plant closes the gap by itself,
-    at the price of its Lyapunov matrix, and that way back is always open.
+    at the price of its Lyapunov matrix. That way back is always open, and it plays the baseline's
+    own input, so it is the second of the two, which is taken once inputs have a price.
     """
-    if not system.has_input_limits:
-        return system.K, system.P
     with np.errstate(all="ignore"):
         natural_cost = lyapunov(system.A, system.Q)
-    if natural_cost is None:
-        if strict:
-            raise TrustMPCError(
-                "strict=True needs a plant that is stable without control, and this one is not; "
-                "leave strict out, and the guard will say when it only monitors"
-            )
-        return system.K, system.P
-    price, usual_price = (np.diag(system.B.T @ V @ system.B) for V in (natural_cost, system.P))
-    if strict or np.all(price <= CHEAP * usual_price):
-        return read_only(np.zeros_like(system.K)), read_only(natural_cost)
-    return system.K, system.P
+    usual = natural = system.K, system.P
+    if natural_cost is not None:
+        natural = np.zeros_like(system.K), natural_cost
+        dear, cheap = (np.diag(system.B.T @ V @ system.B) for V in (natural_cost, system.P))
+        if system.has_input_limits and (strict or np.all(dear <= CHEAP * cheap)):
+            usual = natural
+    elif strict and system.has_input_limits:
+        raise TrustMPCError(
+            "strict=True needs a plant that is stable without control, and this one is not; "
+            "leave strict out, and the guard will say when it only monitors"
+        )
+    return read_only([usual[0], natural[0]]), read_only([usual[1], natural[1]])

@@ -4,8 +4,8 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Part, kernel
-from trustmpc.compiled.algebra import advance, clamp, copy, dot
-from trustmpc.stepping import StepContext, Transition
+from trustmpc.compiled.algebra import advance, all_finite, copy, dot
+from trustmpc.stepping import InputLimits, StepContext, Transition
 from trustmpc.system import LinearSystem
 
 
@@ -62,8 +62,7 @@ class Rollout(Part):
     B: Matrix
     K: Matrix
     drift: Vector
-    u_min: Vector
-    u_max: Vector
+    limits: InputLimits
     state: Vector
     u: Vector
     usual: Vector
@@ -72,7 +71,7 @@ class Rollout(Part):
 
     def __init__(self, system: LinearSystem) -> None:
         self.A, self.B, self.K, self.drift = system.A, system.B, system.K, system.drift
-        self.u_min, self.u_max = system.u_min, system.u_max
+        self.limits = InputLimits(system)
         self.state, self.following = np.zeros(system.n), np.zeros(system.n)
         self.u, self.usual = np.zeros(system.m), np.zeros(system.m)
 
@@ -87,12 +86,10 @@ class Rollout(Part):
     @kernel
     def step(self, w: Vector) -> bool:
         """Move `state` on by a step, and tell whether the input that follows is within limits."""
-        state, u, within = self.state, self.u, True
+        state, u = self.state, self.u
         advance(self.A, state, self.B, u, self.drift, self.following)
         for i in range(len(state)):
             state[i] = self.following[i] + w[i]
         for i in range(len(u)):
-            wanted = self.usual[i] - dot(self.K[i], state)
-            u[i] = clamp(wanted, self.u_min[i], self.u_max[i])
-            within &= u[i] == wanted
-        return within
+            u[i] = self.usual[i] - dot(self.K[i], state)
+        return not self.limits.clip(state, u) and all_finite(u)

@@ -4,8 +4,9 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Part, Saved, kernel
-from trustmpc.compiled.algebra import all_finite, clip, combine, copy
-from trustmpc.stepping import Estimator, Law, Regulator, StepContext, Transition
+from trustmpc.compiled.algebra import all_finite, combine, copy
+from trustmpc.stepping import Estimator, InputLimits, Law, Regulator, StepContext, Transition
+from trustmpc.stepping.law import copy_disturbance
 from trustmpc.system import LinearSystem
 
 
@@ -19,14 +20,13 @@ class Shadow(Part):
     estimator: Estimator
     last: Transition
     """Its step: begun by `step`, and completed by `observe`."""
-    u_min: Vector
-    u_max: Vector
+    limits: InputLimits
     reading: Vector
 
     def __init__(self, system: LinearSystem, baseline: Law, horizon: int) -> None:
         self.baseline, self.regulator = baseline, Regulator(system, horizon)
         self.estimator, self.last = Estimator(system), Transition(system)
-        self.u_min, self.u_max, self.reading = system.u_min, system.u_max, np.zeros(system.n)
+        self.limits, self.reading = InputLimits(system), np.zeros(system.n)
 
     @kernel
     def step(self, now: StepContext, x: Vector, gap: Vector, forecast: Matrix) -> None:
@@ -41,7 +41,7 @@ class Shadow(Part):
         self.baseline.propose(now, state, forecast, last.u)
         if not all_finite(last.u):
             self.regulator.propose(now, state, forecast, last.u)
-        clip(last.u, self.u_min, self.u_max)
+        self.limits.clip(state, last.u)
 
     @kernel
     def catch_up(self, now: StepContext, gap: Vector, forecast: Matrix) -> None:
@@ -50,18 +50,14 @@ class Shadow(Part):
         combine(state, 1.0, gap, state)
         combine(last.error, 1.0, gap, last.error)
         self.regulator.propose(now, state, forecast, last.u)
-        clip(last.u, self.u_min, self.u_max)
+        self.limits.clip(state, last.u)
 
     @kernel
     def observe(self, ours: Transition) -> None:
         last = self.last
         if self.baseline.learns:
-            copy(ours.w, last.w)
+            copy_disturbance(ours, last)
             copy(self.baseline.corrected[0], last.expected)
-            copy(ours.forecast, last.forecast)
-            copy(ours.steady_u, last.steady_u)
-            copy(ours.steady_noise, last.steady_noise)
-            last.measured, last.outlier = ours.measured, ours.outlier
             self.baseline.observe(last)
 
     @kernel

@@ -4,12 +4,13 @@ from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Vector
 from trustmpc.planning.limited import LimitedPlanner, RobustPlanner
+from trustmpc.planning.offset_free import OffsetFreePlanner
 from trustmpc.planning.planner import ClosedForm, Planner
 from trustmpc.planning.stages import check_plan_size
 from trustmpc.planning.terminal import safe_tail
 from trustmpc.planning.tightening import Tightening, as_bound
 from trustmpc.stepping import Forecast
-from trustmpc.system import LinearSystem
+from trustmpc.system import LinearSystem, OutputSystem
 
 
 def planner_for(system: LinearSystem, forecast: Forecast, error_bound: ArrayLike | None) -> Planner:
@@ -20,12 +21,12 @@ def planner_for(system: LinearSystem, forecast: Forecast, error_bound: ArrayLike
     horizon = len(forecast.path)
     bound = None if error_bound is None else as_bound("error_bound", error_bound, system)
     if not system.has_limits:
-        return ClosedForm(system, horizon)
+        return _for_estimates(system, ClosedForm(system, horizon))
     check_plan_size(system, horizon)
     if bound is None or not system.has_state_limits:
-        return LimitedPlanner(system, horizon)
+        return _for_estimates(system, LimitedPlanner(system, horizon))
     tightening = Tightening(system, "error_bound", bound, horizon, for_ever=False)
-    return RobustPlanner(system, forecast, tightening.margins(horizon))
+    return _for_estimates(system, RobustPlanner(system, forecast, tightening.margins(horizon)))
 
 
 def tube_planner(system: LinearSystem, bound: Vector, horizon: int) -> tuple[Planner, Vector]:
@@ -37,7 +38,14 @@ def tube_planner(system: LinearSystem, bound: Vector, horizon: int) -> tuple[Pla
         check_plan_size(system, horizon)
     tightening = Tightening(system, "disturbance_bound", bound, horizon, for_ever=True)
     if not system.has_limits:
-        return ClosedForm(system, horizon), tightening.widest
+        return _for_estimates(system, ClosedForm(system, horizon)), tightening.widest
     tail = safe_tail(tightening)
     margin = tightening.margins(horizon + tail.stages)
-    return RobustPlanner(system, Forecast(system, horizon), margin, tail), tightening.widest
+    planner = RobustPlanner(system, Forecast(system, horizon), margin, tail)
+    return _for_estimates(system, planner), tightening.widest
+
+
+def _for_estimates(system: LinearSystem, planner: ClosedForm | LimitedPlanner) -> Planner:
+    if isinstance(system, OutputSystem):
+        return OffsetFreePlanner(system, planner, planner.offset)
+    return planner

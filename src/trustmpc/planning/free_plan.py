@@ -5,6 +5,7 @@ import numpy as np
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.compiled import Part, kernel
 from trustmpc.compiled.algebra import affine, copy, fill
+from trustmpc.planning.prices import PriceResponse
 from trustmpc.planning.stages import stage_columns
 from trustmpc.stepping import Regulator, StepContext
 from trustmpc.system import LinearSystem
@@ -18,25 +19,31 @@ class FreePlan(Part):
     """
 
     regulator: Regulator
+    prices: PriceResponse
+    offset: Vector
+    """As for `ClosedForm`."""
     backward: Matrix
     """Takes (what lies ahead of step j+1, corrected[j]) to (what lies ahead of step j, -v[j])."""
     forward: Matrix
     """Takes (x[j], feedforward[j], channels[j]) to (x[j+1], u[j]), but for the drift."""
     held_channels: Matrix
     drift: Vector
+    offset_entry: Matrix
+    forcing: Vector
     columns: Integers
     """Where a stage lies in (x[j+1], u[j])."""
     feedforward: Matrix
     stages: Matrix
     given: Vector
     found: Vector
-    offset: Vector
+    zero: Vector
 
     def __init__(
         self, system: LinearSystem, regulator: Regulator, stages: int, resting: Vector
     ) -> None:
         n, m, k = system.n, system.m, system.k
-        self.regulator = regulator
+        self.regulator, self.prices = regulator, PriceResponse(system)
+        self.offset = np.zeros(n * (system.p < n))
         ahead = np.hstack([regulator.decay, regulator.entry @ system.E])
         self.backward = read_only(np.vstack([ahead, -regulator.readout @ ahead]))
         self.forward = read_only(
@@ -44,28 +51,35 @@ class FreePlan(Part):
         )
         self.held_channels = read_only(regulator.held_entry @ system.E * system.steady_input)
         self.drift = read_only(np.pad(system.drift, (0, m)))
+        answer = regulator.offset_gain
+        self.offset_entry = read_only(
+            np.vstack([system.B @ answer + np.eye(n, len(self.offset)), answer])
+        )
+        self.forcing = np.zeros(n + m)
         self.columns = (stage_columns(system) - m) % (n + m)
         self.feedforward = np.tile(resting, (stages, 1))
         self.stages = np.zeros((stages, len(self.columns)))
-        self.given, self.found, self.offset = (np.zeros(n + m + max(m, k)) for _ in range(3))
+        self.given, self.found, self.zero = (np.zeros(n + m + max(m, k)) for _ in range(3))
 
     @kernel
     def look_ahead(self, now: StepContext, corrected: Matrix) -> None:
         """Write `feedforward` for the corrected forecast and the reference."""
-        given, found, offset = self.given, self.found, self.offset
+        given, found, zero = self.given, self.found, self.zero
         backward, feedforward, regulator = self.backward, self.feedforward, self.regulator
         size, steady = len(self.held_channels), regulator.set_point_u
-        affine(self.held_channels, corrected[-1], offset, found)
+        affine(self.held_channels, corrected[-1], zero, found)
         for lead in range(len(corrected) - 1, -1, -1):
             given, found = found, given
             copy(corrected[lead], given[size:])
-            affine(backward, given, offset, found)
+            affine(backward, given, zero, found)
             for i in range(len(steady)):
                 feedforward[lead, i] = found[size + i] + (0.0 if now.reference_rows else steady[i])
         if now.reference_rows:
             self.follow(
                 now.reference[: min(now.reference_rows, len(corrected) + 1)], len(corrected)
             )
+        if now.priced:
+            self.prices.add(now.price[: len(corrected)], feedforward)
 
     @kernel
     def follow(self, reference: Matrix, horizon: int) -> None:
@@ -83,6 +97,9 @@ class FreePlan(Part):
         given, found, columns, stages = self.given, self.found, self.columns, self.stages
         forward, feedforward, drift = self.forward, self.feedforward, self.drift
         n, m = len(x), feedforward.shape[1]
+        if len(self.offset):
+            affine(self.offset_entry, self.offset, drift, self.forcing)
+            drift = self.forcing
         copy(x, given)
         for lead in range(len(stages)):
             copy(feedforward[lead], given[n:])

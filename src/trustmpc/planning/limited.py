@@ -31,7 +31,7 @@ class Tail:
 
 
 class LimitedPlanner(Planner):
-    """Plans with hard limits on inputs and soft limits on states.
+    """Plans with hard limits on inputs and their moves, and soft limits on states.
 
     Where the state limits cannot be met, the plan has the least total violation.
     """
@@ -49,6 +49,8 @@ class LimitedPlanner(Planner):
     """How far one unit of cost can move each entry of the flattened stages, or 0."""
     per_reach: Vector
     horizon: int
+    moves: int
+    """How many of the last entries of a stage are moves of the inputs."""
     scale: float
     met: Kept[bool]
     """Whether the last plan kept all its limits."""
@@ -75,6 +77,7 @@ class LimitedPlanner(Planner):
             read_only(layout.scale.ravel()),
         )
         self.active_set = ActiveSet(layout)
+        self.moves, self.offset = int(np.isfinite(system.du_max).sum()), self.free.offset
         self.scale, self.met = 0.0, False
 
     @kernel
@@ -96,7 +99,7 @@ class LimitedPlanner(Planner):
             u[i] += active_set.move[i] * self.scale * self.reach[i]
             if side[i] != 0.0:
                 u[i] = self.ceiling[0, i] if side[i] > 0.0 else self.floor[0, i]
-        for i in range(len(u), width):
+        for i in range(len(u), width - self.moves):
             for row in range(i, len(side), width):
                 if side[row] != 0.0:
                     return status | Status.STATE_LIMIT.value

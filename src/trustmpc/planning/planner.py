@@ -4,7 +4,8 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Part, flat, kernel
-from trustmpc.compiled.algebra import affine
+from trustmpc.compiled.algebra import affine, copy
+from trustmpc.planning.prices import PriceResponse
 from trustmpc.stepping import Regulator, Status, StepContext
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
@@ -33,14 +34,20 @@ class Planner(Part):
 
 
 class ClosedForm(Planner):
-    """u = LQR's input - sum_j G[j] E corrected[j]."""
+    """u = LQR's input - sum_j G[j] E corrected[j], and the answer to any prices."""
 
     regulator: Regulator
     gains: Matrix
     """-G[j] E side by side, shape (m, leads x k), up to the last lead that matters."""
+    prices: PriceResponse
+    offset: Vector
+    """A lasting disturbance that the caller may write, or empty on a plant that is read whole."""
+    priced: Matrix
 
     def __init__(self, system: LinearSystem, horizon: int) -> None:
         self.regulator = Regulator(system, horizon)
+        self.prices, self.priced = PriceResponse(system), np.zeros((1, system.m))
+        self.offset = np.zeros(system.n * (system.p < system.n))
         gains = forecast_gains(system, horizon)
         matters = np.abs(gains) > NEGLIGIBLE * np.abs(gains).max(axis=0)
         leads = 1 + np.flatnonzero(matters.any(axis=(1, 2))).max(initial=0)
@@ -48,6 +55,10 @@ class ClosedForm(Planner):
 
     @kernel
     def plan(self, now: StepContext, x: Vector, corrected: Matrix, u: Vector) -> int:
-        self.regulator.propose(now, x, corrected, u)
+        self.regulator.regulate(now, x, self.offset, u)
+        if now.priced:
+            copy(u, self.priced[0])
+            self.prices.add(now.price[: self.regulator.horizon], self.priced)
+            copy(self.priced[0], u)
         affine(self.gains, flat(corrected), u, u)
         return Status.OK.value

@@ -40,6 +40,8 @@ class Estimator(Part):
     x: Kept[Vector]
     measured: Kept[bool]
     """Whether all of x was read."""
+    complete: bool
+    """Whether no part of the last reading was missing."""
     running: Kept[bool]
     """Whether x belongs to the present episode."""
     peak: Kept[float]
@@ -51,7 +53,7 @@ class Estimator(Part):
         self.A, self.B, self.E, self.drift = system.A, system.B, system.E, system.drift
         self.weights = read_only(system.P.diagonal())
         self.x, self.measured, self.running = np.zeros(system.n), False, False
-        self.peak, self.samples = 0.0, 0
+        self.peak, self.samples, self.complete = 0.0, 0, False
         self.undisturbed, self.forecast_w = np.zeros(system.n), np.zeros(system.n)
 
     @kernel
@@ -64,17 +66,24 @@ class Estimator(Part):
         if recover or not measured:
             advance(self.A, x, self.B, last.u, self.drift, undisturbed)
         copy(reading, x)
+        last.revealed = last.has_actual and all_finite(last.actual)
+        if last.revealed:
+            copy(last.actual, last.channels)
         if not measured:
+            channels = last.channels if last.revealed else last.expected
             for i in range(len(x)):
                 if not is_finite(reading[i]):
-                    guess = undisturbed[i] + dot(self.E[i], last.expected)
+                    guess = undisturbed[i] + dot(self.E[i], channels)
                     x[i] = guess if self.running and is_finite(guess) else target[i]
         if recover:
             combine(x, -1.0, undisturbed, last.w)
             last.measured = measured and self.measured and all_finite(last.w)
             last.outlier = last.measured and self.is_outlier(last)
             last.measured = last.measured and not last.outlier
-        self.measured, self.running = measured, True
+        self.measured, self.complete, self.running = measured, measured, True
+
+    def skip(self, steps: int) -> None:
+        """Note that steps have passed with no reading, since the episode was broken off."""
 
     @kernel
     def is_outlier(self, last: Transition) -> bool:

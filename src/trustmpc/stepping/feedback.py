@@ -4,7 +4,7 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, Saved, kernel
-from trustmpc.compiled.algebra import add_product, all_finite, combine, copy, dot
+from trustmpc.compiled.algebra import add_product, all_finite, combine, copy, dot, fill
 from trustmpc.stepping.law import Law, StepContext, Transition
 from trustmpc.stepping.status import Status
 from trustmpc.system import LinearSystem
@@ -15,7 +15,7 @@ ROUNDING = 1e-12
 
 
 class Proportional(Law):
-    """u = offset - K (x - reference)."""
+    """u = offset - K (x - reference). Outputs count as they were read, and not as estimated."""
 
     K: Matrix
     offset: Vector
@@ -33,6 +33,7 @@ class Proportional(Law):
     @kernel
     def feed_back(self, now: StepContext, x: Vector, u: Vector) -> None:
         combine(x, -1.0, now.reference[0], self.error)
+        now.add_noise(self.error)
         for i in range(len(u)):
             u[i] = self.offset[i] - dot(self.K[i], self.error)
 
@@ -54,6 +55,8 @@ class Integrating(Proportional):
     integral: Kept[Vector]
     measured: Kept[bool]
     """Whether the latest input answered a measured state."""
+    noise: Kept[Vector]
+    """By how much the outputs that it answered differed from their estimates."""
     action: Vector
     updated: Vector
 
@@ -65,6 +68,7 @@ class Integrating(Proportional):
         direct, size = ki - self.L @ kp, np.abs(self.L) @ np.abs(kp)
         self.direct = read_only(np.where(np.abs(direct) > ROUNDING * size, direct, 0.0) @ C)
         self.integral, self.measured = np.zeros(system.m), False
+        self.noise = np.zeros(system.p * (system.p < system.n))
         self.action, self.updated = np.zeros(system.m), np.zeros(system.m)
 
     @kernel
@@ -72,6 +76,8 @@ class Integrating(Proportional):
         self.feed_back(now, x, u)
         combine(u, 1.0, self.integral, u)
         self.measured = now.measured
+        fill(self.noise, 0.0)
+        now.add_noise(self.noise)
         return Status.OK.value
 
     @kernel
@@ -81,6 +87,8 @@ class Integrating(Proportional):
         copy(self.integral, self.updated)
         add_product(1.0, self.L, self.action, self.updated)
         add_product(-1.0, self.direct, last.error, self.updated)
+        for i in range(len(self.updated)):
+            self.updated[i] -= dot(self.noise, self.direct[i])
         if self.measured and all_finite(self.updated):
             copy(self.updated, self.integral)
 

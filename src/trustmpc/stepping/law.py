@@ -7,7 +7,7 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, Part, Saved, kernel
-from trustmpc.compiled.algebra import bilinear, combine
+from trustmpc.compiled.algebra import bilinear, combine, copy, inner_loop, is_finite
 from trustmpc.system import LinearSystem
 
 
@@ -26,12 +26,33 @@ class StepContext(Part):
     """Row j is the reference for x[t+j]. Row 0 is always valid."""
     reference_rows: int
     """How many rows the caller gave; the last is held. With 0 the plant's set-point applies."""
+    price: Matrix
+    priced: bool
+    """Whether a unit of u[t+j] costs price[j]. If so, all rows are valid."""
+    actual: Vector
+    """What was measured of the step just ended, less its nominal, and NaN elsewhere."""
+    assumed: Vector
+    level: Vector
+    """What a filter took that to be, and the recent mean of it."""
+    offset: Vector
+    """The disturbance that a filter expects to last, if there is no forecast."""
+    residual: Vector
+    """The outputs as read less their estimates. These four are empty where there is no filter."""
 
     def __init__(self, system: LinearSystem, horizon: int) -> None:
         self.step, self.measured, self.missing = 0, False, np.zeros(system.n)
         self.reference = np.tile(system.reference, (horizon + 1, 1))
         self.reference_rows, self.noise = 0, 0.0
+        self.price, self.priced = np.zeros((horizon, system.m)), False
+        self.actual = np.full(system.k, np.nan)
+        self.assumed = self.level = self.offset = self.residual = np.zeros(0)
         self.observation: Any = None
+
+    @kernel
+    def add_noise(self, outputs: Vector) -> None:
+        """Turn estimated outputs into those that were read. The estimate fills a gap."""
+        for i in range(len(self.residual)):
+            outputs[i] += self.residual[i] if is_finite(self.residual[i]) else 0.0
 
 
 class Transition(Part):
@@ -49,6 +70,14 @@ class Transition(Part):
     """The corrected forecast of the same."""
     w: Vector
     """The disturbance, E (actual - nominal), recovered from the states."""
+    lasting: Vector
+    """w itself, or with a filter what is left of it without the part that will not recur."""
+    actual: Vector
+    has_actual: bool
+    """Whether `actual` holds measurements, less their nominal. Any entry may be NaN."""
+    channels: Vector
+    revealed: bool
+    """Whether `channels` holds actual - nominal. Then rules learn from that, and not from w."""
     measured: bool
     """Whether w is sound. If not, it is a guess or an outlier, and nothing may be learned."""
     outlier: bool
@@ -61,16 +90,34 @@ class Transition(Part):
 
     def __init__(self, system: LinearSystem) -> None:
         self.error, self.w = np.zeros(system.n), np.zeros(system.n)
-        self.u, self.effort = np.zeros(system.m), np.zeros(system.m)
+        # A filter guesses the input before its first step, unless it is told.
+        self.u, self.effort = (
+            np.full(system.m, np.nan if system.p < system.n else 0.0),
+            np.zeros(system.m),
+        )
         self.steady_u, self.steady_noise = np.zeros(system.m), np.zeros(system.m)
         self.forecast, self.expected = np.zeros(system.k), np.zeros(system.k)
         self.measured, self.outlier = False, False
+        self.lasting, self.channels = self.w, np.zeros(system.k)
+        self.actual, self.has_actual, self.revealed = np.full(system.k, np.nan), False, False
 
     @kernel
     def cost(self, Q: Matrix, R: Matrix) -> float:
         """Return the stage cost of the step."""
         combine(self.u, -1.0, self.steady_u, self.effort)
         return bilinear(self.error, Q, self.error) + bilinear(self.effort, R, self.effort)
+
+
+@inner_loop
+def copy_disturbance(source: Transition, out: Transition) -> None:
+    """Copy all that a step shows of the world, which is the same whatever was played."""
+    copy(source.w, out.w)
+    copy(source.forecast, out.forecast)
+    copy(source.expected, out.expected)
+    copy(source.steady_u, out.steady_u)
+    copy(source.steady_noise, out.steady_noise)
+    copy(source.channels, out.channels)
+    out.measured, out.outlier, out.revealed = source.measured, source.outlier, source.revealed
 
 
 class Law(Part):

@@ -4,9 +4,11 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, Part, Saved, flat, kernel
-from trustmpc.compiled.algebra import all_finite, clip, combine, copy, is_finite
+from trustmpc.compiled.algebra import all_finite, combine, copy, fill, is_finite
 from trustmpc.stepping.estimator import Estimator
+from trustmpc.stepping.kalman import estimator_for
 from trustmpc.stepping.law import Law, StepContext, Transition
+from trustmpc.stepping.limits import InputLimits
 from trustmpc.stepping.regulator import Regulator
 from trustmpc.stepping.status import Status
 from trustmpc.stepping.steady_input import SteadyInput
@@ -26,8 +28,7 @@ class Loop(Part):
     last: Transition
     nominal: Vector
     set_point: Vector
-    u_min: Vector
-    u_max: Vector
+    limits: InputLimits
     steady_input: bool
     target: Kept[Vector]
     """The reference for the latest state."""
@@ -38,10 +39,11 @@ class Loop(Part):
 
     def __init__(self, system: LinearSystem, law: Law) -> None:
         self.law, self.fallback = law, Regulator(system, law.horizon)
-        self.estimator, self.steady = Estimator(system), SteadyInput(system)
         self.now, self.last = StepContext(system, law.horizon), Transition(system)
+        self.now.actual, self.steady = self.last.actual, SteadyInput(system)
+        self.estimator = estimator_for(system, self.now, self.last)
         self.nominal, self.set_point = system.nominal, system.reference
-        self.u_min, self.u_max, self.steady_input = system.u_min, system.u_max, system.steady_input
+        self.limits, self.steady_input = InputLimits(system), system.steady_input
         self.target, self.known = np.zeros(system.n), np.zeros(system.n)
         self.paused_at = np.full(system.n, np.nan)
         self.status = Status.OK
@@ -63,13 +65,32 @@ class Loop(Part):
             status |= Status.ADVICE_FAILED.value | self.fallback.propose(now, x, forecast, u)
             for i in range(len(u)):
                 u[i] = u[i] if is_finite(u[i]) else 0.0
-        clip(u, self.u_min, self.u_max)
-        for i in range(len(u)):
-            if u[i] == self.u_min[i] or u[i] == self.u_max[i]:
-                status |= Status.INPUT_LIMIT.value
-        self.status = status if now.measured else status | Status.MEASUREMENT_MISSING.value
+        self.limits.clip(x, u)
+        if self.limits.reached:
+            status |= Status.INPUT_LIMIT.value
+        self.status = (
+            status if self.estimator.complete else status | Status.MEASUREMENT_MISSING.value
+        )
         self.note_start(forecast)
         now.step += 1
+
+    @kernel
+    def take_actual(self, actual: Vector) -> None:
+        """Note, for the next `step`, what was measured of the one that is ending."""
+        for c in range(len(actual)):
+            deviation = actual[c] - self.nominal[c]
+            self.last.actual[c] = deviation if is_finite(deviation) else np.nan
+        self.last.has_actual = True
+
+    @kernel
+    def take_price(self, rows: Matrix) -> None:
+        """Note prices for the next `step`. A missing one is that of the row before, or else 0."""
+        price = self.now.price
+        for lead in range(len(price)):
+            for i in range(price.shape[1]):
+                given = lead < len(rows) and is_finite(rows[lead, i])
+                price[lead, i] = rows[lead, i] if given else price[lead - 1, i] if lead else 0.0
+        self.now.priced = True
 
     @kernel
     def observe(self, reading: Vector) -> None:
@@ -91,7 +112,10 @@ class Loop(Part):
     @kernel
     def note_start(self, forecast: Matrix) -> None:
         """Put into `last` what is known of the step that now begins."""
-        last = self.last
+        last, self.now.priced = self.last, False
+        if last.has_actual:
+            fill(last.actual, np.nan)
+            last.has_actual = False
         copy(self.now.reference[0], self.target)
         combine(self.estimator.x, -1.0, self.target, last.error)
         for c in range(len(self.nominal)):
@@ -104,10 +128,18 @@ class Loop(Part):
         self.estimator.measured = False
 
     def pause(self, x: Vector) -> None:
-        """Let the episode go on only if the next state is x, here and in any loop inside."""
-        for _, part in self.walk():
-            if isinstance(part, Loop):
-                part.paused_at[:] = x
+        """Let the episode go on only if the next state is x, here and in any loop inside.
+
+        Outputs cannot show that, so behind a filter the episode ends, and its last input with it.
+        """
+        loops = [part for _, part in self.walk() if isinstance(part, Loop)]
+        if len(self.now.residual):
+            self.restart()
+        for loop in loops:
+            if len(loop.now.residual):
+                loop.last.u[:] = np.nan
+            else:
+                loop.paused_at[:] = x
 
     @kernel
     def end_pause(self, reading: Vector) -> None:
@@ -120,7 +152,7 @@ class Loop(Part):
     def restart(self) -> None:
         """End the episode, so that the jump to the next state is not taken for a disturbance."""
         if self.estimator.running:
-            self.last.measured = self.last.outlier = False
+            self.last.measured = self.last.outlier = self.last.revealed = False
             self.law.observe(self.last)
             self.law.restart()
         self.estimator.running = False

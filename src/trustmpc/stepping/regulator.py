@@ -4,7 +4,7 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import kernel
-from trustmpc.compiled.algebra import copy, dot, fill, multiply
+from trustmpc.compiled.algebra import add_product, copy, dot, fill, multiply
 from trustmpc.stepping.law import Law, StepContext
 from trustmpc.stepping.status import Status
 from trustmpc.system import LinearSystem
@@ -25,6 +25,8 @@ class Regulator(Law):
     decay: Matrix
     entry: Matrix
     held_entry: Matrix
+    offset_gain: Matrix
+    """The answer to a lasting disturbance. It has no columns on a plant that is read whole."""
     set_point_u: Vector
     """All but -K x, for the plant's own set-point."""
     known: Vector
@@ -39,19 +41,28 @@ class Regulator(Law):
         self.entry, self.held_entry = read_only(preview.entry), preview.held_entry
         self.known = np.zeros(system.n)
         self.later, self.ahead = np.zeros(len(self.decay)), np.zeros(len(self.decay))
+        lasting = self.held_entry[:, : system.n * (system.p < system.n)]
+        self.offset_gain = read_only(-self.readout @ lasting)
         set_point_u = np.zeros(system.m)
         self.follow(system.reference[None].copy(), set_point_u)
         self.set_point_u = read_only(set_point_u)
 
     @kernel
     def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
+        self.regulate(now, x, now.offset, u)
+        return Status.OK.value
+
+    @kernel
+    def regulate(self, now: StepContext, x: Vector, offset: Vector, u: Vector) -> None:
+        """Write the input for x, under a lasting disturbance `offset` unless that is empty."""
         feedforward = self.set_point_u
         if now.reference_rows:
             self.follow(now.reference[: min(now.reference_rows, self.horizon + 1)], u)
             feedforward = u
         for i in range(len(u)):
             u[i] = feedforward[i] - dot(self.K[i], x)
-        return Status.OK.value
+        if len(offset):
+            add_product(1.0, self.offset_gain, offset, u)
 
     @kernel
     def follow(self, reference: Matrix, u: Vector) -> None:

@@ -94,7 +94,7 @@ class SteadyInput(Part):
         """Write `steady_u` and `steady_noise`. The reference and the drift add `known` to w."""
         steady, noise = last.steady_u, last.steady_noise
         for i in range(len(steady)):
-            steady[i] = -dot(self.S[i], last.w)
+            steady[i] = -dot(self.S[i], last.lasting)
         if last.measured:
             self.quick.add(steady)
             self.slow.add(steady)

@@ -25,6 +25,8 @@ WHITE = 4.0
 LEAST_NOISE = 1e-6
 # Responses are compared over this many steps more than the plant has states.
 WINDOW = 20
+# The gain of the recent mean that stands for what lasts of a measured channel.
+LEVEL_GAIN = 0.2
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,13 @@ class OutputSystem(LinearSystem):
     output_names: tuple[str, ...]
     noise_model: NoiseModel
     rest_gain: Matrix
-    """Takes (y, actual - nominal, 1) to the steady state whose outputs are nearest to y."""
+    """Takes (y, actual - nominal, 1) to the steady (state, input) whose outputs are nearest y."""
+    lift: Matrix
+    """Takes a change of the noise model's state, (x, loads), to that of the whole state."""
+    load_entry: Matrix
+    """What the loads add to the whole state in one step."""
+    input_memory: Matrix
+    """1 at [i, j] if state i is an earlier value of input j."""
     _values: dict[str, Any]
 
     def __init__(
@@ -122,7 +128,7 @@ class OutputSystem(LinearSystem):
         order, (p, m) = len(values["A"]), (len(values["C"]), len(values["R"]))
         names = values["output_names"]
 
-        A, B, lift = _augmented(values)
+        A, B, lift, memory = _augmented(values)
         n, E, drift = len(A), lift @ values["E"], lift @ values["drift"]
         Q = np.pad(values["Q"], (0, n - p))
         last_input = n - 2 * m if _remembers_input(values) else -1
@@ -148,10 +154,13 @@ class OutputSystem(LinearSystem):
         model = noise_model(values, usual)
         weights = np.diag(np.pad(model.output_size**-2.0, (0, n - p))), np.diag(usual**-2.0)
         target = np.eye(n, p)
-        rest = steady_state(A, B, *weights)[0] @ np.column_stack([A @ target - target, E, drift])
-        rest[:, :p] += target
+        X, S = steady_state(A, B, *weights)
+        rest = np.vstack([X, -S]) @ np.column_stack([A @ target - target, E, drift])
+        rest[:n, :p] += target
+        loads = model.A[:order, order:]
+        self._set(lift=np.pad(lift, ((0, 0), (0, loads.shape[1]))), load_entry=lift @ loads)
         self._set(C=target.T, order=order, p=p, noise=values["noise"], output_names=names)
-        self._set(measured=values["measured"])
+        self._set(measured=values["measured"], input_memory=memory)
         self._set(noise_model=model, rest_gain=rest, last_input=last_input, du_max=values["du_max"])
         self._set(
             reference=np.r_[values["reference"], self.at_rest(values["reference"])[p:]],
@@ -192,7 +201,7 @@ class OutputSystem(LinearSystem):
     def at_rest(self, y: Vector, actual: Vector | None = None) -> Vector:
         """Return the whole steady state, (n,), whose outputs are nearest to y."""
         channels = np.zeros(self.k) if actual is None else actual - self.nominal
-        return self.rest_gain @ np.r_[y, channels, 1.0]
+        return self.rest_gain[: self.n] @ np.r_[y, channels, 1.0]
 
     def _sizes(self) -> str:
         return f"order={self.order}, p={self.p}, m={self.m}, k={self.k}"
@@ -243,22 +252,23 @@ def _remembers_input(values: dict[str, Any]) -> bool:
     return bool(values["move_weight"].any() or np.isfinite(values["du_max"]).any())
 
 
-def _augmented(values: dict[str, Any]) -> tuple[Matrix, Matrix, Matrix]:
-    """Return A and B for the whole state, and the matrix that lifts a change of x into it."""
+def _augmented(values: dict[str, Any]) -> tuple[Matrix, Matrix, Matrix, Matrix]:
+    """Return A and B for the whole state, how a change of x enters it, and its `input_memory`."""
     (order, m), C, delay = values["B"].shape, values["C"], values["delay"].astype(int)
     p, remembers = len(C), _remembers_input(values)
     n = p + order + delay.sum() + 2 * m * remembers
     lift = np.pad(np.vstack([C, np.eye(order)]), ((0, n - p - order), (0, 0)))
     step = np.zeros((n, n + m))  # [A B]
     step[:, p : p + order] = lift @ values["A"]
-    free = p + order
+    free, memory = p + order, np.zeros((n, m))
     for j in range(m):
         source = n + j
         for late in range(free, free + delay[j]):
-            step[late, source], source = 1.0, late
+            step[late, source], memory[late, j], source = 1.0, 1.0, late
         step[:, source] += lift @ values["B"][:, j]
         free += delay[j]
     if remembers:
         step[free:, n:] = np.vstack([np.eye(m), np.eye(m)])
+        memory[free : free + m] = np.eye(m)
         step[free + m :, free : free + m] = -np.eye(m)
-    return step[:, :n], step[:, n:], lift
+    return step[:, :n], step[:, n:], lift, memory

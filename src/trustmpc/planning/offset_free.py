@@ -1,0 +1,108 @@
+"""Planning on a filter's estimate, with a forecast that the filter has not heard."""
+
+import numpy as np
+
+from trustmpc.arrays import Matrix, Vector
+from trustmpc.compiled import Kept, Saved, kernel
+from trustmpc.compiled.algebra import (
+    add_product,
+    all_finite,
+    clamp,
+    combine,
+    copy,
+    fill,
+    is_finite,
+    multiply,
+)
+from trustmpc.planning.planner import Planner
+from trustmpc.stepping import StepContext
+from trustmpc.system import OutputSystem
+from trustmpc.system.checks import read_only
+from trustmpc.system.kalman import LEVEL_GAIN
+
+# A forecast counts here for at most WILD times the size of its channel, so that a wild one leaves
+# no trace. Only forecasts that keep coming raise that size, by RISE at each step.
+WILD, RISE, DECAY = 10.0, 1.5, 0.999
+
+
+class OffsetFreePlanner(Planner):
+    """Gives a planner the state and the lasting disturbance that go with its own forecast.
+
+    The filter puts an unmeasured channel down to its loads, and the forecast would then count it
+    twice. But the filter is linear, so `shift` is just how (x, d) would differ had it been told
+    what was expected. Of a measured channel, what lasts is the recent mean error of the forecast.
+    """
+
+    saved = Saved("offset_free", modelled=("shift",))
+
+    inner: Planner
+    offset: Vector
+    """The lasting disturbance that `inner` plans for."""
+    decay: Matrix
+    entry: Matrix
+    lift: Matrix
+    load_entry: Matrix
+    E: Matrix
+    shift: Kept[Vector]
+    missed: Kept[Vector]
+    expected: Kept[Vector]
+    """Row 0 of the last corrected forecast, or NaN at the start of an episode."""
+    size: Kept[Vector]
+    unheard: Vector
+    earlier: Vector
+    x: Vector
+
+    def __init__(self, system: OutputSystem, inner: Planner, offset: Vector) -> None:
+        model, k = system.noise_model, system.k
+        size = len(model.A)
+        corrected = np.eye(size) - model.L @ model.C
+        self.inner, self.offset, self.E = inner, offset, system.E
+        self.decay = read_only(corrected @ model.A)
+        self.entry = read_only(corrected[:, : system.order] @ system.stated("E"))
+        self.lift, self.load_entry = system.lift, system.load_entry
+        self.shift, self.missed, self.expected = np.zeros(size), np.zeros(k), np.full(k, np.nan)
+        self.size = np.zeros(k)
+        self.unheard, self.earlier, self.x = np.zeros(k), np.zeros(size), np.zeros(system.n)
+
+    @kernel
+    def plan(self, now: StepContext, x: Vector, corrected: Matrix, u: Vector) -> int:
+        shift, missed, unheard, offset = self.shift, self.missed, self.unheard, self.offset
+        if all_finite(self.expected):
+            for c in range(len(missed)):
+                error = now.assumed[c] - self.expected[c]
+                measured = is_finite(now.actual[c])
+                unheard[c] = 0.0 if measured else -error
+                missed[c] += LEVEL_GAIN * (error * measured - missed[c])
+            copy(shift, self.earlier)
+            multiply(self.decay, self.earlier, shift)
+            add_product(1.0, self.entry, unheard, shift)
+        if not (all_finite(shift) and all_finite(missed)):
+            self.forget()
+        for c in range(len(missed)):
+            size = max(DECAY * self.size[c], abs(now.assumed[c])) or abs(corrected[0, c])
+            self.expected[c] = clamp(corrected[0, c], -WILD * size, WILD * size)
+            self.size[c] = max(size, min(abs(corrected[0, c]), RISE * size))
+
+        combine(missed, -1.0, now.level, unheard)
+        copy(now.offset, offset)
+        add_product(1.0, self.E, unheard, offset)
+        add_product(1.0, self.load_entry, shift[len(shift) - self.load_entry.shape[1] :], offset)
+        copy(x, self.x)
+        add_product(1.0, self.lift, shift, self.x)
+        return self.inner.plan(now, self.x, corrected, u)
+
+    @kernel
+    def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
+        return self.inner.allows(now, self.x, u)
+
+    @kernel
+    def restart(self) -> None:
+        self.forget()
+        self.inner.restart()
+
+    @kernel
+    def forget(self) -> None:
+        fill(self.shift, 0.0)
+        fill(self.missed, 0.0)
+        fill(self.size, 0.0)
+        fill(self.expected, np.nan)
