@@ -117,6 +117,14 @@ CASES = {
 
 
 SITE = tm.battery.Battery(capacity=6, power=1, efficiency=0.9, dt="4h")
+OUTPUTS = tm.OutputSystem(
+    **DYNAMICS | {"C": [[1.0, 0.0]], "Q": 1.0} | TWO_CHANNELS,
+    noise=0.1,
+    delay=1,
+    move_weight=0.2,
+    du_max=1.0,
+    y_max=2.0,
+)
 SOURCES = ("near", "far")
 
 
@@ -140,6 +148,10 @@ OTHERS = {
         2, HORIZON, 5, sources=SOURCES, quantiles=(0.1, 0.9), lower=[-1, -np.inf]
     ),
     "Adaptive with sources": lambda: tm.Adaptive(PLANTS["free"], HORIZON, 5, sources=SOURCES),
+    "outputs/Adaptive": lambda: tm.Adaptive(OUTPUTS, HORIZON, 5),
+    "outputs/Guard against PI": lambda: tm.Guard(
+        tm.SelfTuning(OUTPUTS, HORIZON), baseline=tm.PI(OUTPUTS, 0.1, 0.02)
+    ),
     "battery/SelfConsumption": lambda: tm.battery.SelfConsumption(SITE),
     "battery/Schedule": lambda: tm.battery.Schedule(SITE, [[3, 3, 6, 6], [0, 0, 6, 6]]),
     "battery/MPC": lambda: tm.battery.MPC(SITE),
@@ -201,7 +213,8 @@ def run(stepped, x, start, stop):
             results.append(stepped.step(x[0], buy, buy / 4, window, actual[t - 1]))
             x = np.array([np.clip(x[0] + np.sin(t), results[-1].charge_to, results[-1].sell_to)])
         else:
-            results.append(stepped.step(x, window))
+            x = np.pad(x, (0, system.n - len(x)))
+            results.append(stepped.step(x[: system.p], window))
             w = system.E @ (actual[t] - system.nominal)
             x = system.A @ x + system.B @ results[-1] + w + system.drift
     return np.array(results), x

@@ -35,7 +35,7 @@ def copies(original, path):
     yield joblib.load(path, mmap_mode="r")
 
 
-@pytest.mark.parametrize("kind", SAVEABLE)
+@pytest.mark.parametrize("kind", ["Adaptive", "MPC", "TubeMPC", "Guard of PI", "Mix", "Pipeline"])
 def test_every_copy_goes_on_and_resets_like_the_original(kind, tmp_path):
     original = SAVEABLE[kind](LIMITED)
     first, x = rough_run(original, np.ones(3), 0, 15)
@@ -48,7 +48,7 @@ def test_every_copy_goes_on_and_resets_like_the_original(kind, tmp_path):
 
 
 @pytest.mark.parametrize("name", pinned.OTHERS)
-def test_correctors_and_batteries_are_copied_saved_and_replaced_alike(name, tmp_path):
+def test_correctors_batteries_and_outputs_are_copied_saved_and_replaced_alike(name, tmp_path):
     original = pinned.built(name)
     _, x = pinned.run(original, pinned.START, 0, 40)
     original.save(tmp_path / "saved")

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import trustmpc as tm
 from tests.builders import drive, random_plant, random_series
 from tests.saving.cases import PLANTS, SAVEABLE, own_objects, rough_run, shown
-from tests.saving.pinned import Plain
+from tests.saving.pinned import DYNAMICS, Plain
 
 FREE = PLANTS["free"]
 SERIES = random_series(1, FREE, steps=300, noise=1.0)
@@ -102,6 +102,23 @@ def test_another_unit_of_cost_changes_no_input(kind, factor):
     controller, x = warm(SAVEABLE[kind](FREE))
     changed = controller.replace(system=FREE.replace(Q=factor * FREE.Q, R=factor * FREE.R))
     assert_allclose(go_on(changed, x), go_on(controller, x), atol=0.02)
+
+
+@pytest.mark.parametrize("limits", [{}, {"u_min": -9, "u_max": 9}])
+def test_new_weights_keep_the_loads_that_a_filter_has_found(limits):
+    system = tm.OutputSystem(DYNAMICS["A"], DYNAMICS["B"], [[1, 0]], 1, 0.7, noise=0.1, **limits)
+    controller = tm.MPC(system, 4)
+    for _ in range(100):
+        controller.step([0.3])
+    changed = controller.replace(system=system.replace(R=0.7001))
+    assert_allclose(changed.step([0.3]), controller.step([0.3]), rtol=0.01)
+
+
+@pytest.mark.parametrize("steps", [0, 50])
+def test_a_new_allowance_changes_the_credit_by_as_much(steps):
+    guard = tm.Guard(tm.MPC(FREE), allowance=2.0)
+    rough_run(guard, np.ones(3), 0, steps)
+    assert guard.replace(allowance=5.0).credit == pytest.approx(guard.credit + 3.0)
 
 
 def test_a_new_setting_is_played_at_once():

@@ -116,8 +116,10 @@ class Budget(Balance):
         self.difference, self.effort, self.steady_u = (np.zeros(system.m) for _ in range(3))
 
     def take_over(self, old: Self) -> None:
-        self.surplus += self.allowance - old.allowance
-        self.credit += self.allowance - old.allowance
+        # What was still the old allowance has become the new one already.
+        more = self.allowance - old.allowance
+        self.surplus += more * (old.surplus != old.allowance)
+        self.credit += more * (old.credit != old.allowance)
 
     @kernel
     def note_price(self, now: StepContext) -> bool:

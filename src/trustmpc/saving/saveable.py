@@ -120,7 +120,8 @@ class Saveable:
                 raise TrustMPCError(f"{name} must be a {type(was).__name__}, as it is now")
             if any(getattr(plant, size, 0) != getattr(was, size, 0) for size in "nmk"):
                 raise TrustMPCError(
-                    f"{name} is {plant!r}, of another size than {was!r}; build a new controller"
+                    f"the new {name} is of another size, counting the states that hold dead time "
+                    "and the last input; build a new controller"
                 )
             if (
                 "baseline" not in changes

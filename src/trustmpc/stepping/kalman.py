@@ -99,7 +99,7 @@ class KalmanFilter(Estimator):
     input and no advice changes, and the guard's proof holds for it.
     """
 
-    saved = Saved("estimator", x="estimate", modelled=("loads",))
+    saved = Saved("estimator", x="estimate")
 
     gain: Gain
     loads: Kept[Vector]
