@@ -1,5 +1,6 @@
 """Batteries on real bills: excess over the hindsight optimum, faults, and speed beside HiGHS."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from benchmarks.timing import best_time, data_file, table
+from benchmarks.timing import data_file, table
 from trustmpc.battery import MPC, Adaptive, Battery, Guard, Schedule, SelfConsumption, backtest
 from trustmpc.battery.study import recent_mean
 
@@ -176,32 +177,44 @@ class WarmHighs:
 
 
 def step_times(case, horizon, steps=600):
-    """Time a whole step with a forecast, and HiGHS on the same data, in turn."""
+    """Time whole steps, and HiGHS on the same data, in turn."""
     site, day, start = case.site, case.site.steps_per_day, 2000
     forecast = np.nan_to_num(recent_mean(case.actual, day, horizon, 7))
-    net, feeds = forecast @ [1, -1] * site.hours, (case.actual, case.buy, case.sell, forecast)
-    warm = backtest(Adaptive(site, horizon), *(feed[:start] for feed in feeds)).controller
-    stored, calls = case.run(SelfConsumption(site)).stored, []
-    for t in range(start, start + steps):
-        buy, sell, rows = (feed[t : t + horizon] for feed in feeds[1:])
-        calls.append((stored[t], buy, sell, rows, case.actual[t - 1]))
-    ours = theirs = np.inf
+    net, feeds = forecast @ [1, -1] * site.hours, (case.buy, case.sell, forecast)
+    stored, windows = case.run(SelfConsumption(site)).stored, range(start, start + steps)
+    given = [(stored[t], *(f[t : t + horizon] for f in feeds), case.actual[t - 1]) for t in windows]
+    past = case.actual[:start], case.buy[:start], case.sell[:start]
+    blind = backtest(Adaptive(site, horizon), *past).controller
+    advised = backtest(Adaptive(site, horizon), *past, forecast[:start]).controller
+    paths = [(*call[:3], net[t : t + horizon]) for t, call in zip(windows, given, strict=True)]
+    contenders = {
+        "HiGHS": (lambda: WarmHighs(site, horizon).solve, paths),
+        "no forecast": (lambda: blind.copy().step, [(*c[:3], None, c[4]) for c in given]),
+        "with a forecast": (lambda: advised.copy().step, given),
+    }
+    best = dict.fromkeys(contenders, np.inf)
     for _ in range(7):
-        step, highs = warm.copy().step, WarmHighs(site, horizon)
-        begun = time.process_time()
-        for call in calls:
-            step(*call)
-        ours, begun = min(ours, time.process_time() - begun), time.process_time()
-        for t, call in enumerate(calls, start):
-            highs.solve(*call[:3], net[t : t + horizon])
-        theirs = min(theirs, time.process_time() - begun)
-    times = {"Adaptive.step, µs": 1e6 * ours / steps, "HiGHS, µs": 1e6 * theirs / steps}
-    return {"case": case.name, "horizon": horizon, **times, "ratio": theirs / ours}
+        for name, (build, calls) in contenders.items():
+            step, begun = build(), time.process_time()
+            for call in calls:
+                step(*call)
+            best[name] = min(best[name], 1e6 * (time.process_time() - begun) / steps)
+    ratios = {f"times faster, {name}": best["HiGHS"] / best[name] for name in [*best][1:]}
+    return {"case": case.name, "horizon": horizon, **best, **ratios}
+
+
+def processor_time(job):
+    """Return the least of three runs' seconds, with those of their subprocesses."""
+    marks = [sum(os.times()[:4])]
+    for _ in range(3):
+        job()
+        marks.append(sum(os.times()[:4]))
+    return np.diff(marks).min()
 
 
 def speed(hourly, quarters):
     rows = [step_times(case, 24) for case in hourly] + [step_times(case, 96) for case in quarters]
-    table("A step", [*rows, step_times(quarters[1], 384, 100)])
+    table("A step, in microseconds", [*rows, step_times(quarters[1], 384, 100)])
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "trustmpc", "battery", data_file("aew_site_a.csv")]
         command += ["--capacity=30", "--power=15", "--buy=07:00=0.3,20:00=0.18", "--sell=0.05"]
@@ -212,7 +225,7 @@ def speed(hourly, quarters):
                 command, check=True, capture_output=True
             ),
         }
-        table("Jobs", [{"job": n, "seconds": best_time(job, repeats=2)} for n, job in jobs.items()])
+        table("Jobs", [{"job": name, "seconds": processor_time(job)} for name, job in jobs.items()])
 
 
 if __name__ == "__main__":

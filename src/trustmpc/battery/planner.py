@@ -64,12 +64,14 @@ class Planner(Part):
     table: Matrix
     """A row of four blocks for each path."""
     conditional: Vector
+    totals: Matrix
     trial: Vector
 
     def __init__(self, model: Model, buy: Vector, sell: Vector, persistence: float) -> None:
         self.model, self.buy, self.sell, self.persistence = model, buy, sell, persistence
         self.net, self.worth = np.zeros((len(buy), PATHS)), np.zeros((len(buy), CELLS))
         self.table = np.zeros((PATHS, WIDTH))
+        self.totals = np.zeros((2, CELLS))
         self.conditional, self.trial = np.zeros(CELLS), np.zeros(4)
 
     @kernel
@@ -128,20 +130,23 @@ class Planner(Part):
     @kernel
     def condition(self, level: int, stored: float) -> None:
         """Write L as it is in the paths where a level would bind, since those tend to go on."""
-        model, net, out = self.model, self.net[0], self.conditional
-        paths, rising, weight = len(net), level < FILL_TO, CARRY_OVER * self.persistence
-        for i in range(CELLS):
-            at = model.minimum + model.usable * (i + 0.5) / CELLS
-            if HOLD_ABOVE <= level <= FILL_TO:
-                at = min(at, stored) if rising else max(at, stored)
-            # A level that props the battery up binds under the highest loads first.
-            total, count = self.table[paths - 1 if rising else 0, EARLIER + i], 1
-            while count < paths:
-                path = paths - 1 - count if rising else count
-                if (stored + move_for(model, -net[path]) < at) != rising:
-                    break
-                total, count = total + self.table[path, EARLIER + i], count + 1
-            out[i] = self.worth[0, i] + weight * (total / count - self.worth[0, i])
+        model, out, mean = self.model, self.conditional, self.worth[0]
+        # A level that props the battery up binds under the highest loads first, and above the cell
+        # where each would leave it. The two others mirror that.
+        props, weight = level < FILL_TO, CARRY_OVER * self.persistence
+        total, count = self.totals[0], self.totals[1]
+        for rank in range(PATHS):
+            path = PATHS - 1 - rank if props else rank
+            move = move_for(model, -self.net[0, path])
+            left_at = (stored + move - model.minimum) * CELLS / model.usable - 0.5
+            follows = level in (CHARGE_TO, SELL_TO) or (move < 0.0) == props
+            worth = self.table[path, EARLIER:MEAN]
+            for i in range(len(out)):
+                binds = 1.0 if follows and (i > left_at) == props else 0.0
+                total[i] = total[i] + binds * worth[i] if rank else worth[i]
+                count[i] = count[i] + binds if rank else 1.0
+        for i in range(len(out)):
+            out[i] = mean[i] + weight * (total[i] / count[i] - mean[i])
 
     @kernel
     def take_one_side(self, lead: int, stored: float, levels: Vector) -> None:

@@ -150,13 +150,12 @@ def battery(
     check_outputs(inputs, report=report, out=out, save=save)
     published = control.published or (DEMO_PUBLISHED if demo else None)
     with show_progress() as tell:
-        from trustmpc.battery.demo import demo_table
         from trustmpc.io import read_meter
         from trustmpc.report.bills import BillReport
         from trustmpc.report.files import write_csv
 
         tell("Reading the data", None)
-        source = demo_table() if data is None else data
+        source = _demo_table() if data is None else data
         meter = read_meter(source, horizon=control.horizon, **vars(metering), **reading.keywords)
         site, *others = ratings.batteries(meter.series.step)
         study = control.line_up(meter, site).study(_history(meter, site, published), others, tell)
@@ -180,6 +179,12 @@ def battery(
     answer(result.summary() if as_json else result.page, report, out, save)
     if demo and not as_json:
         paragraph("Next, on your own data: trustmpc battery DATA.csv --capacity KWH --power KW")
+
+
+def _demo_table() -> "pd.DataFrame":
+    from trustmpc.battery.demo import demo_table  # It takes a second to import.
+
+    return demo_table()
 
 
 def _history(meter: "Meter", site: "Battery", published: str | None) -> "History":
