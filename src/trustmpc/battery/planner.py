@@ -17,7 +17,6 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.battery.model import (
     CHARGE_TO,
     FILL_TO,
-    HOLD_ABOVE,
     SELL_TO,
     Model,
     after_rest,
