@@ -35,7 +35,8 @@ from trustmpc.compiled.algebra import clamp, copy, fill, inner_loop
 CELLS = 32
 PATHS = 5
 # Where the blocks of a path's row begin: L below the minimum, at the end of a step, above the
-# capacity, and at the start of the step. Fixed places in one array let the loops vectorise.
+# capacity, at the start of the step, and the mean of that over the paths. Fixed places in one array
+# let the loops vectorise.
 BELOW, LATER, ABOVE, EARLIER, MEAN, WIDTH = range(0, 6 * CELLS, CELLS)
 # Moves are rounded to whole cells, with offsets that multiples of this spread evenly. So a move of
 # a fraction of a cell is right on average.
@@ -61,7 +62,7 @@ class Planner(Part):
     worth: Matrix
     """L at the end of each lead, averaged over the paths. Shape (horizon, CELLS)."""
     table: Matrix
-    """A row of four blocks for each path."""
+    """A row of blocks for each path."""
     conditional: Vector
     totals: Matrix
     trial: Vector
@@ -96,10 +97,8 @@ class Planner(Part):
         least_buy, mean_sell, lowest, highest = np.inf, 0.0, 0.0, 0.0
         for lead in range(len(buy)):
             least_buy, mean_sell = min(least_buy, buy[lead]), mean_sell + sell[lead] / len(buy)
-            lowest, highest = (
-                min(lowest, buy[lead], sell[lead]),
-                max(highest, buy[lead], sell[lead]),
-            )
+            lowest = min(lowest, buy[lead], sell[lead])
+            highest = max(highest, buy[lead], sell[lead])
         # What is left will either spare a cheap purchase or crowd out a surplus.
         left = max(model.eta * ((least_buy + mean_sell) / 2.0 - model.wear), 0.0)
         for row in self.table:
@@ -121,8 +120,8 @@ class Planner(Part):
             for i in range(CELLS):
                 above = worth[i] - prices[level]
                 cells += above > tie if level < FILL_TO else above >= -tie
-            levels[level] = model.capacity - model.usable * (CELLS - cells) / CELLS
-            levels[level] = levels[level] if cells else model.minimum
+            found = model.minimum + model.usable * cells / CELLS
+            levels[level] = found if cells < CELLS else model.capacity
         if sell > buy or levels[CHARGE_TO] > levels[SELL_TO]:
             self.take_one_side(lead, stored, levels)
 
