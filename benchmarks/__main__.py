@@ -12,6 +12,7 @@ NAMES = (
     "identification",
     "interfaces",
     "reading",
+    "saving",
     "bills",
     "sweeps",
     "policies",

@@ -52,7 +52,7 @@ def test_settings_cannot_be_edited():
 class Logged(tm.SelfTuning):
     def __init__(self, system, label):
         super().__init__(system, initial_trust=0.5)
-        self.system, self.initial_trust, self.label, self.log = system, 0.5, label, []
+        self.system, self.initial_trust, self.label, self.log = system, [0.5], label, []
 
     def step(self, x, forecast=None):
         self.log.append(x)
@@ -65,6 +65,8 @@ def test_a_subclass_keeps_the_attributes_that_it_adds():
     assert go_on(changed, x).max() == 0.1
     assert (type(changed), changed.label, len(changed.log)) == (Logged, "roof", 300)
     assert len(controller.log) == 200
+    with pytest.raises(AttributeError, match="replace"):
+        controller.initial_trust = 0.9
 
     guard, x = warm(tm.Guard(Logged(FREE, "roof")))
     assert_array_equal(go_on(guard.replace(allowance=0.0), x), go_on(guard, x))

@@ -29,7 +29,9 @@ def pack(document: dict[str, Any], arrays: list[np.ndarray]) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(zipfile.ZipInfo(DOCUMENT), text)
-        archive.writestr(zipfile.ZipInfo(ARRAYS), b"".join([array.tobytes() for array in arrays]))
+        with archive.open(zipfile.ZipInfo(ARRAYS), "w", force_zip64=True) as member:
+            for array in arrays:
+                member.write(array.ravel().data)
         archive.comment = bytes(SEAL)
     with buffer.getbuffer() as data:
         data[-SEAL:] = _seal(data[:-SEAL])

@@ -19,7 +19,8 @@ def hand_over(old: Part, new: Part, apart: tuple[str, ...], cost_ratio: float | 
     of cost over the old, or None if the plant's dynamics and weights are the same.
     """
     before = {(place.prefix, type(place.part)): place.part for place in places(old)}
-    for place in places(new):
+    # Innermost first, so that a part finds those inside it ready.
+    for place in reversed(list(places(new))):
         # A guard may have been put around the advice, or taken away.
         prefixes = place.prefix, f"advice/{place.prefix}", place.prefix.removeprefix("advice/")
         keys = [(prefix, type(place.part)) for prefix in prefixes]

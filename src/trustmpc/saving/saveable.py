@@ -2,6 +2,7 @@
 
 import copy
 import os
+import sys
 import threading
 from typing import Any, ClassVar, Self
 
@@ -171,13 +172,12 @@ class Saveable:
         super().__setattr__(name, value)
 
     def _is_fixed(self, name: str, value: Any) -> bool:
-        if name in self.settings or name in PLANTS:
-            # A subclass may store an argument that it has passed on.
-            present = self.settings.get(name, vars(self).get(name, value))
-            return value is not present and not np.array_equal(value, present)
-        if name == "settings" or name in self._attached:
-            return True
-        return type(self) is public_class(type(self)) and self._takes(name)
+        if name in self.shared_by_copies or name in self._attached:
+            return value is not getattr(self, name)
+        if type(self) is public_class(type(self)):
+            return self._takes(name)
+        # The constructor of a user's subclass may store the arguments that it has passed on.
+        return name in self.settings and sys._getframe(2).f_code.co_name != "__init__"
 
     def __repr__(self) -> str:
         given = (f"{name}={value!r}" for name, value in self.settings.items() if value is not None)
