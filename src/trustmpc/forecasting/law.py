@@ -1,4 +1,4 @@
-"""The law that forecasts each source of the pushes, and hands the mixture to another law."""
+"""Forecast each source of the disturbances, and hand the mixture to another law."""
 
 import warnings
 from typing import Any
@@ -26,14 +26,16 @@ INITIAL_TRUST = 1.0
 
 
 class Forecasting(Law):
-    """pushes -> sources -> their forecasts -> a trust on each -> mixture -> another law.
+    """disturbances -> sources -> their forecasts -> a trust on each -> mixture -> another law.
 
     The mixture changes at every refit, so it cannot be the plant's E. The sources' trusts are
     therefore learned here, and the inner law gets a forecast of the plant's own channels. Each
     source holds one of k slots from fit to fit; a last slot is for the level that they vary around.
     """
 
-    saved = Saved("pipeline", version=1, transient=("forecast",), inner="controller")
+    saved = Saved(
+        "pipeline", version=1, transient=("forecast",), inner="controller", shares="advice"
+    )
     shared_by_copies = ("unmixer", "regressor", "model")
 
     inner: Law
@@ -49,8 +51,8 @@ class Forecasting(Law):
     sources: Kept[Matrix]
     """The sources that the last fit found, by slot, in the same rows as `record`."""
     forecast: Kept[Matrix]
-    advice: Kept[Matrix]
-    """Each slot's share of the forecast of the next push, shape (k + 1, n)."""
+    shares: Kept[Matrix]
+    """Each slot's share of the forecast of the next disturbance, shape (k + 1, n)."""
     bend: Kept[Vector]
     """What nonlinear mixing adds to the corrected sum of those shares."""
     target: Vector
@@ -78,7 +80,7 @@ class Forecasting(Law):
         self.record = np.vstack([felt, np.tile(system.nominal, (window - len(felt), 1))])
         self.seen, self.fitted, self.sources = len(felt), 0, np.zeros((window, system.k))
         self.forecast = np.full((inner.horizon, system.k), np.nan)
-        self.advice = np.zeros((system.k + 1, system.n))
+        self.shares = np.zeros((system.k + 1, system.n))
         self.bend, self.target = np.zeros(system.n), np.zeros(system.n)
         self.model: SourceModel | None = None
         self.slots, self.due = np.arange(0), 0
@@ -113,8 +115,8 @@ class Forecasting(Law):
         mixed, shares = model.mix_with_shares(ahead, trust[slots])
         offset = model.level - self.nominal
         forecast[:] = mixed - (1 - trust[-1]) * offset
-        self.advice[slots], self.advice[-1] = shares @ self.E.T, self.E @ offset
-        self.bend[:] = self.E @ (forecast[0] - self.nominal) - trust @ self.advice
+        self.shares[slots], self.shares[-1] = shares @ self.E.T, self.E @ offset
+        self.bend[:] = self.E @ (forecast[0] - self.nominal) - trust @ self.shares
 
     def refit(self) -> SourceModel:
         """Fit a new model, and give each of its sources the slot of the one most like it."""
@@ -124,7 +126,7 @@ class Forecasting(Law):
         model = self.model_of(self.record[rows])
         series = np.nan_to_num(model.series)
         self.slots = match(series[known], self.sources[rows[known]])
-        self.sources[:] = self.advice[:] = 0.0
+        self.sources[:] = self.shares[:] = 0.0
         self.sources[np.ix_(rows, self.slots)], self.fitted = series, self.seen
         return model
 
@@ -155,7 +157,7 @@ class Forecasting(Law):
     @kernel
     def observe(self, last: Transition) -> None:
         combine(last.w, -1.0, self.bend, self.target)
-        self.fit.learn(self.advice, self.target, last.measured)
+        self.fit.learn(self.shares, self.target, last.measured)
         # A missing actual repeats the one before, so that the record keeps time.
         record, seen = self.record, self.seen
         row = record[seen % len(record)]

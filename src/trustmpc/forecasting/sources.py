@@ -65,9 +65,9 @@ class SourceModel:
 
         A share is what changes as that source's trust goes from 0 to 1 and the others stay.
         """
-        trusted, count, own = trust * ahead, len(trust), np.eye(len(trust), dtype=bool)
-        full, none = np.where(own, ahead[0], trusted[0]), np.where(own, 0.0, trusted[0])
-        mixed = self.mix(np.concatenate([full, none, trusted]))
+        weighted, count, own = trust * ahead, len(trust), np.eye(len(trust), dtype=bool)
+        full, none = np.where(own, ahead[0], weighted[0]), np.where(own, 0.0, weighted[0])
+        mixed = self.mix(np.concatenate([full, none, weighted]))
         return mixed[2 * count :], mixed[:count] - mixed[count : 2 * count]
 
 
