@@ -26,6 +26,7 @@ def cached(dispatcher: Any) -> Any:
     """Keep a function's compiled code on disk. With no writable folder, each process compiles."""
     with suppress(RuntimeError):
         dispatcher._cache = _Cache(dispatcher.py_func)
+        dispatcher._cache.allocates = dispatcher.targetoptions.get("_nrt", True)
     return dispatcher
 
 
@@ -35,6 +36,14 @@ class _Cache(FunctionCache):
     A file's name covers all that its code depends on, and its content starts with a checksum. So
     a file that is stale, torn or unreadable is a miss, and a failed write costs only time.
     """
+
+    allocates = True
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba first imports all of its compiler, a quarter of a cold start. Only code that
+        # allocates needs any of that, to set up the runtime.
+        load = super().load_overload if self.allocates else self._load_overload
+        return load(signature, context)
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         function, config = self._py_func, numba.config
