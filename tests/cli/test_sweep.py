@@ -36,6 +36,12 @@ def test_a_site_costs_what_its_backtest_does(options):
         assert row["saving"] == pytest.approx(single[name]["saving"])
 
 
+def test_a_site_with_two_sources_costs_what_its_backtest_does():
+    table = pd.read_csv("north.csv").rename(columns={"forecast": "forecast_a"})
+    table.assign(forecast_b=table["actual"] + 1).to_csv("north.csv", index=False)
+    test_a_site_costs_what_its_backtest_does([])
+
+
 def test_a_fleet_with_a_bad_file_and_several_settings():
     Path("bad.csv").write_text("nothing\n")
     command = "sweep", ".", "--slack", "0.1", "--slack", "0.3", "--report", "fleet.html"

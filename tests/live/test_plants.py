@@ -77,6 +77,55 @@ def test_overrides_and_references_reach_the_controller(start):
     assert answer["input"] == controller.step(3, None, [2, 5, 2], applied=[0.5]).tolist()
 
 
+def test_outputs_with_actuals_and_prices_equal_their_backtest(start):
+    house = tm.OutputSystem(A=0.9, B=0.5, C=1, Q=1, R=0.1, E=0.1, delay=1, du_max=1, dt="15min")
+    controller, (actual, forecast), at = tm.Adaptive(house, 8), load(60), times(60)
+    price = pd.Series(np.arange(60.0) % 5, at)
+    run, live = tm.backtest(controller, actual, forecast, price=price.values), start(controller)
+    for t in range(60):
+        news = {"forecast": pd.Series(forecast, at), "price": price} if t == 0 else {}
+        answer = live.update(at[t], run.outputs[t], actual=pd.Series(actual, at)[:t], **news)
+        assert_allclose(answer["input"], run.inputs[t], atol=1e-8)
+
+
+def test_sources_are_kept_apart(start):
+    controller, (actual, forecast), at = tm.Adaptive(STORE, sources=("a", "b")), load(50), times(50)
+    run, live = tm.backtest(controller, actual, {"a": forecast, "b": actual}), start(controller)
+    for t in range(50):
+        given = {"b": pd.Series(actual, at)} | ({} if t else {"a": pd.Series(forecast, at)})
+        assert live.update(at[t], run.states[t], forecast=given)["input"] == run.inputs[t].tolist()
+    for forecast, message in [({"c": {at[49]: 1}}, "is no source"), ({at[49]: 1}, "names no")]:
+        with pytest.raises(tm.TrustMPCError, match=message):
+            live.update(at[49], [0], forecast=forecast)
+
+
+def test_late_actuals_teach_a_controller_that_cannot_see_its_whole_state(start):
+    """A store smooths what a site draws, and the meter of that reports an hour late."""
+    system = tm.LinearSystem(
+        A=[[1, 0], [0, 0]],
+        B=[[0.25], [1]],
+        E=[[0], [1]],
+        Q=[0.02, 1],
+        R=0.01,
+        nominal=10,
+        dt="15min",
+    )
+    (actual, forecast), at, calls = load(500), times(500), np.random.default_rng(1).random(500)
+    lqr, on_time = (
+        tm.backtest(controller, actual, forecast).stage_costs[200:-1].sum()
+        for controller in (tm.LQR(system), tm.Adaptive(system, period=96))
+    )
+    live, x, cost = start(tm.Adaptive(system, period=96)), np.zeros(2), 0.0
+    for t in range(500):
+        if not t or calls[t] > 0.02:
+            news = {"actual": {at[s]: actual[s] for s in range(max(t - 8, 0), t - 4)}}
+            news |= {"forecast": pd.Series(forecast, at)[t : t + 48]} if t % 8 < 2 else {}
+            u = np.array(live.update(at[t], [x[0], None], **news)["input"])
+        cost += (t >= 200) * float(x @ system.Q @ x + u @ system.R @ u)
+        x = advance(system, x, u, actual[t])
+    assert lqr - cost > 0.8 * (lqr - on_time)
+
+
 def cost_with(live, steps, delay=0, every=1, missed=0.0):
     """Run a store whose level is read so many steps late, at every so many steps."""
     (actual, forecast), at = load(steps), times(steps)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 from itertools import count, product
 
@@ -128,6 +129,29 @@ def test_forecasts_by_issue_time_are_read_as_far_as_controllers_look(tmp_path):
     assert tm.sweep(tm.MPC, tmp_path / "a.csv", settings={"horizon": 30})["error"].isna().all()
     hidden = tm.sweep(lambda system: tm.MPC(system, 30), tmp_path / "a.csv")
     assert "Site(path, horizon=30)" in hidden["error"][0]
+
+
+def test_sources_reach_the_controllers_that_take_them():
+    scenario = white_noise(steps=200)
+    sources = {"good": scenario.actual, "bad": scenario.forecast[::-1]}
+    runs = tm.sweep([tm.Adaptive, tm.MPC], replace(scenario, forecast=sources))
+    built = tm.Adaptive(scenario.system, sources=("good", "bad")), tm.MPC(scenario.system)
+    assert list(runs["cost"]) == [tm.backtest(c, scenario.actual, sources).cost for c in built]
+
+
+def test_outputs_prices_and_a_true_plant_are_those_of_a_backtest():
+    model = tm.OutputSystem(A=0.9, B=0.5, C=1, Q=1, R=0.1, E=0.1, noise=0.1, delay=1)
+    actual, price = np.sin(np.arange(60.0)), np.arange(60.0) % 3
+
+    def house(gain, seed):
+        true = {"price": price, "plant": model.replace(B=gain), "seed": seed}
+        return Scenario("house", model, actual, actual, **true)
+
+    runs = tm.sweep(tm.Adaptive, house, options={"gain": [0.4, 0.6]}, seeds=2)
+    for row in runs.itertuples():
+        true = {"price": price, "plant": model.replace(B=row.gain), "seed": row.seed}
+        assert row.cost == tm.backtest(tm.Adaptive(model), actual, actual, **true).cost
+    assert runs["cost"].nunique() == 4
 
 
 def test_batteries_are_judged_by_their_bills(tmp_path):

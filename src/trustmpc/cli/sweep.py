@@ -65,10 +65,14 @@ class Tunings:
 
 
 def _subject(
-    tuning: Tuning, system: "LinearSystem", period: int | None, **settings: Any
+    tuning: Tuning,
+    system: "LinearSystem",
+    period: int | None,
+    sources: tuple[str, ...] | None,
+    **settings: Any,
 ) -> "AnyController":
     line_up = replace(tuning, **settings).line_up(period, system.k)
-    return next(iter(line_up.controllers(system).values()))
+    return next(iter(line_up.controllers(system, sources).values()))
 
 
 def _rival(name: str, system: "LinearSystem", horizon: int) -> "AnyController":

@@ -41,7 +41,7 @@ class Message:
         if "state" not in fields:
             raise TrustMPCError("state is absent; pass it, with null for what was not measured")
         given = {name: value for name, value in fields.items() if value is not None}
-        given |= _by_source(given.pop("forecast", {}), getattr(controller, "sources", None) or ())
+        given |= _by_source(given.pop("forecast", {}), _sources_of(controller))
         for name, value in given.items():
             width = widths[name.partition("/")[0]]
             if hasattr(controller, "site") and hasattr(value, "columns"):
@@ -65,6 +65,11 @@ class Message:
                     "actual is for a step that has not ended; stamp each value with the start of "
                     "the time that it covers"
                 )
+
+
+def _sources_of(controller: Any) -> tuple[str, ...]:
+    sources = controller.sources
+    return sources if isinstance(sources, tuple) else ()  # A `Pipeline` has an array by this name.
 
 
 def _by_source(forecast: Any, sources: tuple[str, ...]) -> dict[str, Any]:

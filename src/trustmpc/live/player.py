@@ -1,6 +1,5 @@
 """Step a controller from the feeds, however late or sparse they are."""
 
-import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +9,7 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.io.resampling import DAY
 from trustmpc.live.clock import Clock, steps_of
 from trustmpc.live.feeds import Feed
+from trustmpc.live.gaps import bridge, derive
 from trustmpc.live.messages import Message, widths_of
 from trustmpc.live.schedules import Timetable
 from trustmpc.stepping import Status
@@ -76,7 +76,8 @@ class Player:
     def decide(self, step: int) -> dict[str, Any]:
         """Bring the controller up to a step, and return the fields of the answer."""
         if hasattr(self.controller, "site"):
-            return _answer(self._advance(step), levels=self._play_battery(step)._asdict())
+            return _answer(self._advance(step), 0, levels=self._play_battery(step)._asdict())
+        unread = Status.MEASUREMENT_MISSING * bool(np.isnan(self._rows("state", step)[0]).any())
         inputs, settled = self._feed("input", self.controller.system.m), self._settled(step)
         for past in range(max(self.next_step, self.first + 1), settled + 1):
             if past == step or np.isfinite(inputs.since(past)[0, 0]):  # Others had no call.
@@ -88,7 +89,7 @@ class Player:
                 _skip_to(ahead, past)
                 u = self._play(ahead, past, self._row("actual", past - 1))
         inputs.put(step, u[None])
-        return _answer(ahead, input=u.tolist())
+        return _answer(ahead, unread, input=u.tolist())
 
     @property
     def horizon(self) -> int:
@@ -98,14 +99,17 @@ class Player:
         """Return the latest step of whose state no more will be heard."""
         start = max(self.next_step - 1, step - MAX_WAIT - 1)
         states = self._rows("state", start)[: step + 1 - start]
-        if self.stamped_states and type(self.controller.system) is LinearSystem:
-            inputs = [self._applied(past) for past in range(start, step)]
-            _bridge(self.controller.system, states, inputs)
         heard: Any = np.isfinite(states).all(axis=1)
+        if not self.stamped_states and (heard[-1] or "actual" not in self.feeds):
+            return step
+        system, inputs = self.controller.system, [self._applied(s) for s in range(start, step)]
         if not self.stamped_states:
-            if "actual" not in self.feeds or heard[-1]:
-                return step
-            heard |= np.isfinite(self._rows("actual", start - 1)[: len(heard)]).all(axis=1)
+            actual = self._rows("actual", start - 1)[: len(states)]
+            heard |= np.isfinite(actual).all(axis=1)
+            if type(system) is LinearSystem:
+                derive(system, self.controller.state, states, inputs, actual)
+        elif type(system) is LinearSystem:
+            bridge(system, states, inputs)
         heard[:-1] &= np.isfinite(self._rows("input", start)[: len(heard) - 1, 0])
         return start + int(np.flatnonzero(heard).max(initial=0))
 
@@ -184,22 +188,6 @@ def _skip_to(controller: Any, step: int) -> None:
         controller.resume(skipped=skipped)
 
 
-def _answer(controller: Any, **action: Any) -> dict[str, Any]:
-    status = [flag.name for flag in Status if flag & controller.status]
+def _answer(controller: Any, flags: int, **action: Any) -> dict[str, Any]:
+    status = [flag.name for flag in Status if flag & (controller.status | flags)]
     return {**action, "status": status, "guarantee": controller.guarantee}
-
-
-def _bridge(system: LinearSystem, states: Matrix, inputs: list[Vector | None]) -> None:
-    """Fill the states between two readings, as if the disturbance had been constant there."""
-    read = np.flatnonzero(np.isfinite(states).all(axis=1)).tolist()
-    for start, end in itertools.pairwise(read):
-        between = [u for u in inputs[start:end] if u is not None]
-        if len(between) < max(end - start, 2):
-            continue
-        free, gains = [states[start]], [np.zeros_like(system.A)]
-        for u in between:
-            free.append(system.A @ free[-1] + system.B @ u + system.drift)
-            gains.append(system.A @ gains[-1] + np.eye(system.n))
-        w = np.linalg.lstsq(gains[-1], states[end] - free[-1], rcond=None)[0]
-        gap = states[start:end]
-        np.copyto(gap, (free + np.array(gains) @ w)[:-1], where=np.isnan(gap))

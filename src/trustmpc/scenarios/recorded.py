@@ -35,7 +35,7 @@ def recorded(
         # Its usual horizon is a day, which is also the reader's default.
         horizon = least_horizon if least_horizon > USUAL_HORIZON else None
         meter = io.read_meter(source, **{"horizon": horizon, **reading})
-        series, prices = meter.series, {"buy": meter.buy, "sell": meter.sell}
+        series, prices = meter.series, dict[str, Any](buy=meter.buy, sell=meter.sell)
         plant, plant_notes = system.replace(dt=series.step), list[str]()
     else:
         reading = {"horizon": least_horizon, **reading}

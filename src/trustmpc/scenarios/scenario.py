@@ -34,6 +34,8 @@ class Scenario:
         The number of steps after which the data tend to repeat, if they do.
     notes
         What was taken, assumed and fixed in reading it from a file.
+    price, plant, seed
+        As for `backtest`: the inputs' prices, the true plant, and the seed of its sensors' noise.
     buy, sell
         The prices of a kWh, if `system` is a `Battery`. Then `x0` is its first stored energy.
     """
@@ -46,6 +48,9 @@ class Scenario:
     reference: Matrix | None = None
     period: int | None = None
     notes: str = ""
+    price: Any = None
+    plant: Any = None
+    seed: int = 0
     buy: Any = None
     sell: Any = 0.0
 
@@ -57,7 +62,8 @@ class Scenario:
     def history(self, system: Any) -> Any:
         """Return the checked data, for this plant or for an equal one."""
         if not is_battery(system):
-            return History.of(system, self.actual, self.forecast, self.x0, self.reference)
+            data = self.actual, self.forecast, self.x0, self.reference
+            return History.of(system, *data, self.price, self.plant, self.seed)
         from trustmpc.battery.history import History as BatteryHistory
 
         return BatteryHistory.of(system, self.actual, self.buy, self.sell, self.forecast, self.x0)
