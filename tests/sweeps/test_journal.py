@@ -164,6 +164,22 @@ def test_objects_that_refer_to_each_other_are_hashed():
     assert [content_hash(owner) == content_hash(owners[0]) for owner in owners[1:]] == [False, True]
 
 
+def test_a_wrapper_counts_with_what_it_holds():
+    class Scaled:
+        def __init__(self, scale):
+            functools.update_wrapper(self, white_noise).scale = scale
+
+        @functools.wraps(white_noise)
+        def predict(self):
+            return self.scale
+
+    def bound(noise):
+        return functools.update_wrapper(functools.partial(white_noise, noise=noise), white_noise)
+
+    for make in (Scaled, bound, lambda scale: Scaled(scale).predict):
+        assert content_hash(make(1)) == content_hash(make(1)) != content_hash(make(2))
+
+
 def test_other_edits_do_not():
     assert hash_of("# Plots\nTITLE = 'Costs'\n" + SCRIPT) == hash_of(SCRIPT)
 

@@ -8,10 +8,10 @@ import uuid
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from hashlib import sha256
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
@@ -77,6 +77,8 @@ class _Hasher(cloudpickle.Pickler):
             return _members(value) if is_users(value.__name__) else _release(value.__name__)
         if isinstance(value, type | FunctionType):
             return _definition(value)
+        if isinstance(value, MethodType | partial) or is_users(type(value).__module__):
+            return None  # Unlike a library's cache or compiler, it is more than what it wraps.
         wrapped = vars(value).get("func" if type(value) is cached_property else "__wrapped__")
         return None if wrapped is None else [wrapped]
 
