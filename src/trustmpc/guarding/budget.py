@@ -91,6 +91,8 @@ class Budget(Balance):
     """The baseline's mean and dearest steps, without what outliers and noise added."""
     shock: Kept[float]
     """What is left of the last outlier's cost. While it is over `peak`, no cost is believed."""
+    frozen: Kept[bool]
+    """Whether the step that is under way may add nothing to the credit."""
     state_known: Kept[bool]
     """Whether the step that is under way began from a measured state."""
     saving: float
@@ -112,6 +114,7 @@ class Budget(Balance):
         self.cost, self.baseline_cost, self.worst_ratio, self.steps = 0.0, 0.0, 0.0, 0
         self.mean, self.peak, self.shock, self.state_known, self.saving = 0.0, 0.0, 0.0, True, 0.0
         self.priced, self.price = False, np.zeros(system.m)
+        self.frozen = False
         self.gap, self.next_gap = np.zeros(system.n), np.zeros(system.n)
         self.difference, self.effort, self.steady_u = (np.zeros(system.m) for _ in range(3))
 
@@ -199,10 +202,9 @@ class Budget(Balance):
         self.surplus += in_state + earned + in_money + released
         self.saving = self.believed(in_state + saved + in_money)
         credit = self.credit + self.saving + released
+        earns = last.measured and not self.frozen
         # A step that teaches nothing earns nothing, but neither that nor the fee makes a debt.
-        credit -= min(
-            self.fee + (0.0 if last.measured else max(self.saving, 0.0)), max(credit, 0.0)
-        )
+        credit -= min(self.fee + (0.0 if earns else max(self.saving, 0.0)), max(credit, 0.0))
         self.follow(their_state + their_input + bill, last)
         cap = self.allowance + max(CREDIT_CAP * self.mean, PEAK_CAP * self.peak)
         self.credit = min(credit, self.surplus, cap)
@@ -219,6 +221,8 @@ class Budget(Balance):
         self.shock *= self.settling
         if last.outlier:
             self.shock = max(self.shock, min(bilinear(last.w, self.P, last.w), 1e300))
+        elif self.shock > self.peak and self.shock <= bilinear(last.w, self.P, last.w):
+            self.shock = 0.0  # The record may be too short to have a peak.
         self.steps += 1
         if self.shock <= self.peak:
             self.mean += (baseline_cost - self.mean) / self.steps

@@ -12,7 +12,7 @@ from trustmpc.guarding.overrides import Overrides
 from trustmpc.guarding.safety import Move, SafetyFilter
 from trustmpc.guarding.shadow import Shadow
 from trustmpc.guarding.state_limits import StateLimits
-from trustmpc.guarding.unstable import Recovery, growth_rate
+from trustmpc.guarding.unstable import instability_filter
 from trustmpc.planning import Planner
 from trustmpc.stepping import InputLimits, Law, Status, StepContext, Transition, layers
 from trustmpc.system import LinearSystem
@@ -38,7 +38,7 @@ class Guarded(Law):
     shadow: Shadow
     budget: Budget
     limits: SafetyFilter
-    recovery: SafetyFilter
+    instability: SafetyFilter
     monitor: StabilityMonitor
     overrides: Overrides
     ours: Transition
@@ -65,13 +65,14 @@ class Guarded(Law):
     ) -> None:
         super().__init__(system, max(advice.horizon, baseline.horizon), learns=True)
         self.advice, self.trust, self.corrected = advice, advice.trust, advice.corrected
-        self.promise = getattr([*layers(advice)][-1], "planner", Planner())
+        planner = getattr([*layers(advice)][-1], "planner", None)
+        self.promise = planner or Planner()
         self.K, V = _ways_back(system, strict)
         self.shadow = Shadow(system, baseline, self.horizon)
         self.budget = Budget(system, V, slack, allowance)
         limited = system.has_state_limits
         self.limits = StateLimits(system, self.K[0], self.horizon) if limited else SafetyFilter()
-        self.recovery = Recovery(system) if growth_rate(system) else SafetyFilter()
+        self.instability = instability_filter(system, planned=planner is not None)
         self.monitor, self.overrides = StabilityMonitor(system, allowance), Overrides(system)
         self.P, self.inputs = system.P, InputLimits(system)
         self.ours, self.proved, self.x = Transition(system), True, np.zeros(system.n)
@@ -96,6 +97,7 @@ class Guarded(Law):
             status |= Status.ADVICE_FAILED.value
         copy(self.ours.u, u)
         self.budget.charge(self.move.fallback, u)
+        self.budget.frozen, self.move.barred = self.move.barred, False
         return status | Status.MODEL_SUSPECT.value if self.monitor.share < 1.0 else status
 
     @kernel
@@ -133,6 +135,7 @@ class Guarded(Law):
         u, move = self.ours.u, self.move
         move.measure()
         if move.distance == 0.0:
+            self.instability.admit(now, self.x, move)
             return True
         affordable = self.budget.affordable(self.ours, self.shadow.last, move.direction)
         allowed = self.monitor.authority() * move.distance
@@ -140,7 +143,7 @@ class Guarded(Law):
         move.dearest_step = self.budget.peak
         self.limits.admit(now, self.x, move)
         move.reach = min(move.reach, allowed)
-        self.recovery.admit(now, self.x, move)
+        self.instability.admit(now, self.x, move)
         if move.reach == move.distance:
             copy(move.proposed, u)
             self.proved &= move.reach <= affordable
@@ -151,7 +154,6 @@ class Guarded(Law):
         copy(u, self.admitted)
         self.limits.avert(now, self.x, move, u)
         self.inputs.clip(x, u)
-        self.recovery.avert(now, self.x, move, u)
         if not self.promise.allows(now, x, u):
             copy(move.proposed, u)
         if move.reach > max(affordable, 0.0) or not equal(u, self.admitted):
@@ -168,7 +170,7 @@ class Guarded(Law):
             self.proved = False
         self.monitor.observe(last, self.budget.difference, self.budget.saving, self.budget.mean)
         self.limits.observe(last)
-        self.recovery.observe(last)
+        self.instability.observe(last)
         self.advice.observe(last)
         self.shadow.observe(last)
 

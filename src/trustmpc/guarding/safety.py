@@ -18,12 +18,15 @@ class Move(Part):
     """Its largest entry is 1 or -1, which keeps squares from overflowing on huge advice."""
     distance: float
     reach: float
+    barred: bool
+    """Whether the plant is in such danger that the step earns the advice nothing either."""
     dearest_step: float
     """The baseline's dearest recent step: no more than about this may be overdrawn for advice."""
 
     def __init__(self, inputs: int) -> None:
         self.fallback, self.proposed, self.direction = (np.zeros(inputs) for _ in range(3))
         self.distance = self.reach = self.dearest_step = 0.0
+        self.barred = False
 
     @kernel
     def measure(self) -> None:
@@ -32,7 +35,7 @@ class Move(Part):
         for i in range(len(self.proposed)):
             self.distance = max(self.distance, abs(self.proposed[i] - self.fallback[i]))
         for i in range(len(self.proposed)):
-            self.direction[i] = (self.proposed[i] - self.fallback[i]) / self.distance
+            self.direction[i] = (self.proposed[i] - self.fallback[i]) / (self.distance or 1.0)
 
 
 class SafetyFilter(Part):

@@ -1,111 +1,189 @@
-"""The safety filter for an unstable plant, which limited inputs can lose for good."""
+"""The safety filters for an unstable plant, which limited inputs can lose for good.
+
+A planner's advice is judged by the model that it plans with. A policy's is not, since it can ride
+on the model's errors, and is kept far from the edge instead.
+"""
+
+import math
 
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, Saved, kernel
-from trustmpc.compiled.algebra import bilinear, combine, copy, dot
-from trustmpc.guarding.recent import RecentRange
+from trustmpc.compiled.algebra import bilinear, combine, dot, multiply
+from trustmpc.guarding.recent import FADE, WIDENING
 from trustmpc.guarding.safety import Move, Rollout, SafetyFilter
-from trustmpc.stepping import StepContext, Transition
+from trustmpc.stepping import Regulator, StepContext, Transition
 from trustmpc.system import LinearSystem
+from trustmpc.system.checks import read_only
 
 # Modes that grow more slowly than this count as integrators, which cannot be lost.
 SLOWEST_GROWTH = 1e-4
-# A rollout lasts until the fastest mode has grown by exp(GROWTH), within these bounds on steps.
-GROWTH, FEWEST, MOST = 4.0, 20, 400
-# The fallback must recover from a state this many times as far out, as the model may flatter it.
-STRETCH = 1.25
+# Sums and rollouts last until a mode has grown by exp(GROWTH), a rollout within these bounds.
+GROWTH, FEWEST, MOST = 12.0, 20, 400
+# LQR must recover from a state this many times as far out.
+STRETCH = 1.5
+# A rollout ends once it has stayed for more steps than this where no input is at a limit.
+STAYS = 2
 # The admitted input is found to within 2^-HALVINGS of the way.
 HALVINGS = 5
+# A policy may not lead outwards past the first share of the region, nor anywhere past the second.
+INNER, OUTER = 0.3, 0.6
 
 
-def growth_rate(system: LinearSystem) -> float:
-    """Return the logarithm of the fastest growth in one step, or 0 if the plant cannot be lost."""
-    radius = np.abs(np.linalg.eigvals(system.A)).max()
-    return np.log(radius) if system.has_input_limits and radius > 1 + SLOWEST_GROWTH else 0.0
+def instability_filter(system: LinearSystem, *, planned: bool) -> SafetyFilter:
+    """Return the filter for a plant, and for advice that comes from a planner or not."""
+    if system.has_input_limits:
+        radius = np.abs(np.linalg.eigvals(system.A)).max()
+        if radius > 1.0 + SLOWEST_GROWTH:
+            return Recovery(system, radius) if planned else NullControllable(system)
+    return SafetyFilter()
 
 
 class Recovery(SafetyFilter):
-    """Admits an input if the fallback, clipped to its limits, recovers from where that leads.
+    """Admits an input if LQR, clipped to its limits, recovers from where that leads.
 
-    An unstable mode feels a running average of the disturbances, so the rollout meets the worst
-    such average of late, without end.
+    An unstable mode feels a running average of the disturbances. The rollout meets the largest
+    such average of late, always from the worst side.
     """
 
-    saved = Saved("recovery", recent="recovery")
+    saved = Saved("recovery")
 
-    recent: RecentRange
     rollout: Rollout
+    regulator: Regulator
     P: Matrix
+    effort: Matrix
+    """K'MK, whose slope points to where more input is needed."""
+    linear: float
+    """Up to this e'Pe, LQR's input is within its limits."""
+    mirror: Matrix
+    """A, scaled so that its fastest mode decays as fast as it really grows."""
     gain: float
     steps: int
     average: Kept[Vector]
+    peak: Kept[Vector]
     first: Vector
+    usual: Vector
     error: Vector
-    w: Vector
+    calm: Vector
 
-    def __init__(self, system: LinearSystem) -> None:
-        self.recent, self.rollout, self.P = RecentRange(system.n), Rollout(system), system.P
-        rate = growth_rate(system)
-        self.gain, self.steps = -np.expm1(-rate), int(np.clip(GROWTH / rate, FEWEST, MOST))
-        self.average, self.error, self.w = (np.zeros(system.n) for _ in range(3))
-        self.first = np.zeros(system.m)
+    def __init__(self, system: LinearSystem, radius: float) -> None:
+        self.rollout, self.regulator, self.P = Rollout(system), Regulator(system, 1), system.P
+        resting = self.regulator.set_point_u - system.K @ system.reference
+        room = np.maximum(np.minimum(system.u_max - resting, resting - system.u_min), 0.0)
+        most = np.diag(system.K @ np.linalg.pinv(system.P, hermitian=True) @ system.K.T)
+        self.linear = float(np.min(room**2 / (most + 1e-300)))
+        self.effort = read_only(system.K.T @ system.M @ system.K)
+        self.mirror, self.gain = read_only(system.A / radius**2), 1.0 - 1.0 / radius
+        self.steps = int(np.clip(GROWTH / np.log(radius), FEWEST, MOST))
+        self.average, self.peak, self.error, self.calm = (np.zeros(system.n) for _ in range(4))
+        self.first, self.usual = np.zeros(system.m), np.zeros(system.m)
 
     @kernel
     def admit(self, now: StepContext, x: Vector, move: Move) -> None:
-        fallback, direction = move.fallback, move.direction
-        combine(fallback, move.reach, direction, self.first)
-        remaining = self.remaining(now, x, fallback, self.first, True)
-        if remaining == 0.0:
-            return
-        anyway = self.remaining(now, x, fallback, fallback, True)
-        if remaining <= anyway:
+        self.regulator.propose(now, x, self.P[:0], self.usual)
+        if self.outcome(now, x, move, move.reach, True) == 0.0:
             return
         safe, unsafe = 0.0, move.reach
-        for _ in range(0 if anyway else HALVINGS):
-            middle = 0.5 * (safe + unsafe)
-            combine(fallback, middle, direction, self.first)
-            if self.remaining(now, x, fallback, self.first, True) == 0.0:
-                safe = middle
-            else:
-                unsafe = middle
+        if self.outcome(now, x, move, 0.0, True) == 0.0:
+            for _ in range(HALVINGS):
+                middle = 0.5 * (safe + unsafe)
+                if self.outcome(now, x, move, middle, True) == 0.0:
+                    safe = middle
+                else:
+                    unsafe = middle
+        else:
+            # Where LQR loses the plant with no disturbance at all, a better plan is taken.
+            lost = self.outcome(now, x, move, 0.0, False)
+            if lost and self.outcome(now, x, move, move.distance, False) < lost:
+                safe = move.distance
         move.reach = safe
 
     @kernel
-    def avert(self, now: StepContext, x: Vector, move: Move, u: Vector) -> None:
-        remaining = self.remaining(now, x, move.fallback, u, False)
-        combine(x, -1.0, now.reference[0], self.error)
-        losing = remaining > bilinear(self.error, self.P, self.error)
-        if losing and self.remaining(now, x, move.fallback, move.proposed, False) < remaining:
-            copy(move.proposed, u)
-
-    @kernel
-    def remaining(
-        self, now: StepContext, x: Vector, usual: Vector, first: Vector, cautious: bool
+    def outcome(
+        self, now: StepContext, x: Vector, move: Move, reach: float, cautious: bool
     ) -> float:
-        """Return 0 if the input comes off its limits for good, and otherwise the last e'Pe."""
-        rollout, recent, error, w = self.rollout, self.recent, self.error, self.w
-        recent.expect(np.inf)
-        copy(recent.centre, w)
-        rollout.start(x, usual, first)
-        rollout.step(w)
-        if cautious:
-            combine(rollout.state, -1.0, now.reference[0], error)
-            combine(now.reference[0], STRETCH, error, rollout.state)
-            for i in range(len(w)):
-                w[i] += recent.radius[i] * np.sign(dot(self.P[i], error))
-        free = 0
-        for _ in range(self.steps):
-            free = free + 1 if rollout.step(w) else 0
-            if free > len(x):
+        """Return 0 if LQR holds the plant after a step of this reach, and else the largest e'Pe."""
+        rollout, state, error = self.rollout, self.rollout.state, self.error
+        combine(move.fallback, reach, move.direction, self.first)
+        rollout.start(x, self.usual, self.first)
+        rollout.step(self.calm)
+        combine(state, -1.0, now.reference[0], error)
+        combine(now.reference[0], STRETCH if cautious else 1.0, error, state)
+        inside, free, largest, first_half = 0, 0, 0.0, 0.0
+        for step in range(self.steps):
+            combine(state, -1.0, now.reference[0], error)
+            size = bilinear(error, self.P, error)
+            for i in range(len(state) if cautious else 0):
+                state[i] += WIDENING * math.copysign(self.peak[i], dot(self.effort[i], error))
+            inside = inside + 1 if size <= self.linear else 0
+            if inside > STAYS:
                 return 0.0
-        combine(rollout.state, -1.0, now.reference[0], error)
-        return bilinear(error, self.P, error)
+            largest = largest if size <= largest else size
+            first_half = largest if 2 * step < self.steps else first_half
+            free = free + 1 if rollout.step(self.calm) else 0
+        # A steady disturbance, or an input that rests on its limit, keeps a held plant outside.
+        return 0.0 if 4 * free > self.steps or largest <= WIDENING * first_half else largest
 
     @kernel
     def observe(self, last: Transition) -> None:
-        if last.measured:
-            for i in range(len(last.w)):
-                self.average[i] += self.gain * (last.w[i] - self.average[i])
-        self.recent.add(self.average, last.measured)
+        multiply(self.mirror, self.average, self.error)
+        for i in range(len(last.w) if last.measured else 0):
+            self.average[i] = self.error[i] + self.gain * last.w[i]
+            self.peak[i] = max((1.0 - FADE) * self.peak[i], abs(self.average[i]))
+
+
+class NullControllable(SafetyFilter):
+    """Admits nothing near the edge of the null-controllable region, or while an input is used up.
+
+    A mode z = l'x with eigenvalue g stays bounded only if z = -sum_j g^-(j+1) l'B u[j], which
+    bounds z. A complex mode is bounded by its real and imaginary parts.
+    """
+
+    ahead: Matrix
+    pull: Matrix
+    offset: Vector
+    """Each mode's next distance from rest is ahead x + pull u + offset."""
+    room: Matrix
+    """How far each can be below and above its rest."""
+    u_min: Vector
+    u_max: Vector
+
+    def __init__(self, system: LinearSystem) -> None:
+        found, bounds = [], []
+        eigenvalues, vectors = np.linalg.eig(system.A.T)
+        for growth, vector in zip(eigenvalues, vectors.T, strict=True):
+            if abs(growth) > 1.0 + SLOWEST_GROWTH:
+                # Of a conjugate pair, one gives the real part and the other the imaginary part.
+                turn = 1j if growth.imag < 0 else 1.0
+                powers = (1.0 / growth) ** np.arange(int(GROWTH / np.log(abs(growth))) + 2)
+                rows = np.outer(powers, turn * vector).real
+                pull, drifted = -rows[1:] @ system.B, -np.sum(rows[1:] @ system.drift)
+                found.append(rows[0])
+                bounds.append([drifted - _most(-pull, system), drifted + _most(pull, system)])
+        modes, (low, high) = np.array(found), np.transpose(bounds)
+        rest = np.clip(modes @ system.reference, low, high)
+        self.ahead, self.pull = read_only(modes @ system.A), read_only(modes @ system.B)
+        self.offset = read_only(modes @ system.drift - rest)
+        self.room = read_only(np.column_stack([rest - low, high - rest]))
+        self.u_min, self.u_max = system.u_min, system.u_max
+
+    @kernel
+    def admit(self, now: StepContext, x: Vector, move: Move) -> None:
+        fallback = move.fallback
+        for j in range(len(fallback)):
+            move.barred |= not self.u_min[j] < fallback[j] < self.u_max[j]
+        for i in range(len(self.offset)):
+            away = dot(self.ahead[i], x) + dot(self.pull[i], fallback) + self.offset[i]
+            room = self.room[i, int(away > 0.0)]
+            if abs(away) > INNER * room:
+                advised = away + move.distance * dot(self.pull[i], move.direction)
+                move.barred |= abs(advised) > abs(away) or abs(away) > OUTER * room
+        if move.barred:
+            move.reach = 0.0
+
+
+def _most(pull: Matrix, system: LinearSystem) -> float:
+    """Return the largest sum of pull[j] u[j] over inputs within their limits."""
+    best = np.where(pull > 0, system.u_max, np.where(pull < 0, system.u_min, 0.0))
+    return float(np.sum(pull * best))

@@ -96,6 +96,7 @@ class GuardActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self.guard = Guard(Controller(system, Relayed(system, horizon)), **options)
         self._state_of = state_of
         self._x: Vector | None = None
+        self._over = False
         self._seed: int | None = None
         self._guard_at_seed = self.guard
 
@@ -104,7 +105,7 @@ class GuardActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode. The jump to its first state is not taken for a push."""
         observation, info = self.env.reset(seed=seed, options=options)
-        self._x = self._state(observation)
+        self._x, self._over = self._state(observation), False
         self.guard.resume()
         if seed is not None and seed == self._seed:
             self.guard = self._guard_at_seed.copy()
@@ -122,6 +123,10 @@ class GuardActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         played = guard.step(self._x).astype(box.dtype).reshape(box.shape)
         observation, reward, terminated, truncated, info = self.env.step(played.copy())
         self._x = self._state(observation)
+        # An environment may reset itself in the step that ends an episode, or in the one after.
+        was_over, self._over = self._over, terminated or truncated
+        if was_over or self._over:
+            guard.resume()
         notes = {
             "guard_action": played,
             "guard_status": guard.status,

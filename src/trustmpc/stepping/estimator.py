@@ -19,8 +19,8 @@ from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
 
 # A disturbance is an outlier if it is this many times both its forecast and the largest of late.
-# Its square over the number of samples is added to that, as a short record has seen little.
-OUTLIER = 30.0
+# EARLY_ROOM over the number of samples is added to that, as a short record has seen little.
+OUTLIER, EARLY_ROOM = 30.0, 200.0
 # The squared peak shrinks by DECAY at each step. An outlier raises it by RISE, so that one wild
 # reading is soon forgotten, and what keeps coming is soon accepted.
 DECAY, RISE = 0.999, 2.0
@@ -89,11 +89,14 @@ class Estimator(Part):
     def is_outlier(self, last: Transition) -> bool:
         """Add a disturbance to the record, and tell whether it looks like a sensor's fault."""
         size = weighted_squares(self.weights, last.w)
-        factor = (OUTLIER + OUTLIER**2 / max(self.samples, 1)) ** 2
-        outlier = size > factor * self.peak > 0.0
+        factor = (OUTLIER + EARLY_ROOM / max(self.samples, 1)) ** 2
+        outlier = size > factor * self.peak
         if outlier:
             multiply(self.E, last.forecast, self.forecast_w)
-            outlier = size > OUTLIER**2 * weighted_squares(self.weights, self.forecast_w)
+            forecast = weighted_squares(self.weights, self.forecast_w)
+            # One reading spoils two steps. If they are the first, only the forecast can tell.
+            known = self.peak > 0.0 or (self.samples < 2 and forecast > 0.0)
+            outlier = known and size > factor * forecast
         self.peak = RISE * self.peak if outlier else max(DECAY * self.peak, size)
         self.samples += 1
         return outlier

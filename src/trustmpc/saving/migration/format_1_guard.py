@@ -22,7 +22,6 @@ LOOP: dict[str, str | Dropped] = {
 GUARD: dict[str, str | Dropped] = {
     "proved": "guard/proved",
     "account.": "budget/",
-    "account.frozen": Dropped("it held the credit for one step, in which no advice was followed"),
     "lookout.": Dropped("it judged when to overdraw for a forecast, which is no longer done"),
     **{
         f"{old}.{name}": new if isinstance(new, Dropped) else f"{role}/{new}"
