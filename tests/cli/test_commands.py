@@ -135,6 +135,8 @@ def test_names_reach_the_terminal_as_text():
         ("backtest d.csv --out steps.xlsx", "end its name with .csv"),
         ("backtest d.csv --save wide.toml", "is not a .tmpc file"),
         ("backtest d.csv --out s.csv --save s.csv", "share a name"),
+        ("backtest d.csv --price 1", "give --system"),
+        ("backtest d.csv --system wide.toml --price 1 --price 2", "one --price for each input"),
         ("demo --report .", "is a folder"),
         ("plant wide.toml", "--force"),
         ("plant d.csv --force", "--data"),
@@ -229,3 +231,31 @@ def test_start_up_imports_nothing_heavy():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert result.stdout.startswith("trustmpc 0.")
     assert not {"numpy", "rich", "jinja2"} & set(result.stderr.split())
+
+
+HOUSE = """A = 0.9\nB = 0.5\nC = 1\nE = 0.01\nQ = 0.02\nR = 0.001\nnominal = 100\nnoise = 0.05
+reference = 21\ny_min = 20\nu_min = 0\nu_max = 9\noutput_names = ['room']\ninput_names = ['heat']"""
+
+
+def test_a_plant_with_outputs_and_prices_shows_money_energy_and_discomfort_apart():
+    Path("p.toml").write_text(HOUSE)
+    line = "backtest d.csv --system p.toml --horizon 8 --price 06:00=0.2,17:00=0.6,21:00=0.2"
+    answer = as_json(line, "--out", "s.csv", "--report", "r.html")
+    steps = pd.read_csv("s.csv", parse_dates=["time"])
+    tariff = np.where(steps["time"].dt.hour.between(17, 20), 0.6, 0.2)
+    heat, ours = steps["input: heat"], answer["controllers"]["adaptive"]
+    assert ours["money"] == pytest.approx((tariff * heat).sum() / 2)
+    assert ours["energy"] == pytest.approx([heat.sum() / 2])
+    system = tm.read_plant("p.toml")
+    expected = tm.study(system, ACTUAL, FORECAST, price=tariff / 2, horizon=8, period=48).run
+    assert ours["cost"] == pytest.approx(expected.cost)
+    assert ours["discomfort"] == pytest.approx([np.maximum(20 - expected.outputs[1:], 0).sum() / 2])
+    assert [state["name"] for state in answer["states"]] == ["room"]
+    page = Path("r.html").read_text("utf-8")
+    assert "Discomfort: room" in page and "internal state" not in page + " ".join(steps)
+
+
+def test_a_negative_cost_is_not_called_nothing():
+    Path("p.toml").write_text(PLANT.replace("100", "90"))
+    said = " ".join(run("backtest d.csv --system p.toml --price -200").stdout.split())
+    assert "while LQR costs -" in said and "would cost -" in said and "nothing," not in said

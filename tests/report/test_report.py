@@ -185,7 +185,8 @@ def test_broken_limits_come_before_the_saving():
     report = tm.Report(tm.study(tight, ACTUAL[:100], ACTUAL[:100] + NOISE[:100], horizon=3))
     broken = np.mean(np.abs(report.study.run.states[1:]) > 1 + 1e-5)
     assert report.headline.startswith(f"Adaptive broke the state limits in {broken:.1%} of the")
-    assert report.page.cards[0].topic == "Limits"
+    furthest = np.abs(report.study.run.states).max() - 1
+    assert report.page.cards[0].text.startswith(f"The most was {furthest:.3g}, for state.")
 
 
 @pytest.mark.parametrize("allowance", [0, 5])

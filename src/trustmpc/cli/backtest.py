@@ -8,6 +8,7 @@ from trustmpc.cli.options import (
     AsJson,
     DataFile,
     PlantFile,
+    Pricing,
     Reading,
     ReportFile,
     StateFile,
@@ -33,6 +34,7 @@ def backtest(
     data: DataFile,
     *,
     system: PlantFile = None,
+    pricing: Pricing,
     report: ReportFile = None,
     out: StepsFile = None,
     save: StateFile = None,
@@ -44,7 +46,8 @@ def backtest(
 
     Columns are found by their names where that is unambiguous. The output says which were taken.
     """
-    check_outputs([data, system, reading.forecast_source], report=report, out=out, save=save)
+    inputs = [data, system, reading.forecast_source, pricing.price_source]
+    check_outputs(inputs, report=report, out=out, save=save)
     with show_progress() as tell:
         from trustmpc.evaluation.history import History
         from trustmpc.io.plant_choice import choose_plant
@@ -55,15 +58,16 @@ def backtest(
         tell("Reading the data", None)
         given = None if system is None else read_plant(system)
         series = reading.read(data, tuning.horizon)
+        series, price = pricing.read(data, series, given, reading)
         plant, plant_notes = choose_plant(series, given, tuning.horizon)
-        if save and plant.dt is None:
+        if plant.dt is None and series.step:
             plant = plant.replace(dt=series.step)
         line_up = tuning.line_up(series.period, plant.k * max(len(series.sources), 1))
         notes = [*series.notes, *plant_notes, settings_note(line_up.horizon, line_up.period)]
         if series.columns.prices and system is None:
             notes.append("The file has prices. For a battery's saving in money: trustmpc battery.")
         result = Report(
-            line_up.study(History.of(plant, series.actual, series.forecast), tell),
+            line_up.study(History.of(plant, series.actual, series.forecast, price=price), tell),
             title=data.name,
             channels=series.channels,
             times=series.times,

@@ -12,8 +12,10 @@ from typer import Argument, Option
 from trustmpc.errors import TrustMPCError
 
 if TYPE_CHECKING:
+    from trustmpc.arrays import Matrix
     from trustmpc.evaluation.study import LineUp
     from trustmpc.io import Series
+    from trustmpc.system import LinearSystem
 
 
 def option(metavar: str, text: str, *flags: str) -> Any:
@@ -98,6 +100,49 @@ class Reading:
         from trustmpc.io import read_series
 
         return read_series(path, horizon=horizon, **self.keywords)
+
+
+@dataclass(frozen=True)
+class Pricing:
+    """What a plant's inputs cost."""
+
+    price: Annotated[
+        Columns,
+        option(
+            "PRICE",
+            "Of an input for an hour, as of a kWh: a number, a column, or a tariff such as "
+            "'07:00=0.3,22:00=0.1'. Give one for each input.",
+            "--price",
+        ),
+    ] = None
+    price_source: Annotated[
+        Path | None, option("FILE", "The prices, if in a second file.", "--price-file")
+    ] = None
+    price_unit: Annotated[str | None, option("UNIT", "kWh, MWh or cents, if no header says.")] = (
+        None
+    )
+
+    def read(
+        self, path: Path, series: "Series", plant: "LinearSystem | None", reading: Reading
+    ) -> "tuple[Series, Matrix | None]":
+        """Return the steps that have prices, and the price of each input for one step."""
+        if self == Pricing():
+            return series, None
+        from trustmpc.io.meter import read_prices
+
+        if plant is None:
+            raise TrustMPCError(
+                "prices are for the inputs of your own plant; give --system, or for a battery on "
+                "a bill use `trustmpc battery`"
+            )
+        if len(given := self.price or []) != plant.m:
+            names = ", ".join(plant.input_names)
+            raise TrustMPCError(f"give one --price for each input, 0 if it is free: {names}")
+        sources = {"price_source": self.price_source, "price_unit": self.price_unit}
+        keywords: dict[str, Any] = sources | reading.keywords
+        series, prices = read_prices(path, series, given, **keywords)
+        assert series.step is not None
+        return series, prices * series.step.total_seconds() / 3600
 
 
 @dataclass(frozen=True)

@@ -85,8 +85,13 @@ class Run:
     @property
     def discomfort(self) -> Vector:
         """How far each output lay outside its limits, times the hours likewise, shape (p,)."""
+        return self.outside_limits.sum(axis=0) * self._hours
+
+    @property
+    def outside_limits(self) -> Matrix:
+        """How far each output lay outside its limits after each measured step."""
         outside = np.abs(self.states[1:] - self._within_limits())[self.history.measured]
-        return outside[:, : self.history.system.p].sum(axis=0) * self._hours
+        return outside[:, : self.history.system.p]
 
     @property
     def _hours(self) -> float:

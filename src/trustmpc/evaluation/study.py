@@ -16,8 +16,9 @@ from trustmpc.evaluation.backtest import replay
 from trustmpc.evaluation.history import History
 from trustmpc.evaluation.run import Run
 from trustmpc.evaluation.worth import Worth
+from trustmpc.io.alignment import Forecasts
 from trustmpc.stepping import Status
-from trustmpc.system import LinearSystem
+from trustmpc.system import LinearSystem, OutputSystem
 from trustmpc.system.linear_system import require_plant
 
 # A sum of costs may pass an exact bound by this share.
@@ -39,6 +40,10 @@ class Score:
     share_of_possible: float
     """The saving as a share of the optimum's saving."""
     violations: int
+    money: float
+    """This and the next two are as on a `Run`."""
+    energy: list[float]
+    discomfort: list[float]
 
 
 @dataclass(frozen=True)
@@ -139,7 +144,10 @@ class Study:
         """Each run's figures, by name."""
         usual = math.nan if self.baseline is None else self.runs[self.baseline].cost
         return {
-            name: Score(run.cost, run.ratio, *self._savings(usual, run.cost), run.violations)
+            name: Score(
+                *(run.cost, run.ratio, *self._savings(usual, run.cost), run.violations),
+                *(run.money, run.energy.tolist(), run.discomfort.tolist()),
+            )
             for name, run in self.runs.items()
         }
 
@@ -174,9 +182,9 @@ class Study:
         covered = slice(None if terminal else -1)
         worst = controller.worst_ratio
         passed = not allowance and worst > (1 + slack) * (1 + ROUNDING)
-        if self.baseline is not None:
+        if self.shows_the_bound:
             worst = np.fmax.reduce(self.ratio_so_far[covered])
-        if self.baseline is not None and self.guards_the_baseline:
+        if self.baseline and self.shows_the_bound and self.guards_the_baseline:
             ours = np.cumsum(self.run.simulated_costs)
             bound = (1 + slack) * np.cumsum(self.runs[self.baseline].simulated_costs) + allowance
             passed = np.any((ours > bound * (1 + ROUNDING) + self.negligible_cost)[covered])
@@ -193,6 +201,12 @@ class Study:
             credit=controller.credit,
             cost=self.run.cost - unguarded,
         )
+
+    @property
+    def shows_the_bound(self) -> bool:
+        """Whether two runs' costs are those of a guard's account: with no estimate and no price."""
+        plain = self.history.price is None and not isinstance(self.history.system, OutputSystem)
+        return plain and self.baseline is not None
 
     @cached_property
     def guards_the_baseline(self) -> bool:
@@ -216,7 +230,7 @@ class Study:
         """Return a fall in cost as a share of the cost before, and of the largest possible fall."""
         possible = before - self.optimal_cost
         # An optimum under limits is found only to the solver's tolerance.
-        least = max(self.negligible_cost, 1e-6 * before)
+        least = max(self.negligible_cost, 1e-6 * abs(before))
         return (
             (before - after) / before if before > self.negligible_cost else math.nan,
             (before - after) / possible if possible > least else math.nan,
@@ -293,10 +307,13 @@ class LineUp:
 def study(
     system: LinearSystem,
     actual: ArrayLike,
-    forecast: ArrayLike | None = None,
+    forecast: Forecasts = None,
     x0: ArrayLike | None = None,
     *,
     reference: ArrayLike | None = None,
+    price: ArrayLike | None = None,
+    plant: LinearSystem | None = None,
+    seed: int = 0,
     horizon: int = 24,
     period: int | None = None,
     slack: float | None = 0.1,
@@ -311,7 +328,7 @@ def study(
 
     Parameters
     ----------
-    actual, forecast, x0, reference
+    actual, forecast, x0, reference, price, plant, seed
         As for `backtest`.
     horizon, period, slack, allowance
         As for `Adaptive`.
@@ -330,7 +347,7 @@ def study(
     True
     """
     require_plant(system)
-    history = History.of(system, actual, forecast, x0, reference)
+    history = History.of(system, actual, forecast, x0, reference, price, plant, seed)
     return LineUp(horizon, period, slack, allowance, baseline).study(history, progress)
 
 

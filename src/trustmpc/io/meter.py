@@ -1,7 +1,7 @@
 """Read a site's load, solar power and prices, in kW and per kWh."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, TypeAlias
@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from trustmpc.arrays import Vector
+from trustmpc.arrays import Matrix, Vector
 from trustmpc.errors import DataError
 from trustmpc.io import names
 from trustmpc.io.actuals import Actuals
@@ -88,10 +88,7 @@ def read_meter(
     (array([[2., 4., 2.]]), array([0.1, 0.1, 0.3]))
     """
     require(unit is None or bool(names.unit(str(unit))), "unit", unit, "one such as 'kW' or 'kWh'")
-    units = "'kWh', 'MWh' or 'cents'"
-    require(str(price_unit or "kwh").lower() in _PER_KWH, "price_unit", price_unit, units)
-    encoding = reading.get("encoding", "utf-8-sig")
-    table = open_table(source, reading.get("sheet"), encoding)
+    table = open_table(source, reading.get("sheet"), _encoding(reading))
     columns, netted = _find_powers(table, _values(table, reading), load, solar)
     if reading.get("forecast_sheet") and reading.get("forecast_source") is None:
         reading["forecast_source"] = source
@@ -108,26 +105,37 @@ def read_meter(
     if unused := [name for name in offered if name not in series.columns.sources]:
         notes.append(f"Left out {listing(unused, 4)}; {option('forecast')} chooses.")
 
-    prices = _Prices(series, price_unit, notes, [(table, reading)])
-    if price_source is not None:
-        shared: dict[str, Any] = {
-            key: reading[key] for key in ("day_first", "timezone") if key in reading
-        }
-        prices.tables.insert(0, (open_table(price_source, None, encoding), shared))
-    bought, sold = prices.read("buy", buy), prices.read("sell", sell)
-    priced = np.flatnonzero(np.isfinite(bought + sold))
-    require(len(priced) > 1, "sell", sell, "prices for the same dates as those to buy at")
-    if left := len(bought) - len(priced):
-        notes.append(f"Trimmed {counted(left, 'step')} without prices from the ends.")
-    rows = slice(priced[0], priced[-1] + 1)
-    series, bought, sold = (
-        _in_kilowatts(series, unit, netted, notes).part(rows),
-        bought[rows],
-        sold[rows],
-    )
+    prices = _Prices(series, table, reading, price_source, price_unit, notes)
+    rows, values = prices.read_all([("buy", buy), ("sell", sell)])
+    series, (bought, sold) = _in_kilowatts(series, unit, netted, notes).part(rows), values.T.copy()
     currency = re.search(_CURRENCY, " ".join(prices.taken))
     assert series.starts is not None
     return Meter(series, bought, sold, series.starts, currency[0].upper() if currency else None)
+
+
+def read_prices(
+    source: Source,
+    series: Series,
+    prices: Sequence[Price],
+    *,
+    price_source: Source | None = None,
+    price_unit: str | None = None,
+    **reading: Any,
+) -> tuple[Series, Matrix]:
+    """Read prices, each written as `read_meter`'s `buy`, for a series that came from `source`.
+
+    Return the part of the series that they cover, and their columns per kWh.
+    """
+    table, notes = open_table(source, reading.get("sheet"), _encoding(reading)), [*series.notes]
+    if series.starts is None:
+        raise DataError(f"{table.name} has no dates, which prices need; give {option('time')}")
+    finder = _Prices(series, table, reading, price_source, price_unit, notes)
+    rows, values = finder.read_all([("price", price) for price in prices])
+    return replace(series.part(rows), notes=tuple(notes)), values
+
+
+def _encoding(reading: dict[str, Any]) -> str:
+    return reading.get("encoding", "utf-8-sig")
 
 
 def _values(table: Table, reading: dict[str, Any]) -> list[str]:
@@ -212,12 +220,31 @@ class _Prices:
     def __init__(
         self,
         series: Series,
+        table: Table,
+        reading: dict[str, Any],
+        source: Source | None,
         unit: str | None,
         notes: list[str],
-        tables: list[tuple[Table, dict[str, Any]]],
     ) -> None:
-        self.series, self.unit, self.notes, self.tables = series, unit, notes, tables
+        units = "'kWh', 'MWh' or 'cents'"
+        require(str(unit or "kwh").lower() in _PER_KWH, "price_unit", unit, units)
+        self.series, self.unit, self.notes, self.tables = series, unit, notes, [(table, reading)]
+        if source is not None:
+            shared: dict[str, Any] = {
+                key: reading[key] for key in ("day_first", "timezone") if key in reading
+            }
+            self.tables.insert(0, (open_table(source, None, _encoding(reading)), shared))
         self.taken: list[str] = []
+
+    def read_all(self, given: list[tuple[str, Price]]) -> tuple[slice, Matrix]:
+        """Return the steps that have every price, and a column of each for those."""
+        values = np.column_stack([self.read(keyword, price) for keyword, price in given])
+        priced = np.flatnonzero(np.isfinite(values).all(axis=1))
+        require(len(priced) > 1, *given[-1], "prices for the same dates as the other prices")
+        if left := len(values) - len(priced):
+            self.notes.append(f"Trimmed {counted(left, 'step')} without prices from the ends.")
+        rows = slice(priced[0], priced[-1] + 1)
+        return rows, values[rows]
 
     def read(self, keyword: str, given: Price) -> Vector:
         """Return the price of a kWh at each step."""
@@ -321,7 +348,8 @@ class _Prices:
                     f"{option('price_unit')}, one of 'kWh', 'MWh' or 'cents'"
                 )
         how = {"kwh": "per kWh", "mwh": "per MWh", "cents": "in cents per kWh"}[stated]
-        self.notes.append(f"Took the price to {keyword} at from {column!r}, {how}.")
+        what = "price" if keyword == "price" else f"price to {keyword} at"
+        self.notes.append(f"Took the {what} from {column!r}, {how}.")
         return _PER_KWH[stated]
 
 

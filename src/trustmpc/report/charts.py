@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import cycle
 from typing import Any
 
@@ -23,7 +24,7 @@ from trustmpc.report.drawing import (
     largest,
 )
 from trustmpc.report.formats import number, steps, title
-from trustmpc.report.tables import prediction_errors
+from trustmpc.report.tables import prediction_errors, reading
 from trustmpc.stepping import Status
 from trustmpc.theory import trust_curve
 
@@ -44,7 +45,7 @@ class Charts:
 
     def all(self, of_worth: dict[str, Chart]) -> dict[str, Chart]:
         """Return the charts by name, in the order of the page."""
-        system = self.system
+        system, plant = self.system, self.history.plant
         u_min, u_max = system.u_min[None], system.u_max[None]
         charts = {
             "forecast": self.forecast(),
@@ -55,8 +56,9 @@ class Charts:
             "fixed-trust": self.fixed_trust(),
             "guard": self.guard(),
             "states": self._signals(
-                "states", system.state_names, system.x_min, system.x_max, system.P
+                "outputs", system.state_names, plant.x_min, plant.x_max, system.P
             ),
+            "price": self.price(),
             "inputs": self._signals("inputs", system.input_names, u_min, u_max, system.M),
         }
         return {name: chart for name, chart in charts.items() if chart}
@@ -115,7 +117,7 @@ class Charts:
         return self._over_time(heading, caption, [Panel("", list(lines.values()), top or None)])
 
     def fixed_trust(self) -> Chart | None:
-        if not (self.study.has_forecast and self.run.has_optimum):
+        if not (self.study.has_forecast and self.run.has_optimum and self.history.price is None):
             return None
         curve = trust_curve(self.history, self.study.horizon)
         ends, (epsilon, scale) = np.array([0.0, 1.0]), prediction_errors(self.study)
@@ -145,7 +147,7 @@ class Charts:
         if active.any():
             lines.append(Line("Guard stepped in", np.where(active, credit, np.nan), RED, "dots"))
         panels = [Panel("Credit", lines)]
-        if self.study.baseline is not None:
+        if self.study.baseline and self.study.shows_the_bound:
             so_far = self.study.ratio_so_far[: None if guard.includes_terminal_cost else -1]
             lines = [self._line(self.study.subject, so_far)]
             if self.study.guards_the_baseline and not guard.allowance:
@@ -158,14 +160,30 @@ class Charts:
         )
         return self._over_time("The guard", caption, panels)
 
+    def price(self) -> Chart | None:
+        if (price := self.history.price) is None:
+            return None
+        x = np.arange(len(price))[-CLOSE_UP:]
+        names = dict.fromkeys([self.study.baseline or self.study.subject, self.study.subject])
+        panels = []
+        for i, label in enumerate(self.system.input_names[:3]):
+            panels.append(Panel(f"Price of {label}", [Line("Price", price[x, i], AMBER, x=x)]))
+            lines = [replace(self._line(n, self.study.runs[n].inputs[x, i]), x=x) for n in names]
+            panels.append(Panel(label, lines))
+        caption = f"The last {steps(len(x))}. A price is for one unit of the input for one step."
+        return self._over_time("Inputs against their price", caption, panels)
+
     def _signals(
         self, kind: str, labels: Sequence[str], low: Matrix, high: Matrix, weight: Matrix
     ) -> Chart:
         """Draw the subject's states or inputs over the baseline's, with their limits."""
         names = dict.fromkeys(n for n in (self.study.baseline, self.study.subject) if n is not None)
         values = getattr(self.run, kind)
+        noun = kind if kind == "inputs" else f"{reading(self.system)}s"
         with np.errstate(all="ignore"):
-            shown, selection = largest(weight.diagonal() * values.var(axis=0), kind)
+            shown, selection = largest(
+                weight.diagonal()[: values.shape[1]] * values.var(axis=0), noun
+            )
         panels = []
         for i in shown:
             lines = [self._line(n, getattr(self.study.runs[n], kind)[:, i], 0.7) for n in names]
@@ -176,8 +194,8 @@ class Charts:
                     place = 0 if limit.min() < limit.max() else len(lines)
                     lines.insert(place, Line("Limit", repeated, RED, "dashed", 0.6))
             panels.append(Panel(labels[i], lines))
-        caption = "What the plant did." if kind == "states" else "What the actuators were told."
-        return self._over_time(kind.capitalize(), caption + selection, panels)
+        caption = "What the plant did." if kind == "outputs" else "What the actuators were told."
+        return self._over_time(noun.capitalize(), caption + selection, panels)
 
     def _channel(self, c: int, start: int, *, corrected: bool) -> Panel:
         x = np.arange(start, len(self.history.actual), dtype=float)

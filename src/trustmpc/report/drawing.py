@@ -35,7 +35,7 @@ class Line:
     colour: str
     style: str = "solid"
     width: float = 1.0
-    x: Vector | None = None
+    x: Vector | Integers | None = None
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,15 @@ from trustmpc.evaluation.study import Study
 from trustmpc.report.formats import UNKNOWN, number, percent, ratio, title
 from trustmpc.report.page import Table
 from trustmpc.stepping import Status
+from trustmpc.system import LinearSystem, OutputSystem
+from trustmpc.system.linear_system import limited_states
 from trustmpc.theory import prediction_error
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# A table has a column for at most this many inputs, and as many readings.
+MOST_PARTS = 3
 
 
 @dataclass(frozen=True)
@@ -28,19 +33,26 @@ class Range:
     largest_ramp: float
 
 
+def reading(system: LinearSystem) -> str:
+    """Return what the plant's readings are called."""
+    return "output" if isinstance(system, OutputSystem) else "state"
+
+
 def ranges(run: Run, kind: str) -> list[Range]:
-    """Return the range of each of a run's "states" or "inputs"."""
-    system, values = run.history.system, getattr(run, kind)
+    """Return the range of each of a run's "states" that are read, or of its "inputs"."""
+    system, values = run.history.system, run.outputs if kind == "states" else run.inputs
     with np.errstate(all="ignore"):
         ramps = np.abs(np.diff(values, axis=0)).max(axis=0, initial=0.0)
     figures = np.column_stack([values.min(axis=0), values.max(axis=0), ramps]).tolist()
-    names = system.state_names if kind == "states" else system.input_names
+    names = system.state_names[: system.p] if kind == "states" else system.input_names
     return [Range(name, *row) for name, row in zip(names, figures, strict=True)]
 
 
 def every_table(study: Study, channels: Sequence[str]) -> list[Table]:
     """Return the tables of the page."""
-    return [score_table(study), range_table(study), channel_table(study, channels)]
+    apart = study.history.price is not None or isinstance(study.history.system, OutputSystem)
+    parts = [parts_table(study)] if apart else []
+    return [score_table(study), *parts, range_table(study), channel_table(study, channels)]
 
 
 def score_table(study: Study) -> Table:
@@ -54,10 +66,30 @@ def score_table(study: Study) -> Table:
         "Saving": [percent(s.saving) for s in scores],
         "Share of possible": [percent(s.share_of_possible) for s in scores],
     }
-    if study.history.system.has_state_limits:
+    if study.history.plant.has_state_limits:
         columns["Steps outside limits"] = [f"{s.violations:,}" for s in scores]
     caption = f"Savings are against {title(study.baseline)}." if study.baseline else ""
     return Table.of(columns, "Every controller", caption, list(study.runs).index(study.subject))
+
+
+def parts_table(study: Study) -> Table:
+    """Return a row for each run, with its money, energy and discomfort apart."""
+    system, scores = study.history.system, study.scores.values()
+    columns = {
+        "Controller": [title(name) for name in study.runs],
+        "Money": [number(score.money) for score in scores],
+    }
+    for i, name in enumerate(system.input_names[:MOST_PARTS]):
+        columns[f"Energy: {name}"] = [number(score.energy[i]) for score in scores]
+    for j in np.flatnonzero(limited_states(study.history.plant)[: system.p])[:MOST_PARTS]:
+        heading = f"Discomfort: {system.state_names[j]}"
+        columns[heading] = [number(round(score.discomfort[j], 6), 3) for score in scores]
+    caption = (
+        f"Energy is an input times {'hours' if system.dt else 'steps'}. Discomfort is likewise how "
+        "far a reading lay outside its limits."
+    )
+    highlight = list(study.runs).index(study.subject)
+    return Table.of(columns, "Money, energy and discomfort", caption, highlight)
 
 
 def range_table(study: Study) -> Table:
@@ -66,7 +98,7 @@ def range_table(study: Study) -> Table:
     for name in dict.fromkeys([study.subject, study.baseline or study.subject]):
         rows = ranges(study.runs[name], "inputs") + ranges(study.runs[name], "states")
         under = "" if name == study.subject else f", {title(name)}"
-        columns["Input or state"] = [row.name for row in rows]
+        columns[f"Input or {reading(study.history.system)}"] = [row.name for row in rows]
         columns[f"Range{under}"] = [
             f"{number(r.lowest, 3)} to {number(r.highest, 3)}" for r in rows
         ]
@@ -165,8 +197,9 @@ def step_frame(study: Study, channels: Sequence[str], times: Any) -> "pd.DataFra
         ("forecast", channels, history.next_forecast),
         ("corrected", channels, run.corrected_forecast),
         ("trust", channels, run.trust),
-        ("state", system.state_names, run.states[:-1]),
+        (reading(system), system.state_names[: system.p], run.outputs[:-1]),
         ("input", system.input_names, run.inputs),
+        *([] if history.price is None else [("price", system.input_names, history.price)]),
     ]
     flags = {value: Status(value) for value in np.unique(run.status).tolist()}
     last = {

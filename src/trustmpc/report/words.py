@@ -9,8 +9,9 @@ from trustmpc.controllers import Adaptive
 from trustmpc.evaluation.study import Study
 from trustmpc.report.formats import CHANCE, UNSEEN, compared, number, percent, ratio, steps, title
 from trustmpc.report.page import Card
-from trustmpc.report.tables import ranges
+from trustmpc.report.tables import ranges, reading
 from trustmpc.stepping import Status
+from trustmpc.system import OutputSystem
 
 # A saving below CHANCE still counts if it is this much of all that was left to save.
 CLEAR_SHARE = 0.15
@@ -27,7 +28,7 @@ def headline(study: Study) -> str:
     if score.violations:
         share = score.violations / study.history.measured.sum()
         where = f"{percent(share)} of the steps" if share >= UNSEEN else steps(score.violations)
-        faults.append(f"broke the state limits in {where}")
+        faults.append(f"broke the {reading(study.history.system)} limits in {where}")
     if study.guard and study.guard.bound_passed:
         faults.append("passed the bound of its guard")
     cost = _against_baseline(study, study.subject)
@@ -42,14 +43,15 @@ def context(study: Study, channels: Sequence[str]) -> str:
     """Say what the result is and what it takes, how the others did, and what the optimum is."""
     apart = (study.subject, study.baseline, study.without_forecast, study.without_guard)
     others = [name for name in study.runs if name not in apart]
-    sentences = ["The cost is quadratic, and is not money.", *_store(study, channels)]
+    kind = "is not money" if study.history.price is None else "the money spent is added to it"
+    sentences = [f"The cost is quadratic, and {kind}.", *_store(study, channels)]
     if unscored := int(np.sum(~study.history.measured)):
         sentences.append(f"It leaves out {steps(unscored)} whose actuals were interpolated.")
     sentences += [f"{title(name)} {_against_baseline(study, name)}." for name in others[:6]]
     if math.isnan(study.optimal_cost):
         why = "within these limits" if study.run.has_optimum else "on a nonlinear plant"
         sentences.append(f"No optimum is known {why}, so no ratio to it is given.")
-    elif study.optimal_cost <= study.negligible_cost:
+    elif abs(study.optimal_cost) <= study.negligible_cost:
         sentences.append("Perfect foresight would cost nothing, so no ratio to it is given.")
     else:
         sentences.append(f"Perfect foresight would cost {number(study.optimal_cost)}.")
@@ -57,8 +59,10 @@ def context(study: Study, channels: Sequence[str]) -> str:
 
 
 def cards(study: Study) -> list[Card]:
-    """Return what there is to say of the limits, the model, the forecast and the guard."""
-    return [found for find in (_limits, _model, _forecast, _guard) if (found := find(study))]
+    """Return what there is to say of the limits, the model, money, the forecast and the guard."""
+    return [
+        found for find in (_limits, _model, _money, _forecast, _guard) if (found := find(study))
+    ]
 
 
 def assumptions(study: Study) -> Iterator[str]:
@@ -66,12 +70,16 @@ def assumptions(study: Study) -> Iterator[str]:
     system, forecast = study.history.system, study.history.forecast
     yield (
         "Cost is the plant's quadratic cost on its states and inputs, summed over the steps, plus "
-        "a cost on the last state. It is not money. The letters k, M, G and T stand for "
-        "thousands, millions, billions and trillions."
+        "a cost on the last state. The letters k, M, G and T stand for thousands, millions, "
+        "billions and trillions."
     )
+    if study.history.price is not None:
+        yield "Price times input is added to it. Prices are known a horizon ahead."
     if study.run.has_optimum:
+        follows = "differs from" if study.history.true_plant else "follows exactly"
+        noisy = "with simulated noise" if len(study.history.noise) else "without error"
         yield (
-            "The plant follows its linear model exactly and its state is measured without error. "
+            f"The plant {follows} the controllers' model, and is measured {noisy}. "
             "The optimum knows every actual in advance and has the same limits. The possible "
             "saving is the baseline's cost less the optimum's."
         )
@@ -91,8 +99,8 @@ def assumptions(study: Study) -> Iterator[str]:
             "Only the guard's bound and worst ratio count it."
         )
     if system.has_state_limits:
-        yield "Breaking a state limit is counted, but adds nothing to the cost."
-    if study.guard and not study.guard.includes_terminal_cost:
+        yield f"Breaking the {reading(system)} limits is counted, but adds nothing to the cost."
+    if study.guard and study.shows_the_bound and not study.guard.includes_terminal_cost:
         yield "Qf is not P, so the guard's bound and worst ratio leave out the last state's cost."
 
 
@@ -106,9 +114,12 @@ def _against_baseline(study: Study, name: str) -> str:
     if math.isinf(study.scores[study.baseline or name].cost):
         return f"costs {number(score.cost)}, while {usual} diverged"
     if math.isnan(score.saving):
-        if score.cost <= study.negligible_cost:
-            return f"costs nothing, like {usual}"
-        return f"costs {number(score.cost)}, while {usual} costs nothing"
+        ours, theirs = (
+            "nothing" if abs(cost) <= study.negligible_cost else number(cost)
+            for cost in (score.cost, study.scores[study.baseline or name].cost)
+        )
+        other = f"like {usual}" if ours == theirs else f"while {usual} costs {theirs}"
+        return f"costs {ours}, {other}"
     return f"costs {compared(score.saving, usual)}"
 
 
@@ -172,18 +183,23 @@ def _guard(study: Study) -> Card | None:
     bound = f"{1 + guard.slack:g} times that of {usual}"
     bound += f", plus {number(guard.allowance)}" if guard.allowance else ""
     verdict = guard.guarantee.capitalize()
-    if not study.run.has_optimum:
+    if not study.run.has_optimum or study.history.true_plant:
         verdict += " on the linear model only" if guard.guarantee == "guaranteed" else ""
         text = f"It aims to keep the cost so far within {bound}, which is not proved on this plant."
     elif guard.guarantee == "guaranteed":
         text = f"At every step the cost so far is at most {bound}."
+        if isinstance(study.history.system, OutputSystem):
+            text += " That is the cost of the estimate; the true one keeps to it on average."
+        if study.history.price is not None:
+            text += " The baseline's money counts by its size."
     else:
         text = f"It aims to keep the cost so far within {bound}. Limits or faults void the proof."
     if guard.bound_passed:
         verdict = "Bound passed"
     if not math.isnan(guard.worst_ratio):
         worst = "infinite" if math.isinf(guard.worst_ratio) else ratio(guard.worst_ratio)
-        text += f" The worst ratio to {_baseline(study)} was {worst}."
+        other = _baseline(study) if study.shows_the_bound else usual
+        text += f" The worst ratio to {other} was {worst}."
     if guard.last_active_step is None:
         return Card("Guard", verdict, f"{text} It never stepped in.")
     text += f" It acted in {steps(guard.active_steps)}, last in step {guard.last_active_step:,}"
@@ -197,6 +213,15 @@ def _guard(study: Study) -> Card | None:
     return Card("Guard", verdict, f"{text}.")
 
 
+def _money(study: Study) -> Card | None:
+    if math.isnan(ours := study.run.money) or study.baseline in (None, study.subject):
+        return None
+    usual, theirs = _baseline(study), study.scores[study.baseline or ""].money
+    verdict = f"Spends {compared(1 - ours / theirs, usual) if theirs > 0 else number(ours)}"
+    text = f"{title(study.subject)} spends {number(ours)}, and {usual} {number(theirs)}."
+    return Card("Money", verdict, text)
+
+
 def _model(study: Study) -> Card | None:
     if not (suspect := int(study.run.steps_with(Status.MODEL_SUSPECT).sum())):
         return None
@@ -208,10 +233,13 @@ def _model(study: Study) -> Card | None:
 
 
 def _limits(study: Study) -> Card | None:
-    system, run, subject = study.history.system, study.run, title(study.subject)
+    system, run, subject = study.history.plant, study.run, title(study.subject)
     if not system.has_limits:
         return None
     sentences = []
+    if run.violations and math.isfinite(run.cost):
+        name = study.history.system.state_names[i := int(run.discomfort.argmax())]
+        sentences.append(f"The most was {number(run.outside_limits[:, i].max(), 3)}, for {name}.")
     if system.has_input_limits:
         bound = int(run.steps_with(Status.INPUT_LIMIT).sum())
         held = f"held an input at its limit in {steps(bound)}"
@@ -219,7 +247,7 @@ def _limits(study: Study) -> Card | None:
     if system.has_state_limits and study.baseline not in (None, study.subject):
         broken = study.scores[study.baseline or ""].violations
         how = f"broken in {steps(broken)}" if broken else "always kept"
-        sentences.append(f"Under {_baseline(study)} the state limits were {how}.")
+        sentences.append(f"Under {_baseline(study)} the {reading(system)} limits were {how}.")
     if any(score.violations and score.ratio < 1 for score in study.scores.values()):
         sentences.append("A run that breaks them can cost less than the optimum.")
     if failed := int(run.steps_with(Status.SOLVER_FALLBACK).sum()):
