@@ -123,6 +123,18 @@ def test_a_new_allowance_changes_the_credit_by_as_much(steps):
     assert guard.replace(allowance=5.0).credit == pytest.approx(guard.credit + 3.0)
 
 
+def test_new_terms_are_guaranteed_only_where_the_credit_covers_them():
+    guard, x = warm(tm.Guard(tm.MPC(FREE), slack=0.5))
+    verdicts = set()
+    for slack in np.geomspace(1e-5, 5, 12):
+        changed, state = guard.replace(slack=slack), x
+        verdicts.add(changed.guarantee)
+        for t in range(200, 220):
+            state = drive(changed, *SERIES, state, t, t + 1)[1]
+            assert changed.loop.law.budget.surplus > -1e-9 or changed.guarantee == "monitored"
+    assert verdicts == {"guaranteed", "monitored"}
+
+
 def test_a_new_setting_is_played_at_once():
     for old, changes, new in (
         (tm.Confident(FREE, 0.2), {"trust": 0.9}, tm.Confident(FREE, 0.9)),

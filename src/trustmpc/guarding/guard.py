@@ -1,5 +1,7 @@
 """The law that follows advice only as far as its credit, safety and the true plant allow."""
 
+from typing import Self
+
 import numpy as np
 
 from trustmpc.arrays import Cube, Matrix, Vector
@@ -81,6 +83,14 @@ class Guarded(Law):
     @property
     def inner(self) -> Law:
         return self.advice
+
+    def take_over(self, old: Self) -> None:
+        """The proof goes on if the step under way, with its way back, is paid for on new terms."""
+        budget, before = self.budget, old.budget
+        same = budget.allowance == before.allowance and np.array_equal(budget.slope, before.slope)
+        if self.shadow.estimator.running and not same:
+            change = budget.credit_after(self.ours, self.shadow.last) - budget.credit
+            self.proved &= budget.surplus + change >= 0.0
 
     @kernel
     def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
