@@ -10,6 +10,7 @@ NAMES = (
     "limits",
     "state_limits",
     "identification",
+    "outputs",
     "interfaces",
     "reading",
     "saving",

@@ -50,14 +50,14 @@ class InputEvidence(Part):
         self.samples, self.share = 0, 0.0
 
     @kernel
-    def observe(self, last: Transition) -> None:
+    def observe(self, last: Transition, forecast: Vector) -> None:
         gram, keep = self.gram, FORGETTING
         for i in range(len(self.columns)):
             z = self.columns[i]
             for j in range(LABEL - 1, PAST, -1):
                 z[j] = z[j - 1]
             z[PAST], z[INPUTS] = z[LABEL], dot(self.B[i], last.u)
-            z[EXPECTED], z[FORECAST] = dot(self.E[i], last.expected), dot(self.E[i], last.forecast)
+            z[EXPECTED], z[FORECAST] = dot(self.E[i], last.expected), dot(self.E[i], forecast)
             z[LABEL] = self.scales[i] * last.w[i] if last.measured else z[PAST]
             if last.measured and dot(z, z) < 1e200:
                 for j in range(LABEL + 1):

@@ -4,7 +4,7 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, Part, Saved, kernel
-from trustmpc.compiled.algebra import add_product, bilinear, combine, copy
+from trustmpc.compiled.algebra import add_product, bilinear, combine, copy, is_finite
 from trustmpc.guarding.evidence import InputEvidence
 from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
@@ -68,6 +68,7 @@ class StabilityMonitor(Part):
     last_w: Kept[Vector]
     last_forecast: Kept[Vector]
     last_departure: Kept[Vector]
+    known: Vector
 
     def __init__(self, system: LinearSystem, allowance: float) -> None:
         self.evidence, self.E, self.P = InputEvidence(system), system.E, system.P
@@ -76,7 +77,7 @@ class StabilityMonitor(Part):
         self.roughness = self.reference = self.own = self.saving = 0.0
         self.doubt = self.before = self.block = 0.0
         self.last_w, self.last_forecast = np.zeros(system.n), np.zeros(system.k)
-        self.last_departure = np.zeros(system.m)
+        self.last_departure, self.known = np.zeros(system.m), np.zeros(system.k)
 
     @kernel
     def authority(self) -> float:
@@ -88,18 +89,21 @@ class StabilityMonitor(Part):
 
         `saving` is what the budget booked for it, and `usual` is the baseline's mean step.
         """
-        self.evidence.observe(last)
+        known = self.known
+        for c in range(len(known)):  # A measurement is the best forecast, and no input causes it.
+            known[c] = last.actual[c] if is_finite(last.actual[c]) else last.forecast[c]
+        self.evidence.observe(last, known)
         linked, self.linked = self.linked and last.measured, last.measured
         w, forecast, moved = self.last_w, self.last_forecast, self.last_departure
         combine(w, -1.0, last.w, w)
-        combine(forecast, -1.0, last.forecast, forecast)
+        combine(forecast, -1.0, known, forecast)
         combine(moved, -1.0, departure, moved)
         roughness, own = bilinear(w, self.P, w), 4.0 * bilinear(moved, self.input_effect, moved)
         add_product(-1.0, self.E, forecast, w)
         unforecast = bilinear(w, self.P, w)
         roughness = unforecast if unforecast < roughness else roughness
         copy(last.w, w)
-        copy(last.forecast, forecast)
+        copy(known, forecast)
         copy(departure, moved)
         if linked and roughness + own < np.inf:
             if self.probing:

@@ -6,7 +6,7 @@ import numpy as np
 
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
 from trustmpc.compiled import Kept, Saved, kernel
-from trustmpc.compiled.algebra import add_product, advance, bilinear, copy, dot
+from trustmpc.compiled.algebra import add_product, advance, bilinear, combine, copy, dot
 from trustmpc.compiled.algebra import weighted_squares as squares
 from trustmpc.guarding.recent import FADE, RecentRange
 from trustmpc.guarding.safety import Move, Rollout, SafetyFilter
@@ -34,6 +34,7 @@ class StateLimits(SafetyFilter):
 
     Where the baseline itself breaks a limit, a margin would forbid the very plans that keep it.
     There it shrinks with the advice's errors, and is negative for advice that has made none.
+    So it does under prices, since the saving comes from going to the limits.
 
     Each limit is a row: sign x[state] <= bound.
     """
@@ -139,7 +140,8 @@ class StateLimits(SafetyFilter):
 
         share = min(0.5 + 0.5 * self.recent.samples / WARM_UP, 1.0)
         for row in range(len(self.states)):
-            caution = 2.0 * self.doubt - 1.0 if self.broken[row] else 1.0 + WARY * self.doubt
+            rides = self.broken[row] > 0.0 or now.priced
+            caution = 2.0 * self.doubt - 1.0 if rides else 1.0 + WARY * self.doubt
             for lead in range(len(self.effect)):
                 rise = dot(self.effect[lead, row], move.direction)
                 room = self.room[lead, row] - caution * self.margin[lead, row]
@@ -196,6 +198,9 @@ class StateLimits(SafetyFilter):
         self.recent.add(last.w, last.measured)
         if last.measured:
             copy(last.w, self.error)
+            if last.revealed:  # A filter's loads are planned for, and so they are no error.
+                combine(last.w, -1.0, last.lasting, self.error)
+                add_product(1.0, self.E, last.channels, self.error)
             add_product(-1.0, self.E, last.expected, self.error)
             miss = squares(self.weights, self.error)
             self.miss = max(FORGIVING * self.miss, miss if miss < 1e300 else 1e300)

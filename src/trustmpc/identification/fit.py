@@ -31,6 +31,9 @@ EFFORT, REFIT_EFFORT = 50, 15
 WORTH = 0.985
 # A model whose error is below this share of the output's spread cannot be bettered.
 EXACT = 1e-4
+# In use, the model's errors disturb it too, and the fit has not seen them. So the filter gets twice
+# the fitted load, one of this share of each input's range, and white noise this many times that.
+LEAST_WANDER, LEAST_WHITE = 0.003, 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +130,8 @@ class Fit:
         B, E = np.hsplit(np.vstack(rows), [m])
         steady = np.linalg.pinv(self.gain[:, :m] * _spread(log.inputs) / np.array(loads)[:, None])
         wander = _spread(log.inputs) * np.linalg.norm(steady, axis=1).clip(1e-4, 1.0)
+        least = LEAST_WANDER * (np.nanmax(log.inputs, axis=0) - np.nanmin(log.inputs, axis=0))
+        wander, white = np.hypot(2 * wander, least), LEAST_WHITE * B * least
         channels = {"E": E, "nominal": centre[m:]} if E.size else {"E": B, "measured": False}
         return channels | {
             **{
@@ -135,7 +140,11 @@ class Fit:
                 "C": block_diag(*(np.eye(1, len(A)) for A in blocks)),
             },
             **{"drift": np.concatenate(drifts), "delay": common, "reference": means, "dt": self.dt},
-            **{"noise": self.noise, "process_noise": block_diag(*noises), "wander": wander},
+            **{
+                "noise": self.noise,
+                "process_noise": block_diag(*noises) + white @ white.T,
+                "wander": wander,
+            },
             **{"output_names": log.output_names, "input_names": log.input_names},
         }
 

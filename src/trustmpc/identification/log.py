@@ -13,7 +13,7 @@ from trustmpc.identification.prediction_error import filled
 from trustmpc.system import arguments
 from trustmpc.system.checks import as_floats
 
-MAX_STEPS, MAX_COLUMNS = 1_000_000, 12
+MAX_STEPS, MAX_COLUMNS = 200_000, 12
 # A reading is a glitch if it leaves its neighbours by this many times the larger usual steps.
 GLITCH = 10.0
 # An input that other signals explain to this share of its spread has no say of its own.

@@ -81,7 +81,7 @@ _OUTPUT_COMMENTS = {
     "delay": "Each input's dead time, in steps (m).",
     "noise": "Each sensor's standard deviation (p).",
     "wander": "How far an unmeasured load at each input changes in a step (m). Larger follows\n"
-    "# disturbances sooner, and lets more noise through. The default is 2% of the input's range.",
+    "# disturbances sooner, and lets more noise through. The default is 0.2% of its range.",
     "process_noise": "The covariance of a white disturbance on the state (n x n).",
 }
 _EXAMPLES = {"dt": '"1h"', "Qf": "1.0", "wander": "0.1", "process_noise": "0.01"}

@@ -21,12 +21,14 @@ def planner_for(system: LinearSystem, forecast: Forecast, error_bound: ArrayLike
     horizon = len(forecast.path)
     bound = None if error_bound is None else as_bound("error_bound", error_bound, system)
     if not system.has_limits:
-        return _for_estimates(system, ClosedForm(system, horizon))
+        return _for_estimates(system, ClosedForm(system, horizon), forecast)
     check_plan_size(system, horizon)
     if bound is None or not system.has_state_limits:
-        return _for_estimates(system, LimitedPlanner(system, horizon))
+        return _for_estimates(system, LimitedPlanner(system, horizon), forecast)
     tightening = Tightening(system, "error_bound", bound, horizon, for_ever=False)
-    return _for_estimates(system, RobustPlanner(system, forecast, tightening.margins(horizon)))
+    return _for_estimates(
+        system, RobustPlanner(system, forecast, tightening.margins(horizon)), forecast
+    )
 
 
 def tube_planner(system: LinearSystem, bound: Vector, horizon: int) -> tuple[Planner, Vector]:
@@ -36,16 +38,19 @@ def tube_planner(system: LinearSystem, bound: Vector, horizon: int) -> tuple[Pla
     """
     if system.has_limits:
         check_plan_size(system, horizon)
+    none = Forecast(system, horizon)
     tightening = Tightening(system, "disturbance_bound", bound, horizon, for_ever=True)
     if not system.has_limits:
-        return _for_estimates(system, ClosedForm(system, horizon)), tightening.widest
+        return _for_estimates(system, ClosedForm(system, horizon), none), tightening.widest
     tail = safe_tail(tightening)
     margin = tightening.margins(horizon + tail.stages)
-    planner = RobustPlanner(system, Forecast(system, horizon), margin, tail)
-    return _for_estimates(system, planner), tightening.widest
+    planner = RobustPlanner(system, none, margin, tail)
+    return _for_estimates(system, planner, none), tightening.widest
 
 
-def _for_estimates(system: LinearSystem, planner: ClosedForm | LimitedPlanner) -> Planner:
+def _for_estimates(
+    system: LinearSystem, planner: ClosedForm | LimitedPlanner, forecast: Forecast
+) -> Planner:
     if isinstance(system, OutputSystem):
-        return OffsetFreePlanner(system, planner, planner.offset)
+        return OffsetFreePlanner(system, planner, forecast.known)
     return planner

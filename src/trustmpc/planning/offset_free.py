@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, Saved, kernel
+from trustmpc.arrays import Integers, Matrix, Vector
+from trustmpc.compiled import Kept, Saved, flat, kernel
 from trustmpc.compiled.algebra import (
     add_product,
     all_finite,
@@ -14,15 +14,23 @@ from trustmpc.compiled.algebra import (
     is_finite,
     multiply,
 )
-from trustmpc.planning.planner import Planner
+from trustmpc.planning.limited import LimitedPlanner
+from trustmpc.planning.planner import ClosedForm, Planner
 from trustmpc.stepping import StepContext
 from trustmpc.system import OutputSystem
 from trustmpc.system.checks import read_only
-from trustmpc.system.kalman import LEVEL_GAIN
+from trustmpc.system.linear_system import limited_states
 
+# The gain of the mean error of a measured channel's forecast.
+ERROR_GAIN = 0.2
 # A forecast counts here for at most WILD times the size of its channel, so that a wild one leaves
 # no trace. Only forecasts that keep coming raise that size, by RISE at each step.
 WILD, RISE, DECAY = 10.0, 1.5, 0.999
+# A plan stays inside its output limits by this many of the filter's errors, times the root of the
+# lead up to ANSWERED steps past the dead time. Nearer leads have less, to absorb an error gently.
+BACK_OFF, ANSWERED = 2.0, 3
+# No margin takes more than this share of the room between two limits.
+MOST_ROOM = 0.25
 
 
 class OffsetFreePlanner(Planner):
@@ -47,32 +55,56 @@ class OffsetFreePlanner(Planner):
     missed: Kept[Vector]
     expected: Kept[Vector]
     """Row 0 of the last corrected forecast, or NaN at the start of an episode."""
+    margin: Matrix
+    """That of `inner`, or empty if it has no output limits or has margins of its own."""
+    limited: Integers
+    growth: Vector
+    widest: Vector
     size: Kept[Vector]
+    known: Matrix
+    """Where the forecast has advice."""
+    held: Matrix
     unheard: Vector
     earlier: Vector
     x: Vector
 
-    def __init__(self, system: OutputSystem, inner: Planner, offset: Vector) -> None:
+    def __init__(
+        self, system: OutputSystem, inner: ClosedForm | LimitedPlanner, known: Matrix
+    ) -> None:
         model, k = system.noise_model, system.k
         size = len(model.A)
         corrected = np.eye(size) - model.L @ model.C
-        self.inner, self.offset, self.E = inner, offset, system.E
+        self.inner, self.offset, self.E = inner, inner.offset, system.E
         self.decay = read_only(corrected @ model.A)
         self.entry = read_only(corrected[:, : system.order] @ system.stated("E"))
         self.lift, self.load_entry = system.lift, system.load_entry
         self.shift, self.missed, self.expected = np.zeros(size), np.zeros(k), np.full(k, np.nan)
+        self.limited = np.flatnonzero(limited_states(system))
+        self.margin = np.zeros((0, 0))
+        if type(inner) is LimitedPlanner and len(self.limited):
+            self.margin = inner.margin = inner.margin.copy()
+        leads = np.arange(1, len(self.margin) + 1).clip(max=ANSWERED + system.stated("delay").max())
+        self.growth = read_only(BACK_OFF * np.sqrt(leads))
+        self.widest = read_only(MOST_ROOM * (system.x_max - system.x_min).min(axis=0))
+        self.known, self.held = known, np.zeros_like(known)
         self.size = np.zeros(k)
         self.unheard, self.earlier, self.x = np.zeros(k), np.zeros(size), np.zeros(system.n)
 
     @kernel
     def plan(self, now: StepContext, x: Vector, corrected: Matrix, u: Vector) -> int:
         shift, missed, unheard, offset = self.shift, self.missed, self.unheard, self.offset
+        # Where a short forecast leaves the nominal value, a step that never comes would be planned.
+        held, known, k = flat(self.held), flat(self.known), len(missed)
+        copy(flat(corrected), held)
+        for i in range(k, len(held)):
+            if not known[i] and held[i] == 0.0:
+                held[i] = held[i - k]
         if all_finite(self.expected):
             for c in range(len(missed)):
                 error = now.assumed[c] - self.expected[c]
                 measured = is_finite(now.actual[c])
                 unheard[c] = 0.0 if measured else -error
-                missed[c] += LEVEL_GAIN * (error * measured - missed[c])
+                missed[c] += ERROR_GAIN * (error * measured - missed[c])
             copy(shift, self.earlier)
             multiply(self.decay, self.earlier, shift)
             add_product(1.0, self.entry, unheard, shift)
@@ -87,9 +119,13 @@ class OffsetFreePlanner(Planner):
         copy(now.offset, offset)
         add_product(1.0, self.E, unheard, offset)
         add_product(1.0, self.load_entry, shift[len(shift) - self.load_entry.shape[1] :], offset)
+        for lead in range(len(self.margin)):
+            for column, i in enumerate(self.limited):
+                margin = min(self.growth[lead] * now.surprise[i], self.widest[i])
+                self.margin[lead, len(u) + column] = margin
         copy(x, self.x)
         add_product(1.0, self.lift, shift, self.x)
-        return self.inner.plan(now, self.x, corrected, u)
+        return self.inner.plan(now, self.x, self.held, u)
 
     @kernel
     def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:

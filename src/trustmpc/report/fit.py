@@ -13,6 +13,8 @@ from trustmpc.report.formats import number, percent, span
 from trustmpc.report.page import Card, Page, Table
 
 SHOWN_LEADS = (1, 2, 3, 6, 12, 24)
+# A log shows where an output settles if its time constant is within this share of the length.
+SETTLED = 0.2
 ASSUMPTIONS = (
     "The plant is linear and stable, and the model holds only for inputs like those in the log.",
     "Each row holds the outputs at the start of its step, and the inputs during it.",
@@ -56,7 +58,7 @@ def fit_page(fit: Fit, log: pd.DataFrame, title: str, times: Any, notes: Sequenc
         headline=headline,
         context=f"That is over 1 to {len(errors)} steps ahead, on the last third of the log, with "
         "the inputs known. Persistence predicts that the output stays as it is.",
-        cards=[_card(name, found, fit.dt) for name, found in outputs.items()],
+        cards=[_card(name, found, fit.dt, len(log)) for name, found in outputs.items()],
         tables=[
             Table.of(
                 {"steps ahead": [str(lead) for lead in shown.index], **cells},
@@ -70,7 +72,7 @@ def fit_page(fit: Fit, log: pd.DataFrame, title: str, times: Any, notes: Sequenc
     )
 
 
-def _card(name: str, found: dict[str, Any], dt: float) -> Card:
+def _card(name: str, found: dict[str, Any], dt: float, steps: int) -> Card:
     lag = duration(pd.Timedelta(seconds=float(f"{found['time_constant'] / dt:.2g}") * dt))
     effects = [
         f"One unit of {cause} moves it by {number(gain, 3)} in the end"
@@ -78,6 +80,8 @@ def _card(name: str, found: dict[str, Any], dt: float) -> Card:
         for cause, gain in found["gain"].items()
         for late in [found["delay"].get(cause)]
     ]
+    if found["time_constant"] > SETTLED * steps * dt:
+        effects.append("The log is too short to show well where it ends, so these may be far off.")
     verdict = f"{counted(found['order'], 'state')}, the slowest with a time constant of {lag}"
     return Card(name, verdict, " ".join([*effects, f"Sensor noise: {number(found['noise'], 2)}."]))
 

@@ -20,7 +20,7 @@ from trustmpc.stepping.estimator import Estimator
 from trustmpc.stepping.law import StepContext, Transition
 from trustmpc.system import LinearSystem, OutputSystem
 from trustmpc.system.checks import read_only
-from trustmpc.system.kalman import LEVEL_GAIN, NoiseModel, step_response
+from trustmpc.system.kalman import NoiseModel, step_response
 
 # The covariance counts as steady again once each variance is within this share of its limit.
 CONVERGED = 1e-9
@@ -31,6 +31,10 @@ OUTLIER = 50.0
 LEAST_SAMPLES, DECAY = 10, 0.999
 # If the next reading is also off by this many times, the estimate is lost and starts afresh.
 LOST = 1e4
+# The gain of the mean square of innovations, in which none counts as over SPIKE times the usual.
+SURPRISE_GAIN, SPIKE = 0.01, 4.0
+# The gain of a measured channel's mean, and of how far its departures from that last.
+MEAN_GAIN = 0.05
 # At the start, a steady input that lies within this many standard deviations of 0 is taken as 0.
 SIGNIFICANT = 4.0
 # A longer pause is not predicted through.
@@ -105,8 +109,11 @@ class KalmanFilter(Estimator):
     loads: Kept[Vector]
     actual: Kept[Vector]
     """The latest measurement of each channel, less its nominal, and 0 if there has been none."""
-    level: Kept[Vector]
-    """Its recent mean."""
+    mean: Kept[Vector]
+    persistence: Kept[Vector]
+    level: Vector
+    """What is expected of it next, with no forecast: its mean, and as much of the rest as lasts."""
+    surprise: Kept[Vector]
     refused: Kept[bool]
     skipped: Kept[int]
     """The steps that have passed, with no reading, since the episode was broken off."""
@@ -125,6 +132,7 @@ class KalmanFilter(Estimator):
     least_input: Vector
     u_min: Vector
     u_max: Vector
+    earlier: Vector
     change: Vector
     given: Vector
 
@@ -134,9 +142,11 @@ class KalmanFilter(Estimator):
         self.gain, self.u_min, self.u_max = Gain(model), system.u_min, system.u_max
         self.loads, self.refused, self.skipped = np.zeros(len(model.A) - order), False, 0
         self.actual, self.level = np.zeros(k), np.zeros(k)
+        self.mean, self.persistence, self.earlier = np.zeros(k), np.ones(k), np.zeros(k)
         now.offset, now.residual = np.zeros(n), np.zeros(p)
         now.assumed, now.level = self.actual, self.level
         self.offset, self.residual, self.lasting = now.offset, now.residual, np.zeros(n)
+        self.surprise = now.surprise = system.noise.copy()
         last.lasting = self.lasting
         self.lift, self.load_entry = system.lift, system.load_entry
         self.change, self.given = np.zeros(len(model.A)), np.ones(p + k + 1)
@@ -159,21 +169,24 @@ class KalmanFilter(Estimator):
     @kernel
     def update(self, reading: Vector, target: Vector, last: Transition, recover: bool) -> None:
         self.complete = all_finite(reading)
-        for c in range(len(self.actual)):
-            if is_finite(last.actual[c]):
-                self.actual[c] = last.actual[c]
-            self.level[c] += LEVEL_GAIN * (self.actual[c] - self.level[c])
+        copy(self.actual, self.earlier)
         if not self.running and 0 < self.skipped <= LONGEST_PAUSE:
-            fill(self.residual, np.nan)
             for _ in range(self.skipped):
-                self.predict(last)
+                advance(self.A, self.x, self.B, last.u, self.drift, self.undisturbed)
+                self.expect(reading, self.actual, last)
+                fill(self.residual, np.nan)
                 self.correct(last)
             self.running = True
 
         sound = self.running
         if sound:
-            self.predict(last)
-            combine(reading, -1.0, self.x, self.residual)
+            for c in range(len(self.actual)):
+                self.actual[c] = last.actual[c] if is_finite(last.actual[c]) else self.actual[c]
+            advance(self.A, self.x, self.B, last.u, self.drift, self.undisturbed)
+            self.expect(reading, self.actual, last)
+            if self.is_wild(self.size()):
+                self.doubt_actual(reading, last)
+            self.follow_channels()
             sound = self.screen()
             self.correct(last)
         if not (sound and all_finite(self.x)):
@@ -192,21 +205,54 @@ class KalmanFilter(Estimator):
         self.measured, self.running, self.skipped = True, True, 0
 
     @kernel
-    def predict(self, last: Transition) -> None:
-        multiply(self.E, self.actual, last.w)
-        add_product(1.0, self.load_entry, self.loads, last.w)
-        advance(self.A, self.x, self.B, last.u, self.drift, self.undisturbed)
-        combine(self.undisturbed, 1.0, last.w, self.x)
+    def follow_channels(self) -> None:
+        for c in range(len(self.actual)):
+            before = self.earlier[c] - self.mean[c]
+            self.mean[c] += MEAN_GAIN * (self.actual[c] - self.mean[c])
+            after = self.actual[c] - self.mean[c]
+            size = before**2 + after**2
+            # Each pair counts alike, so that one wild value does not rule the record.
+            if 0.0 < size < np.inf:
+                self.persistence[c] += MEAN_GAIN * (2 * before * after / size - self.persistence[c])
+            self.level[c] = self.mean[c] + max(self.persistence[c], 0.0) * after
 
     @kernel
-    def screen(self) -> bool:
-        """Blank the innovations in `residual` if they look like a fault. False if all is lost."""
+    def expect(self, reading: Vector, actual: Vector, last: Transition) -> None:
+        """Write the disturbance that is expected under `actual`, and the innovations."""
+        multiply(self.E, actual, last.w)
+        add_product(1.0, self.load_entry, self.loads, last.w)
+        for i in range(len(reading)):
+            self.residual[i] = reading[i] - self.undisturbed[i] - last.w[i]
+
+    @kernel
+    def size(self) -> float:
+        """Return the largest innovation in `residual`, over what the model expects of it."""
         size = 0.0
         for i in range(len(self.residual)):
             if is_finite(self.residual[i]):
                 size = max(size, abs(self.residual[i]) / self.spread[i])
-        usual, was_refused = max(self.peak, 1.0), self.refused
-        wild = size > OUTLIER * usual and (self.samples >= LEAST_SAMPLES or size > LOST**2)
+        return size
+
+    @kernel
+    def is_wild(self, size: float) -> bool:
+        judged = self.samples >= LEAST_SAMPLES or size > LOST**2
+        return judged and size > OUTLIER * max(self.peak, 1.0)
+
+    @kernel
+    def doubt_actual(self, reading: Vector, last: Transition) -> None:
+        """Drop the measured actuals, if the readings are not wild beside those before them."""
+        self.expect(reading, self.earlier, last)
+        if self.is_wild(self.size()):
+            self.expect(reading, self.actual, last)
+        else:
+            copy(self.earlier, self.actual)
+            fill(last.actual, np.nan)
+
+    @kernel
+    def screen(self) -> bool:
+        """Blank the innovations in `residual` if they look like a fault. False if all is lost."""
+        size, usual, was_refused = self.size(), max(self.peak, 1.0), self.refused
+        wild = self.is_wild(size)
         self.refused, self.samples = wild and not was_refused, self.samples + 1
         if self.refused:
             fill(self.residual, np.nan)
@@ -215,6 +261,12 @@ class KalmanFilter(Estimator):
             return False
         else:
             self.peak = max(DECAY * self.peak, size)
+            for i in range(len(self.residual)):
+                if is_finite(self.residual[i]):
+                    was, most = self.surprise[i], SPIKE * max(self.surprise[i], self.spread[i])
+                    square = min(abs(self.residual[i]), most) ** 2
+                    gain = max(SURPRISE_GAIN, 1.0 / (self.samples + 1))
+                    self.surprise[i] = np.sqrt(was**2 + gain * (square - was**2))
         return True
 
     @kernel
@@ -232,7 +284,8 @@ class KalmanFilter(Estimator):
         given, x, u, p = self.given, self.x, last.u, len(reading)
         for c in range(len(self.actual)):
             known = is_finite(last.actual[c])
-            given[p + c] = self.level[c] = self.actual[c] = last.actual[c] if known else 0.0
+            self.actual[c] = last.actual[c] if known else 0.0
+            given[p + c] = self.level[c] = self.mean[c] = self.actual[c]
         for i in range(p):
             given[i] = reading[i] if is_finite(reading[i]) else target[i]
         multiply(self.rest, given, x)

@@ -33,11 +33,13 @@ class StepContext(Part):
     """What was measured of the step just ended, less its nominal, and NaN elsewhere."""
     assumed: Vector
     level: Vector
-    """What a filter took that to be, and the recent mean of it."""
+    """What a filter took that to be, and what it expects of the next with no forecast."""
     offset: Vector
     """The disturbance that a filter expects to last, if there is no forecast."""
+    surprise: Vector
+    """The recent root mean square of the filter's errors in predicting each reading."""
     residual: Vector
-    """The outputs as read less their estimates. These four are empty where there is no filter."""
+    """The outputs as read less their estimates. These five are empty where there is no filter."""
 
     def __init__(self, system: LinearSystem, horizon: int) -> None:
         self.step, self.measured, self.missing = 0, False, np.zeros(system.n)
@@ -45,7 +47,7 @@ class StepContext(Part):
         self.reference_rows, self.noise = 0, 0.0
         self.price, self.priced = np.zeros((horizon, system.m)), False
         self.actual = np.full(system.k, np.nan)
-        self.assumed = self.level = self.offset = self.residual = np.zeros(0)
+        self.assumed = self.level = self.offset = self.surprise = self.residual = np.zeros(0)
         self.observation: Any = None
 
     @kernel

@@ -20,13 +20,11 @@ from trustmpc.system.riccati import solve_riccati
 
 # White noise is this many times a load's step. Even exact sensors then take about as many steps to
 # settle on a load, which leaves a margin for errors in the model.
-WHITE = 4.0
+WHITE = 15.0
 # No sensor counts as better than this share of what the noise does to its output.
 LEAST_NOISE = 1e-6
 # Responses are compared over this many steps more than the plant has states.
 WINDOW = 20
-# The gain of the recent mean that stands for what lasts of a measured channel.
-LEVEL_GAIN = 0.2
 
 
 @dataclass(frozen=True)

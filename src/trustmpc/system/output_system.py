@@ -17,7 +17,7 @@ from trustmpc.system.state_space import output_arguments
 from trustmpc.system.steady import steady_state
 
 # By default an unmeasured load changes in one step by this share of its input's range.
-WANDER = 0.02
+WANDER = 0.002
 
 
 class OutputSystem(LinearSystem):
@@ -52,11 +52,11 @@ class OutputSystem(LinearSystem):
         Soft limits on the outputs: (p,), or a repeating schedule (rows, p).
     wander
         How far an unmeasured load at each input changes in one step, in the input's unit, (m,).
-        Larger follows a disturbance sooner and lets more noise through. The default is 2% of the
+        Larger follows a disturbance sooner and lets more noise through. The default is 0.2% of the
         input's range. With 0 there is no such load, and there may be an offset.
     process_noise
         The covariance of a white disturbance on x, written like a weight. The default acts at the
-        inputs, and is 4 times `wander`.
+        inputs, and is 15 times `wander`.
     measured
         Whether each channel is measured, (k,), so that a backtest passes it to `step` as `actual`.
         By default they are if E is stated.
