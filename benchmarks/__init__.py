@@ -1,0 +1,1 @@
+"""Measurements beside the alternatives. docs/benchmarks.md has their figures."""
