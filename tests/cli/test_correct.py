@@ -115,3 +115,9 @@ def test_data_at_the_edges_gets_an_answer(command, options, columns):
     result = CliRunner().invoke(app, arguments)
     assert result.exit_code == 0, result.stderr
     assert not re.search(r"\b(nan|inf)\b", result.stdout.replace("-inf allows", ""))
+
+
+def test_too_many_predictions_are_refused_before_any_work():
+    pd.DataFrame({"actual": np.tile(LOAD, 5)}).to_csv("long.csv", index=False)
+    result = CliRunner().invoke(app, ["correct", "long.csv", "--horizon", "9000", "--out", "c.csv"])
+    assert result.exit_code == 1 and "27,000,000 predictions" in result.stderr

@@ -19,8 +19,8 @@ from trustmpc.cli.output import answer, check_outputs
 from trustmpc.cli.progress import show_progress
 from trustmpc.errors import TrustMPCError
 
-# Each prediction is kept with its band, and is a row of --out.
-MAX_PREDICTIONS = 100_000_000
+# A prediction with its band takes about 100 bytes, and three times that as a row of --out.
+MAX_PREDICTIONS, MAX_ROWS = 50_000_000, 20_000_000
 
 
 def correct(
@@ -53,9 +53,9 @@ def correct(
 
         tell("Reading the data", None)
         series = reading.read(data, horizon)
-        if (count := series.actual.size * horizon) > MAX_PREDICTIONS:
+        if (count := series.actual.size * horizon) > (most := MAX_ROWS if out else MAX_PREDICTIONS):
             raise TrustMPCError(
-                f"that is {count:,} predictions, over the limit of {MAX_PREDICTIONS:,}; use fewer "
+                f"that is {count:,} predictions, over the limit of {most:,}; use fewer "
                 "steps or channels, or a shorter --horizon"
             )
         period = choose_period(period, series.period, len(series.sources))
