@@ -1,16 +1,18 @@
 """Run the corrector over a recorded history."""
 
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from trustmpc.correction.corrector import Corrector
 from trustmpc.correction.result import Correction
+from trustmpc.errors import TrustMPCError
 from trustmpc.io.alignment import Forecasts, align
 
 
 def correct(
-    actual: ArrayLike,
+    actual: Any,
     forecast: Forecasts = None,
     horizon: int = 24,
     period: int | None = None,
@@ -24,7 +26,8 @@ def correct(
     Parameters
     ----------
     actual
-        Shape (T, k), NaN where unknown.
+        Shape (T, k), NaN where unknown. Or a table from statsforecast's `cross_validation`, whose
+        series are the channels and whose models are the sources.
     forecast
         Shape (T, k), taken as known `horizon` steps ahead, or (T, rows, k) by issue time, or a
         dict of those by source. Pandas objects are paired with the actuals by their labels.
@@ -44,8 +47,20 @@ def correct(
     1        2.0    1.1         1.1        0.0
     2        2.0    1.1         1.1        0.0
     """
+    table: Any = None
+    if _is_cross_validation(actual):
+        from trustmpc.io import read_series  # It loads pandas, which arrays do not need.
+
+        if forecast is not None:
+            raise TrustMPCError("a cross-validation table holds its own forecasts; pass it alone")
+        table = actual.copy(), (series := read_series(actual, horizon=horizon))
+        actual, forecast = series.actual, series.sources or None
     given = align(actual, forecast)
     sources = tuple(given.forecast) if isinstance(given.forecast, dict) else None
     options: dict[str, Any] = {"quantiles": quantiles, "lower": lower, "upper": upper}
     corrector = Corrector(given.actual.shape[1], horizon, period, sources=sources, **options)
-    return Correction.of(corrector, given)
+    return replace(Correction.of(corrector, given), table=table)
+
+
+def _is_cross_validation(actual: Any) -> bool:
+    return "cutoff" in getattr(actual, "columns", ())

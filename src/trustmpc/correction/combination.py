@@ -33,7 +33,11 @@ def smallest(values: Vector) -> float:
 
 
 class Combination(Part):
-    """That of a single source, which has nothing to learn."""
+    """The convex combination with the least error variance (Bates and Granger, 1969).
+
+    Each variance is loaded by a share that grows with the cube of its ratio to the best one's, in
+    the long run or of late. So like sources are averaged, and a poor one is dropped at once.
+    """
 
     saved = Saved("combination")
 
@@ -41,35 +45,6 @@ class Combination(Part):
     """Of each source at each lead, for the channel weighed last. They sum to 1, or are all 0."""
     shifts: Vector
     """The bias at each lead, less what it would be with no source absent."""
-
-    def __init__(self, sources: int, horizon: int) -> None:
-        self.shares, self.shifts = np.zeros((sources, horizon)), np.zeros(horizon)
-
-    @kernel
-    def weigh(
-        self, problem: int, paths: Matrix, biases: Vector, start: int, stop: int, useless: float
-    ) -> None:
-        """Share some leads among the paths that are not NaN there.
-
-        A poor source whose squared error is above `useless` gets no share even if it is alone.
-        """
-
-    @kernel
-    def learn(self, problem: int, forecasts: Vector, actual: float, overlap: int) -> bool:
-        """Learn from each source's forecast, NaN if absent, followed by their combination.
-
-        Tell whether that would be about the same today. If not, it would mislead the regressions.
-        """
-        return True
-
-
-class LeastVariance(Combination):
-    """The convex combination with the least error variance (Bates and Granger, 1969).
-
-    Each variance is loaded by a share that grows with the cube of its ratio to the best one's, in
-    the long run or of late. So like sources are averaged, and a poor one is dropped at once.
-    """
-
     groups: int
     samples: Kept[Integers]
     covariance: Kept[Cube]
@@ -80,7 +55,7 @@ class LeastVariance(Combination):
     votes: Vector
 
     def __init__(self, channels: int, groups: int, sources: int, horizon: int) -> None:
-        super().__init__(sources, horizon)
+        self.shares, self.shifts = np.zeros((sources, horizon)), np.zeros(horizon)
         problems = channels * groups
         self.groups, self.samples = groups, np.zeros(problems, np.int64)
         self.covariance = np.zeros((problems, sources, sources))
@@ -92,6 +67,10 @@ class LeastVariance(Combination):
     def weigh(
         self, problem: int, paths: Matrix, biases: Vector, start: int, stop: int, useless: float
     ) -> None:
+        """Share some leads among the paths that are not NaN there.
+
+        A poor source whose squared error is above `useless` gets no share even if it is alone.
+        """
         while not self.samples[problem] and problem % self.groups:
             problem -= 1
         covariance, votes, shares = self.covariance[problem], self.votes, self.shares
@@ -114,6 +93,10 @@ class LeastVariance(Combination):
 
     @kernel
     def learn(self, problem: int, forecasts: Vector, actual: float, overlap: int) -> bool:
+        """Learn from each source's forecast, NaN if absent, followed by their combination.
+
+        Tell whether that would be about the same today. If not, it would mislead the regressions.
+        """
         weights, errors = self.weights[problem], self.errors
         if not self.samples[problem] and problem % self.groups:
             self.samples[problem] = min(self.samples[problem - 1], 2 * PRIOR_SAMPLES)

@@ -15,13 +15,16 @@ PERIODIC = ("profile change", "last - profile", "profile slope", "weekly change"
 # The blocks of columns of the table. A regression uses a run of them, so their order matters.
 FEATURES = {
     "forecast": ("value",),
-    "forecast shape": ("slope", "bend"),
+    "forecast shape": ("forecast slope", "forecast bend"),
     "error level": LEVEL,
     "actual level": LEVEL,
     "actual periodic": PERIODIC,
     "error periodic": PERIODIC,
     "unadvised": ("prediction",),
 }
+
+# The features of the actuals' past that are the same at every lead, as are those of one source's.
+STEADY = (*LEVEL, "last - profile", "profile slope", "weekly")
 
 # The gains of the exponential averages.
 SLOW, FAST, DAILY, WEEKLY = 0.001, 0.1, 0.2, 0.3
@@ -36,6 +39,16 @@ def columns_of(period: int) -> dict[str, range]:
         block: range(end - size, end)
         for block, size, end in zip(FEATURES, sizes, ends, strict=True)
     }
+
+
+def varying_of(columns: dict[str, range], sources: int) -> list[int]:
+    """Return the columns that may differ between leads. The shares of several sources do."""
+    return [
+        column
+        for block, names in FEATURES.items()
+        for column, name in zip(columns[block], names, strict=False)
+        if name not in STEADY or (sources > 1 and block.startswith("error"))
+    ]
 
 
 def ends_of(columns: dict[str, range], blocks: Iterable[str]) -> list[int]:

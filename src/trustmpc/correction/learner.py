@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
-from trustmpc.compiled import Kept, Part, Saved, flat, kernel
+from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import clamp, copy, fill, is_finite
-from trustmpc.correction.combination import Combination, LeastVariance
-from trustmpc.correction.features import Features, columns_of, ends_of
+from trustmpc.correction.advice import Advice, CombinedAdvice
+from trustmpc.correction.features import Features, columns_of, ends_of, varying_of
 from trustmpc.correction.feeds import Feeds
 from trustmpc.correction.memory import (
     ARRIVED,
@@ -24,7 +24,7 @@ from trustmpc.correction.memory import (
     max_delay_of,
 )
 from trustmpc.correction.predictor import Predictor
-from trustmpc.correction.screening import LARGEST, SpikeFilter
+from trustmpc.correction.screening import GLITCH, LARGEST, SpikeFilter
 from trustmpc.correction.sources import Sources
 from trustmpc.correction.spread import NoSpread, Spread, as_bounds, as_levels
 from trustmpc.system.scalars import whole_number
@@ -36,6 +36,8 @@ ADVISED = ("forecast", "actual level", "error periodic")
 PRIOR_TRUST = 0.3
 # However exact the predictions have been, a miss below this share of the peak is no outlier.
 RESOLUTION = 0.01
+# A lead is corrected in full once the record is this many times as long as the lead is far.
+EASING = 2
 
 MAX_CHANNELS, MAX_HORIZON = 10_000, 10_000
 # The periodic profiles take 256 bytes for each phase of each feed.
@@ -55,7 +57,7 @@ class Learner(Part):
     features: Features
     feeds: Feeds
     spikes: SpikeFilter
-    combination: Combination
+    advice: Advice
     unadvised: Predictor
     advised: Predictor
     spread: NoSpread
@@ -96,6 +98,7 @@ class Learner(Part):
     advised_at: int
     edges: Integers
     """The leads at which the groups begin and end in this step."""
+    accepted: Vector
     own: Vector
     joint: Vector
 
@@ -115,35 +118,30 @@ class Learner(Part):
         horizon, levels = whole_number("horizon", horizon, 1, MAX_HORIZON), as_levels(quantiles)
         self.sources = Sources(sources, k, bands=len(levels) > 0)
         count, groups = self.sources.count, len(group_ends(horizon))
-        period = (
-            0
-            if period is None
-            else whole_number("period", period, 1, MAX_PHASES // max(k * count, 1))
-        )
+        most = MAX_PHASES // max(k * count, 1)
+        period = 0 if period is None else whole_number("period", period, 1, most)
         self.lower, self.upper = as_bounds(lower, upper, k)
         self.centred, self.has_bands = centred, self.sources.width > k * count
         self.max_delay, self.half_life = max_delay_of(period), max(horizon, period)
 
         self.spread = NoSpread(k, horizon)
         if len(levels):
-            self.spread = Spread(k, horizon, period, levels, lower, upper)
+            self.spread = Spread(k, horizon, period, levels, lower, upper, self.has_bands)
         self.features = Features(k, k * count, horizon, period)
         self.feeds, self.spikes = Feeds(k, count, horizon, self.features.errors), SpikeFilter(k)
-        self.combination = Combination(count, horizon)
+        self.advice = Advice(self.features, self.feeds)
         if count > 1:
-            self.combination = LeastVariance(k, groups, count, horizon)
+            self.advice = CombinedAdvice(self.features, self.feeds, groups)
 
         columns = columns_of(period)
         own = range(columns[UNADVISED[0]].start, columns[UNADVISED[-1]].stop)
-        self.unadvised = Predictor(k, groups, own, ends_of(columns, UNADVISED), [], 0.0)
-        every, whole = (
-            range(columns["unadvised"].stop),
-            [*columns["forecast"], *columns["unadvised"]],
-        )
-        self.advised = Predictor(k, groups, every, ends_of(columns, ADVISED), whole, PRIOR_TRUST)
+        every, varying = range(columns["unadvised"].stop), varying_of(columns, count)
+        whole, ends = [*columns["forecast"], *columns["unadvised"]], ends_of(columns, ADVISED)
+        self.unadvised = Predictor(k, groups, own, ends_of(columns, UNADVISED), [], varying, 0.0)
+        self.advised = Predictor(k, groups, every, ends, whole, varying, PRIOR_TRUST)
 
         self.sources_at = 1 + len(every)
-        self.unadvised_at = self.sources_at + (count + 1 if count > 1 else 0)
+        self.unadvised_at = self.sources_at + self.advice.sample_size
         self.advised_at = self.unadvised_at + self.unadvised.predictions
         self.queue = Queue(k, horizon, self.advised_at + self.advised.predictions)
         self.log = Log(k, k * count, self.max_delay + horizon + 1)
@@ -152,7 +150,7 @@ class Learner(Part):
         self.quantiles, self.weights = self.spread.quantiles, self.feeds.weights
         self.step, self.next_step, self.first_arrived = -1, 0, 0
         self.newest, self.edges = np.full(k, -1, np.int64), np.zeros(groups + 1, np.int64)
-        self.origin, self.resolution, self.cleaned = (np.zeros(k) for _ in range(3))
+        self.origin, self.resolution, self.cleaned, self.accepted = (np.zeros(k) for _ in range(4))
         self.own, self.joint = np.zeros(horizon), np.zeros(horizon)
 
     @kernel
@@ -175,12 +173,16 @@ class Learner(Part):
         """
         if not 0 <= ago <= min(self.max_delay, self.step):
             return False
-        log, step = self.log, self.step - ago
-        row = step % len(log.states)
+        log, step, peak = self.log, self.step - ago, self.feeds.screen.peak
+        row = step & log.mask
         for c in range(len(actual)):
-            if abs(actual[c]) < LARGEST and log.states[row, c] == UNKNOWN:
+            new = abs(actual[c]) < LARGEST and log.states[row, c] == UNKNOWN
+            if new and not self.centred:
+                new = not self.spikes.is_glitch(c, actual[c], abs(self.origin[c]) + peak[c])
+            if new:
                 log.actuals[row, c], log.states[row, c] = actual[c], ARRIVED
-        self.spread.learn(actual, ago)
+            self.accepted[c] = actual[c] if new else np.nan
+        self.spread.learn(self.accepted, ago)
         self.first_arrived = min(self.first_arrived, step)
         return True
 
@@ -204,7 +206,7 @@ class Learner(Part):
     def predict_channel(self, c: int, forecast: Matrix) -> None:
         features, feeds, queue, edges = self.features, self.feeds, self.queue, self.edges
         table, step, origin, groups = features.table, self.step, self.origin[c], len(queue.ends)
-        row = step % len(self.log.states)
+        row = step & self.log.mask
         # With old actuals, each lead is as hard to predict as a later one, and joins its group.
         age = step - 1 - self.newest[c] if self.newest[c] >= 0 else 0
         for group in range(1, groups):
@@ -213,7 +215,7 @@ class Learner(Part):
         freshness = 0.5 ** ((age + 1) / self.half_life - 1.0) if age >= self.half_life else 1.0
 
         self.rejected |= feeds.read(c, forecast, origin, self.log.forecasts[row])
-        advised = self.write_advice(c, freshness)
+        self.advice.write(c, step, freshness, edges)
         features.actuals.write(c, step, freshness, table)
         turn = queue.turn(step)
         for group in range(groups):
@@ -224,129 +226,53 @@ class Learner(Part):
             start, stop = edges[group], edges[group + 1]
             sample[0] = EMPTY
             if start < stop:
-                self.predict_group(c, group, start + int(turn * (stop - start)), advised, sample)
+                self.predict_group(c, group, start + int(turn * (stop - start)), sample)
 
         self.log.expected[row, c] = self.own[0]
-        untaught = not self.centred and self.newest[c] < 0
-        for lead in range(len(table)):
-            value = origin + self.joint[lead]
-            if untaught:
-                value = self.as_given(c, forecast, lead)
-            self.mean[lead, c] = clamp(value, self.lower[c], self.upper[c])
+        if not self.centred:
+            self.ease_in(c, forecast)
+        usable, own, joint = self.advice.usable, self.own, self.joint
+        lower, upper, mean = self.lower[c], self.upper[c], self.mean
+        for lead in range(len(mean)):
+            value = origin + (joint[lead] if usable[lead] else own[lead])
+            mean[lead, c] = clamp(value, lower, upper)
         if self.has_bands:
-            self.write_widths(c, forecast)
+            self.advice.write_widths(c, forecast, self.spread.widths)
 
     @kernel
-    def write_advice(self, c: int, freshness: float) -> bool:
-        """Weigh the sources, and write the mean of their features. Tell whether any is usable."""
-        features, paths, shares = self.features, self.feeds.paths, self.combination.shares
-        sources, groups = len(paths), len(self.queue.ends)
-        if sources == 1:
-            for lead in range(paths.shape[1]):
-                shares[0, lead] = paths[0, lead] == paths[0, lead]
-        else:
-            fill(flat(features.table), 0.0)
-            biases = features.errors.mean[c * sources :]
-            useless = self.feeds.monitor.moments[c, 2]
-            for group in range(groups):
-                start, stop = self.edges[group], self.edges[group + 1]
-                self.combination.weigh(
-                    c * groups + group, paths, biases, start, stop, 0.5 * useless
-                )
-
-        total = 0.0
-        for s in range(sources):
-            feed, weight = c * sources + s, 0.0
-            for lead in range(paths.shape[1]):
-                weight += shares[s, lead]
-            self.weights[s, c], total = weight, total + weight
-            if weight and sources == 1:
-                features.write_source(feed, self.step, freshness, paths[s], features.table)
-            elif weight:
-                features.add_source(feed, self.step, freshness, paths[s], shares[s])
-        if sources > 1:
-            features.shift(self.combination.shifts)
-        for s in range(sources):
-            self.weights[s, c] /= total + 1e-300
-        return total > 0.0
+    def ease_in(self, c: int, forecast: Matrix) -> None:
+        """Keep close to the forecast as it is at the leads that the record is too short for."""
+        samples, joint, table = self.feeds.screen.samples[c], self.joint, self.features.table
+        self.spread.provisional[c] = samples < 2
+        for lead in range(samples // EASING, len(joint)):
+            share = samples / (EASING * (lead + 1))
+            joint[lead] = share * joint[lead] + (1.0 - share) * table[lead, 0]
+        for lead in range(0 if samples else min(len(joint), len(forecast))):
+            joint[lead] = self.own[lead] = self.advice.as_given(c, forecast[lead])
 
     @kernel
-    def predict_group(self, c: int, group: int, taught: int, advised: bool, sample: Vector) -> None:
+    def predict_group(self, c: int, group: int, taught: int, sample: Vector) -> None:
         """Predict a group's leads into `own` and `joint`, and sample its lead `taught`."""
-        start, stop = self.edges[group], self.edges[group + 1]
+        start, stop, advice = self.edges[group], self.edges[group + 1], self.advice
         problem, table = c * len(self.queue.ends) + group, self.features.table[start:stop]
-        own, joint = self.own[start:stop], self.joint[start:stop]
-        self.unadvised.predict(problem, table, taught - start, sample[self.unadvised_at :], own)
+        own, joint, row = self.own[start:stop], self.joint[start:stop], taught - start
+        self.unadvised.predict(problem, table, row, sample[self.unadvised_at :], own)
         for i in range(len(table)):
             table[i, table.shape[1] - 1] = own[i]
         sample[0] = self.step + taught
-        copy(table[taught - start], sample[1:])
-
-        if advised:
-            self.advised.predict(problem, table, taught - start, sample[self.advised_at :], joint)
-        feeds, shares = self.feeds, self.combination.shares
-        first, scale = c * len(shares), 0.0
-        for s in range(len(shares)):
-            scale += self.weights[s, c] * feeds.monitor.scale[first + s]
-        fill(self.slopes[c, start:stop], scale * self.advised.weights[0])
-        for i in range(len(table)):
-            share = 0.0
-            for s in range(len(shares)):
-                share += shares[s, start + i]
-            joint[i] = joint[i] if share else own[i]
-
-        share = wild = 0.0
-        for s in range(len(shares)):
-            share += shares[s, taught]
-            wild += shares[s, taught] * feeds.screen.wild[first + s]
-        if wild > 0.01 or not share:
+        copy(table[row], sample[1:])
+        if advice.present:
+            self.advised.predict(problem, table, row, sample[self.advised_at :], joint)
+        fill(self.slopes[c, start:stop], advice.scale * self.advised.first_weight)
+        if not advice.sample(c, taught, sample[self.sources_at :]):
             sample[len(sample) - 1] = np.nan
-        if len(shares) > 1:
-            forecasts, biases = sample[self.sources_at :], feeds.errors.mean[first:]
-            forecasts[len(shares)] = 0.0
-            for s in range(len(shares)):
-                forecasts[s] = feeds.paths[s, taught] + biases[s]
-                if shares[s, taught]:
-                    forecasts[len(shares)] += shares[s, taught] * forecasts[s]
-
-    @kernel
-    def as_given(self, c: int, forecast: Matrix, lead: int) -> float:
-        """Return the median forecast, or the smaller of two. Where there is none, return 0."""
-        if lead >= len(forecast):
-            return 0.0
-        row, columns, median = forecast[lead], range(c, self.weights.size, len(self.origin)), np.inf
-        for column in columns:
-            balance = 0
-            for other in columns:
-                balance += (abs(row[other]) <= abs(row[column])) - (
-                    abs(row[column]) < abs(row[other]) < np.inf
-                )
-            if balance >= 0 and abs(row[column]) < abs(median):
-                median = row[column]
-        return median if abs(median) < LARGEST else 0.0
-
-    @kernel
-    def write_widths(self, c: int, forecast: Matrix) -> None:
-        """Give the spread the mean width of the sources' bands."""
-        shares, (sources, channels) = self.combination.shares, self.weights.shape
-        for lead in range(len(self.mean)):
-            total = weight = 0.0
-            for s in range(sources if lead < len(forecast) else 0):
-                low = (sources + 2 * s) * channels + c
-                width = forecast[lead, low + channels] - forecast[lead, low]
-                if 0.0 <= width < LARGEST:
-                    total += (
-                        shares[s, lead] * width * abs(self.feeds.monitor.scale[c * sources + s])
-                    )
-                    weight += shares[s, lead]
-            self.spread.widths[lead, c] = total / weight
 
     @kernel
     def catch_up(self) -> None:
         """Learn the actuals that have arrived, oldest first."""
         log = self.log
         for step in range(max(self.first_arrived, self.step - self.max_delay), self.step + 1):
-            row = step % len(log.states)
+            row = step & log.mask
             fill(self.cleaned, np.nan)
             for c in range(len(self.origin)):
                 if log.states[row, c] == ARRIVED:
@@ -356,9 +282,13 @@ class Learner(Part):
     @kernel
     def learn_actual(self, c: int, step: int, row: int) -> None:
         log, feeds, spikes = self.log, self.feeds, self.spikes
-        if not self.centred and self.newest[c] < 0:
-            self.origin[c] = log.actuals[row, c]
-        actual, expected = log.actuals[row, c] - self.origin[c], log.expected[row, c]
+        samples, given = feeds.screen.samples[c], log.actuals[row, c]
+        # Nothing rests on the origin yet at the second actual, which may show the first a glitch.
+        unsound = samples == 0 or (samples == 1 and abs(self.origin[c]) > GLITCH * abs(given))
+        if unsound and not self.centred:
+            self.origin[c] = given
+            self.queue.drop(c, 0)
+        actual, expected = given - self.origin[c], log.expected[row, c]
         gap, self.newest[c] = step - self.newest[c], max(step, self.newest[c])
         resolution = self.resolution[c] = RESOLUTION * feeds.screen.peak[c]
         if not is_finite(expected):
@@ -370,7 +300,7 @@ class Learner(Part):
         feeds.remember(c, step, value, spikes.jump, gap)
 
         log.states[row, c] = FORECAST_FAULTY if feeds.broke else LEARNED
-        before = (step - 1) % len(log.states)
+        before = (step - 1) & log.mask
         if feeds.broke and log.states[before, c] == LEARNED:
             log.states[before, c] = FORECAST_FAULTY
         if feeds.improved:
@@ -389,13 +319,13 @@ class Learner(Part):
         log, step = self.log, int(sample[0])
         if not 0 <= self.step - step < len(log.states):
             return True
-        row = step % len(log.states)
+        row = step & log.mask
         if log.states[row, c] < LEARNED:
             return False
         problem, overlap = c * len(self.queue.ends) + group, self.queue.ends[group]
         z, actual, resolution = sample[1:], log.actuals[row, c] - self.origin[c], self.resolution[c]
         self.unadvised.learn(problem, z, sample[self.unadvised_at :], actual, overlap, resolution)
-        fit = self.combination.learn(problem, sample[self.sources_at :], actual, overlap)
+        fit = self.advice.learn(problem, sample[self.sources_at :], actual, overlap)
         if fit and log.states[row, c] == LEARNED:
             self.advised.learn(problem, z, sample[self.advised_at :], actual, overlap, resolution)
         return True

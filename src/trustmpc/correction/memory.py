@@ -38,6 +38,8 @@ class Log(Part):
 
     saved = Saved("log")
 
+    mask: int
+    """Their length is a power of two, so that row is t & mask: a division would be slow."""
     actuals: Kept[Matrix]
     states: Kept[Matrix]
     """Of each actual."""
@@ -47,6 +49,8 @@ class Log(Part):
     """The last forecast of each actual, by each feed, as it was given."""
 
     def __init__(self, channels: int, feeds: int, steps: int) -> None:
+        steps = 1 << (steps - 1).bit_length()
+        self.mask = steps - 1
         self.actuals, self.expected = (np.full((steps, channels), np.nan) for _ in range(2))
         self.states = np.full((steps, channels), UNKNOWN)
         self.forecasts = np.full((steps, feeds), np.nan)
@@ -55,7 +59,7 @@ class Log(Part):
     def clear(self, start: int, stop: int) -> None:
         """Make room for some new steps."""
         for step in range(max(start, stop - len(self.states)), stop):
-            row = step % len(self.states)
+            row = step & self.mask
             fill(self.states[row], UNKNOWN)
             fill(self.expected[row], np.nan)
             fill(self.forecasts[row], np.nan)

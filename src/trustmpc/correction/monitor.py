@@ -23,6 +23,7 @@ OTHER_UNITS, EXPLAINED = 3.0, 0.25
 ADVANTAGE_GAIN = 0.1
 
 COUNT, FORECAST, ACTUAL, FORECAST_SQUARES, ACTUAL_SQUARES, PRODUCTS, ERROR_SQUARES = range(7)
+MEAN, VARIANCE = 1, 2
 
 
 class Monitor(Part):
@@ -69,10 +70,10 @@ class Monitor(Part):
     @kernel
     def add_actual(self, c: int, actual: float) -> None:
         moments = self.moments[c]
-        moments[0] += 1.0
-        gain, departure = max(GAIN, 1.0 / moments[0]), actual - moments[1]
-        moments[1] += gain * departure
-        moments[2] += gain * (departure * (actual - moments[1]) - moments[2])
+        moments[COUNT] += 1.0
+        gain, departure = max(GAIN, 1.0 / moments[COUNT]), actual - moments[MEAN]
+        moments[MEAN] += gain * departure
+        moments[VARIANCE] += gain * (departure * (actual - moments[MEAN]) - moments[VARIANCE])
 
     @kernel
     def is_fault(self, c: int, feed: int, forecast: float, actual: float) -> bool:
@@ -84,7 +85,7 @@ class Monitor(Part):
         last, error = self.last[feed], actual - forecast
         change, jump = abs(actual - last[0]), abs(error - last[1])
         last[0], last[1] = actual, error
-        limit = max(FAULT**2 * self.usual[feed], USELESS * self.moments[c, 2])
+        limit = max(FAULT**2 * self.usual[feed], USELESS * self.moments[c, VARIANCE])
         if self.faults[feed]:
             fault = error**2 > limit and jump**2 >= USELESS * change**2
         else:
@@ -109,7 +110,7 @@ class Monitor(Part):
             return False
         error = (self.scale[feed] * forecast + self.offset[feed] - actual) ** 2
         as_given = (forecast - actual) ** 2
-        if as_given != error and max(as_given, error) > USELESS * self.moments[c, 2]:
+        if as_given != error and max(as_given, error) > USELESS * self.moments[c, VARIANCE]:
             advantage = (as_given - error) / (as_given + error)
             self.advantage[feed] += ADVANTAGE_GAIN * (advantage - self.advantage[feed])
             if not self.advantage[feed] > -0.5:
@@ -126,7 +127,7 @@ class Monitor(Part):
         if self.conversions[feed, COUNT] and not (set_aside or self.faults[feed]):
             self.add_pair(self.conversions[feed], forecast, actual)
         sums[ERROR_SQUARES] += error
-        if sums[COUNT] < clamp(0.5 * self.moments[c, 0], self.shortest_block, MOST):
+        if sums[COUNT] < clamp(0.5 * self.moments[c, COUNT], self.shortest_block, MOST):
             return False
         self.fit_units(c, feed)
         improved = self.has_improved(c, feed)
@@ -153,11 +154,11 @@ class Monitor(Part):
         # What the wrong scale adds to the squared error that the best one leaves.
         surplus = (fitted - scale) ** 2 * sums[FORECAST_SQUARES]
         ratio = scale**2 * sums[FORECAST_SQUARES] / sums[ACTUAL_SQUARES]
-        useless = sums[ERROR_SQUARES] > USELESS * sums[COUNT] * self.moments[c, 2]
+        useless = sums[ERROR_SQUARES] > USELESS * sums[COUNT] * self.moments[c, VARIANCE]
         other_units = useless and max(ratio, (fitted / scale) ** 2) > OTHER_UNITS**2
         other_units |= surplus > max(
             OTHER_UNITS**2 * (sums[ACTUAL_SQUARES] - explained),
-            USELESS**2 * sums[COUNT] * self.moments[c, 2],
+            USELESS**2 * sums[COUNT] * self.moments[c, VARIANCE],
         )
         if explained > EXPLAINED * sums[ACTUAL_SQUARES] and (
             other_units or self.streak[feed] > self.horizon
@@ -172,7 +173,7 @@ class Monitor(Part):
     @kernel
     def has_improved(self, c: int, feed: int) -> bool:
         """Tell whether a source's record is a fault by its errors now, and if so drop it."""
-        sums, variance = self.sums[feed], self.moments[c, 2]
+        sums, variance = self.sums[feed], self.moments[c, VARIANCE]
         record = self.worst[feed] / FAULT if self.samples[feed] < MOST else self.usual[feed]
         # A quiet block, such as a night of solar power, proves nothing.
         quiet = sums[ACTUAL_SQUARES] < USELESS**2 * sums[COUNT] * variance

@@ -6,7 +6,7 @@ import numpy as np
 
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
 from trustmpc.compiled import Kept, Part, kernel
-from trustmpc.compiled.algebra import dot, fill, inner_loop
+from trustmpc.compiled.algebra import dot, fill
 from trustmpc.correction.regression import Mixture, Ridge
 
 # Weights have no unit and are mostly below 1. This is one over their prior variance.
@@ -19,16 +19,6 @@ WARM_UP = 10
 NOISE_GAIN = 0.01
 # A problem is refitted when its samples have grown by about this share, and at least this often.
 GROWTH, REFIT_EVERY = 1 / 64, 16
-
-
-@inner_loop
-def add_model(model: Vector, share: float, z: Vector, weights: Vector) -> float:
-    """Add a share of a model to the weights, and return the model's own prediction from z."""
-    prediction = 0.0
-    for j in range(len(model)):
-        prediction += model[j] * z[j]
-        weights[j] += share * model[j]
-    return prediction
 
 
 class Predictor(Part):
@@ -45,6 +35,8 @@ class Predictor(Part):
         The column before which each regression ends.
     as_they_stand
         The columns that are also models by themselves.
+    varying
+        The columns that may differ from row to row.
     first_weight
         The prior weight of the first column. That of the others is zero.
     """
@@ -58,8 +50,9 @@ class Predictor(Part):
     """The weights of each regression."""
     samples: Kept[Integers]
     noise: Kept[Vector]
-    weights: Vector
-    """The mixture's weight on each feature, for the problem chosen last."""
+    varying: Integers
+    first_weight: float
+    """The mixture's weight on the first column, in the last prediction."""
 
     def __init__(
         self,
@@ -68,6 +61,7 @@ class Predictor(Part):
         columns: range,
         ends: list[int],
         as_they_stand: list[int],
+        varying: list[int],
         first_weight: float,
     ) -> None:
         problems, width = channels * groups, len(columns)
@@ -81,7 +75,7 @@ class Predictor(Part):
         )
         self.mixture = Mixture(problems, len(sizes) + len(self.fixed) + 1)
         self.samples, self.noise = np.zeros(problems, np.int64), np.zeros(problems)
-        self.weights = np.zeros(width)
+        self.varying = np.array([j for j in varying if j in columns], np.int64) - columns.start
 
     @property
     def predictions(self) -> int:
@@ -95,19 +89,30 @@ class Predictor(Part):
         Until something has been learned, `out` is zero.
         """
         problem = problem if self.samples[problem] else self.nearest_taught(problem)
-        models, shares, weights = self.models[problem], self.mixture.shares[problem], self.weights
-        first, learned = self.first, self.samples[problem] > 0
-        z, sizes, fixed = table[taught, first:], self.ridge.sizes, self.fixed
-        fill(weights, 0.0)
-        for i in range(len(sizes)):
-            each[i] = add_model(models[i, : sizes[i]], shares[i] * learned, z, weights)
-        for i in range(len(fixed)):
-            each[len(sizes) + i] = z[fixed[i]]
-            weights[fixed[i]] += shares[len(sizes) + i] * learned
-        each[len(shares) - 1] = 0.0
-        each[len(shares)] = dot(shares, each)
-        for row in range(len(table)):
-            out[row] = dot(weights, table[row, first:])
+        models, shares = self.models[problem], self.mixture.shares[problem]
+        z, sizes, fixed = table[taught, self.first :], self.ridge.sizes, self.fixed
+        mixed = 0.0
+        for i in range(len(shares) - 1):
+            each[i] = dot(models[i, : sizes[i]], z) if i < len(sizes) else z[fixed[i - len(sizes)]]
+            mixed += shares[i] * each[i]
+        each[len(shares) - 1], each[len(shares)] = 0.0, mixed
+        learned = self.samples[problem] > 0
+        fill(out, mixed if learned else 0.0)
+
+        # The other rows differ from that one in a few features only.
+        self.first_weight = 0.0
+        for j in self.varying if learned else self.varying[:0]:
+            weight = 0.0
+            for i in range(len(sizes)):
+                weight += shares[i] * models[i, j]
+            for i in range(len(fixed)):
+                weight += shares[len(sizes) + i] * (fixed[i] == j)
+            if j == 0:
+                self.first_weight = weight
+            if len(out) == 1:
+                return
+            for row in range(len(out)):
+                out[row] += weight * (table[row, self.first + j] - z[j])
 
     @kernel
     def nearest_taught(self, problem: int) -> int:
@@ -132,13 +137,13 @@ class Predictor(Part):
         samples = self.samples[problem] = self.samples[problem] + 1
         usual = OUTLIER**2 * self.noise[problem] + resolution**2
         weight = math.sqrt(usual / error) if samples > WARM_UP and error > usual > 0.0 else 1.0
-        gain = max(NOISE_GAIN, 1.0 / samples)
+        gain = NOISE_GAIN if NOISE_GAIN * samples >= 1.0 else 1.0 / samples
         self.noise[problem] += gain * (weight**2 * error - self.noise[problem])
 
         self.mixture.update(problem, each, actual, samples, overlap)
         self.ridge.add(problem, z[self.first :], actual, weight)
         # Problems take turns, so that every step costs about the same.
-        every = 1
+        every = REFIT_EVERY if GROWTH * samples >= REFIT_EVERY else 1
         while every < min(GROWTH * samples, REFIT_EVERY):
             every *= 2
         if (samples + problem) & (every - 1) == 0:

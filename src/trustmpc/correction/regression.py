@@ -54,24 +54,32 @@ class Ridge(Part):
     def add(self, problem: int, z: Vector, y: float, weight: float) -> None:
         gram, moment = self.gram[problem], self.moment[problem]
         for i in range(len(moment)):
-            weighted = weight * z[i]
-            moment[i] = FORGETTING * moment[i] + weighted * y
+            moment[i] = FORGETTING * moment[i] + weight * y * z[i]
+        # Two rows at a time, since the rows are so short that the loops cost more than the sums.
+        for i in range(len(moment) % 2, len(moment), 2):
+            upper, lower, first, second = gram[i], gram[i + 1], weight * z[i], weight * z[i + 1]
             for j in range(i + 1):
-                gram[i, j] = FORGETTING * gram[i, j] + (weighted * z[j] + TINY)
+                upper[j] = FORGETTING * upper[j] + (first * z[j] + TINY)
+                lower[j] = FORGETTING * lower[j] + (second * z[j] + TINY)
+            lower[i + 1] = FORGETTING * lower[i + 1] + (second * z[i + 1] + TINY)
+        if len(moment) % 2:
+            gram[0, 0] = FORGETTING * gram[0, 0] + (weight * z[0] * z[0] + TINY)
 
     @kernel
     def fit(self, problem: int, penalty: float, models: Matrix) -> None:
         """Minimise squared error + penalty |weights - prior|^2 for each size, into `models`."""
         gram, L, solved = self.gram[problem], self.factor, self.solved
         penalty += math.sqrt(TINY)
-        for i in range(len(L)):
-            for j in range(i):
-                L[i, j] = (gram[i, j] - dot(L[j, :j], L[i])) * L[j, j]
-            pivot = (1.0 + CONDITIONING) * gram[i, i] + penalty - dot(L[i, :i], L[i])
+        # Column by column, since the entries of one column do not wait for each other.
+        for j in range(len(L)):
+            row = L[j, :j]
+            pivot = (1.0 + CONDITIONING) * gram[j, j] + penalty - dot(row, row)
             # The diagonal is stored inverted. A feature that adds nothing is left out.
-            L[i, i] = 1.0 / math.sqrt(pivot) if pivot > 0.0 else 0.0
-            target = self.moment[problem, i] + penalty * self.prior[i]
-            solved[i] = (target - dot(L[i, :i], solved)) * L[i, i]
+            inverse = L[j, j] = 1.0 / math.sqrt(pivot) if pivot > 0.0 else 0.0
+            for i in range(j + 1, len(L)):
+                L[i, j] = (gram[i, j] - dot(row, L[i])) * inverse
+            target = self.moment[problem, j] + penalty * self.prior[j]
+            solved[j] = (target - dot(row, solved)) * inverse
 
         for model in range(len(self.sizes)):
             size, weights = self.sizes[model], models[model]
@@ -100,8 +108,10 @@ class Mixture(Part):
     shares: Kept[Matrix]
     levels: Kept[Matrix]
     """Each model's recent mean squared error."""
+    errors: Vector
 
     def __init__(self, problems: int, models: int) -> None:
+        self.errors = np.zeros(models)
         self.shares = np.full((problems, models), 1.0 / models)
         self.levels = np.zeros((problems, models))
 
@@ -111,20 +121,20 @@ class Mixture(Part):
     ) -> None:
         """Judge the models. Errors at a long lead overlap, so `overlap` of them count as one."""
         shares, levels = self.shares[problem], self.levels[problem]
-        gain, best, least = max(RECENT, 1.0 / samples), np.inf, np.inf
+        gain, best, least = RECENT if RECENT * samples >= 1.0 else 1.0 / samples, np.inf, np.inf
+        errors = self.errors
         for i in range(len(levels)):
-            error = (actual - predictions[i]) ** 2
-            least = min(least, error)
-            if levels[i] > 0.0:
-                error = min(error, WORST * levels[i])
-            levels[i] += gain * (error - levels[i])
-            best = min(best, levels[i])
+            error = errors[i] = (actual - predictions[i]) ** 2
+            level, least = levels[i], error if error < least else least
+            error = WORST * level if error > WORST * level > 0.0 else error
+            level = levels[i] = level + gain * (error - level)
+            best = level if level < best else best
 
-        precision, total = 1.0 / (8.0 * overlap * best + least + 1e-300), 0.0
+        scale, total = 8.0 * overlap * best + 1e-300, 0.0
         for i in range(len(shares)):
-            error = (actual - predictions[i]) ** 2
-            shares[i] /= min(1.0 + (error - least) * precision, SWING) ** 4
-            total += shares[i]
+            likelihood = (scale + least) / (scale + errors[i])
+            errors[i] = shares[i] * (likelihood if likelihood > 1.0 / SWING else 1.0 / SWING) ** 4
+            total += errors[i]
         kept = (1.0 - LEAST_SHARE * len(shares)) / total
         for i in range(len(shares)):
-            shares[i] = kept * shares[i] + LEAST_SHARE
+            shares[i] = kept * errors[i] + LEAST_SHARE

@@ -16,9 +16,12 @@ from trustmpc.correction.replay import Replay
 from trustmpc.correction.sources import UNNAMED
 from trustmpc.errors import TrustMPCError
 from trustmpc.io.alignment import Aligned, by_lead
+from trustmpc.system.scalars import whole_number
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from trustmpc.io import Series
 
 LAST_VALUE, LAST_PERIOD, CORRECTED = "last value", "last period", "corrected"
 
@@ -36,6 +39,8 @@ class Correction:
     corrector: Corrector
     """As the history left it, ready to go on live."""
     given: Aligned
+    table: tuple[pd.DataFrame, Series] | None = None
+    """The cross-validation table that was given, and how it was read."""
 
     @classmethod
     def of(cls, corrector: Corrector, given: Aligned) -> Self:
@@ -124,6 +129,56 @@ class Correction:
         columns = ["present", "error", "corrected", "alone", "without", "adds"]
         return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("source")
 
+    def at_lead(self, lead: int, level: float | None = None) -> Any:
+        """Return what was predicted of each step at one lead, in the form of the actuals.
+
+        That is a pandas object with their labels, or else an array (T, k). With a `level` it is
+        that quantile. The first `lead` rows are NaN.
+        """
+        import pandas as pd
+
+        lead, steps = whole_number("lead", lead, 0, self.corrector.horizon - 1), len(self.mean)
+        if level is not None and level not in self.levels:
+            raise TrustMPCError(f"level is {level!r}; pass one of the quantiles, {self.levels}")
+        path = self.mean if level is None else self.quantiles[self.levels.index(level)]
+        values = np.pad(path[:, lead], ((lead, 0), (0, 0)), constant_values=np.nan)[:steps]
+        index, columns = self.given.index, self.given.columns
+        if index is None:
+            return values
+        if columns is None:
+            return pd.Series(values[:, 0], index, name=CORRECTED)
+        return pd.DataFrame(values, index, columns)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the predictions as a long table, in the form of statsforecast's cross-validation.
+
+        If such a table was given, this is a copy with the new columns: "corrected", and one like
+        "corrected_p10" for each quantile. Else it has a row for each channel, step and lead.
+        """
+        import pandas as pd
+
+        from trustmpc.io.cross_validation import at_rows
+
+        names = (f"{CORRECTED}_p{100 * level:g}" for level in self.levels)
+        paths = {CORRECTED: self.mean} | dict(zip(names, self.quantiles, strict=True))
+        if self.table is not None:
+            frame, series = self.table
+            return frame.assign(**{n: at_rows(frame, series, path) for n, path in paths.items()})
+
+        steps, horizon, channels = self.mean.shape
+        step, lead = np.nonzero(np.arange(steps)[:, None] + np.arange(horizon) < steps)
+        channel = np.repeat(np.arange(channels), len(step))
+        step, lead = np.tile(step, channels), np.tile(lead, channels)
+        index = pd.RangeIndex(steps) if self.given.index is None else self.given.index
+        columns = pd.RangeIndex(channels) if self.given.columns is None else self.given.columns
+        labels = {
+            "unique_id": columns.take(channel),
+            "ds": index.take(step + lead),
+            "cutoff": _before_each(index).take(step),
+            "y": self.actual[step + lead, channel],
+        }
+        return pd.DataFrame(labels | {n: path[step, lead, channel] for n, path in paths.items()})
+
     def __repr__(self) -> str:
         return f"Correction(steps={len(self.mean)}, error={self.error:.4g}, {self.corrector!r})"
 
@@ -136,8 +191,10 @@ class Correction:
 
     @cached_property
     def _truth(self) -> Cube:
-        """The actual that each prediction was for."""
-        return _windows(self.actual, self.corrector.horizon)
+        """The actual that each prediction was for. One made before any was seen is not scored."""
+        seen = np.isfinite(self.actual)
+        informed = (np.cumsum(seen, axis=0) > seen)[:, None]
+        return np.where(informed, _windows(self.actual, self.corrector.horizon), np.nan)
 
     def _paths(self) -> Iterator[tuple[str, Array]]:
         horizon, period = self.corrector.horizon, self.corrector.settings["period"]
@@ -165,6 +222,13 @@ class Correction:
         replay = Replay(learner, self.actual, forecast)
         replay.run()
         return float(_mean(self._misses(replay.mean)))
+
+
+def _before_each(index: Any) -> Any:
+    """Return the label before each one. That of the first is missing, unless it can be counted."""
+    if index.dtype.kind in "iMm" and len(index) > 1:
+        return index[:-1].insert(0, index[0] - (index[1] - index[0]))
+    return index[:-1].insert(0, None)
 
 
 def _windows(values: Matrix, horizon: int) -> Cube:

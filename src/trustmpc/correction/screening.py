@@ -24,6 +24,8 @@ SPIKE = 5.0
 LASTING = 0.25
 # The gain of the usual squared miss, and the samples that it needs.
 GAIN, WARM_UP = 0.005, 20
+# Until then, an actual this many times larger than all the others is a glitch.
+GLITCH = 30.0
 
 
 class Screen(Part):
@@ -101,12 +103,20 @@ class SpikeFilter(Part):
     """The sign of the spike that is under way, or zero."""
     before: Kept[Vector]
     """What was expected when that spike began."""
+    doubted: Kept[Vector]
     jump: float
     """The part of the last result that was believed although it lay beyond the limit."""
 
     def __init__(self, channels: int) -> None:
-        self.usual, self.side, self.before = (np.zeros(channels) for _ in range(3))
+        self.usual, self.side, self.before, self.doubted = (np.zeros(channels) for _ in range(4))
         self.samples, self.jump = np.zeros(channels, np.int64), 0.0
+
+    @kernel
+    def is_glitch(self, c: int, actual: float, largest: float) -> bool:
+        """Before any miss is usual, doubt an actual that dwarfs all so far. Believe a second."""
+        glitch = self.samples[c] < WARM_UP and abs(actual) > GLITCH * largest > 0.0
+        self.doubted[c] = glitch and not self.doubted[c]
+        return self.doubted[c] > 0.0
 
     @kernel
     def clean(

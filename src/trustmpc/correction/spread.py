@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
-from trustmpc.compiled import Kept, Part, Saved, kernel
-from trustmpc.compiled.algebra import clamp, inner_loop
+from trustmpc.compiled import Kept, Part, Saved, flat, kernel
+from trustmpc.compiled.algebra import clamp, fill, inner_loop
 from trustmpc.correction.memory import max_delay_of
 from trustmpc.correction.screening import LARGEST
 from trustmpc.errors import TrustMPCError
@@ -40,8 +40,8 @@ TINY = 1e-300
 # The entries of a lead's summary, and of a cell. SIZE is a mean absolute error. The shapes follow.
 COUNT, SIZE, RECENT_ERROR, RECENT_SIZE, BAND_MOMENT, BAND_SQUARES, LEAD_ENTRIES = range(7)
 WIDTH, CELL_ENTRIES = 2, 3
-# Those of a prediction that awaits its actual.
-STEP, CENTRE, SCALE, EXPECTED_SIZE, BAND, ISSUE_ENTRIES = range(6)
+# Those of a prediction that awaits its actual. It has the last only if there are bands.
+CENTRE, SCALE, BAND = range(3)
 
 
 class NoSpread(Part):
@@ -53,8 +53,11 @@ class NoSpread(Part):
     """Shape (Q, horizon, k), in the order of the levels."""
     widths: Matrix
     """The width of the band that came with the next path, or NaN, shape (horizon, k)."""
+    provisional: Vector
+    """1 for each channel whose next path is a first guess, whose errors say nothing."""
 
     def __init__(self, channels: int, horizon: int, levels: int = 0) -> None:
+        self.provisional = np.zeros(channels)
         self.quantiles = np.zeros((levels, horizon, channels))
         self.widths = np.full((horizon, channels), np.nan)
 
@@ -107,12 +110,13 @@ class Spread(NoSpread):
         quantiles: ArrayLike,
         lower: ArrayLike | None = None,
         upper: ArrayLike | None = None,
+        bands: bool = False,
     ) -> None:
         levels, phases = as_levels(quantiles), period or 1
         self.max_delay = max_delay_of(period or 0)
         steps = self.max_delay + horizon
         if (
-            channels * horizon * (phases * (CELL_ENTRIES + len(levels)) + ISSUE_ENTRIES * steps)
+            channels * horizon * (phases * (CELL_ENTRIES + len(levels)) + (BAND + bands) * steps)
             > MAX_NUMBERS
         ):
             raise TrustMPCError(
@@ -131,7 +135,7 @@ class Spread(NoSpread):
         summary[[BAND_MOMENT, BAND_SQUARES]] = 0.5, 1.0
         self.leads, self.shapes = np.tile(summary, (channels, horizon, 1)), np.zeros(len(levels))
         self.cells = np.zeros((channels * phases, horizon, CELL_ENTRIES + len(levels)))
-        self.issued = np.full((channels * steps, horizon, ISSUE_ENTRIES), np.nan)
+        self.issued = np.full((channels * steps, horizon, BAND + bands), np.nan)
 
     def take_over(self, old: Self) -> None:
         if not np.array_equal(self.levels, old.levels):  # The shapes are those of the old levels.
@@ -140,6 +144,7 @@ class Spread(NoSpread):
 
     @kernel
     def predict(self, mean: Matrix) -> None:
+        self.clear(self.step + len(mean), self.next_step + len(mean))
         self.step = self.next_step
         self.next_step += 1
         leads, cells, issues, widths = self.leads, self.cells, self.issued, self.widths
@@ -164,8 +169,9 @@ class Spread(NoSpread):
                 usual = (summary[RECENT_SIZE] + floor) * (1.0 + lead * (1.0 / HALVING_LEADS))
                 centre, scale = mean[lead, c], size * (1.0 + FOLLOWING * surplus / usual)
                 issued = issues[c * steps + row, lead]
-                issued[STEP], issued[CENTRE], issued[SCALE] = self.step + lead, centre, scale
-                issued[EXPECTED_SIZE], issued[BAND] = size, widths[lead, c]
+                issued[CENTRE], issued[SCALE] = np.nan if self.provisional[c] else centre, scale
+                if len(issued) > BAND:
+                    issued[BAND] = widths[lead, c]
 
                 for i in range(len(shapes)):
                     shape, j = summary[LEAD_ENTRIES + i] + cell[CELL_ENTRIES + i], i
@@ -193,9 +199,9 @@ class Spread(NoSpread):
             for lead in range(len(issues)):
                 issued, cell, summary = issues[lead], cells[lead], self.leads[c, lead]
                 error, scale = actual[c] - issued[CENTRE], issued[SCALE]
-                if issued[STEP] != step or not abs(error) < LARGEST:
+                if not abs(error) < LARGEST:
                     continue
-                issued[STEP] = np.nan
+                issued[CENTRE] = np.nan
                 weight = min(1.0, scale / (summary[SIZE] + TINY))
                 learn_size(summary, cell, issued, abs(error), weight, lead_gain, phases)
                 lead_rate = LEAD_RATE * weight / (1.0 + lead * (1.0 / HALVING_LEADS))
@@ -210,6 +216,14 @@ class Spread(NoSpread):
     @kernel
     def resume(self, skipped: int) -> None:
         self.next_step += skipped
+
+    @kernel
+    def clear(self, start: int, stop: int) -> None:
+        """Make room in the ring for the steps that come into view: from `start` up to `stop`."""
+        steps = len(self.issued) // len(self.leads)
+        for c in range(len(self.leads)):
+            for step in range(max(start, stop - steps), stop):
+                fill(flat(self.issued[c * steps + step % steps]), np.nan)
 
 
 @inner_loop
@@ -234,6 +248,8 @@ def learn_size(
     phases: int,
 ) -> None:
     """Average an absolute error into a lead's summary, with `gain`, and into its cell."""
+    width = issued[BAND] if len(issued) > BAND else np.nan
+    expected = expected_size(summary, cell, width) or miss
     if summary[COUNT] > WARM_UP and summary[SIZE]:
         miss = min(miss, LARGEST_MISS * max(issued[SCALE], summary[SIZE]))
     summary[COUNT] += 1.0
@@ -243,14 +259,14 @@ def learn_size(
     cell[SIZE], usual = cell[SIZE] + cell_gain * (miss - cell[SIZE]), cell[SIZE]
     summary[SIZE] += max(gain, 2.0 / (1.0 + summary[COUNT])) * (miss - summary[SIZE])
     summary[RECENT_ERROR] += RECENT_GAIN * (miss - summary[RECENT_ERROR])
-    summary[RECENT_SIZE] += RECENT_GAIN * ((issued[EXPECTED_SIZE] or miss) - summary[RECENT_SIZE])
-    if issued[BAND] >= 0.0:
+    summary[RECENT_SIZE] += RECENT_GAIN * (expected - summary[RECENT_SIZE])
+    if width >= 0.0:
         if cell[WIDTH] > 0.0 and usual > 0.0:
             # A regression of the relative size of the error on the relative width of the band.
-            x, y = min(issued[BAND] / cell[WIDTH] - 1.0, WIDEST), min(miss / usual - 1.0, WIDEST)
+            x, y = min(width / cell[WIDTH] - 1.0, WIDEST), min(miss / usual - 1.0, WIDEST)
             summary[BAND_MOMENT] += weight * x * y - gain * summary[BAND_MOMENT]
             summary[BAND_SQUARES] += weight * x * x - gain * summary[BAND_SQUARES] + TINY
-        cell[WIDTH] += (cell_gain if cell[WIDTH] else 1.0) * (issued[BAND] - cell[WIDTH])
+        cell[WIDTH] += (cell_gain if cell[WIDTH] else 1.0) * (width - cell[WIDTH])
 
 
 def as_levels(quantiles: ArrayLike) -> Vector:
