@@ -184,7 +184,7 @@ def test_constant_zero_and_duplicated_channels_work(E):
     assert run(system, actual, actual, period=24).ratio < 1.05
 
 
-def test_it_tells_channels_apart_that_push_one_state():
+def test_it_tells_channels_apart_that_disturb_one_state():
     system = SCALAR.replace(E=[[1.0, -1.0, -0.5]])
     actual = white(3000, 3)
     forecast = actual * [1, 0, 0.5] + 3 * white(3000, 3, seed=1) * [0, 1, 0] + [4, 0, 0]
@@ -201,7 +201,7 @@ def test_without_a_forecast_it_predicts_from_the_past():
     assert not periodic.trust.any() and periodic.steps_with(tm.Status.FORECAST_MISSING).all()
 
 
-def test_a_periodic_push_is_predicted_at_every_lead():
+def test_a_periodic_disturbance_is_predicted_at_every_lead():
     actual = np.tile(white(12), 101)
     warm = run(SCALAR, actual[:1200], None, horizon=12, period=12)
     warm.controller.step(warm.states[-1])
@@ -231,3 +231,32 @@ def test_ten_million_steps_show_no_drift():
 def test_bad_settings_are_named(options):
     with pytest.raises(tm.TrustMPCError, match=list(options)[-1]):
         tm.Adaptive(SCALAR, **options)
+
+
+@pytest.fixture(scope="module")
+def drifting():
+    """A load with a daily shape, its forecast, and the runs with that and with none."""
+    actual = 50 + 5 * np.sin(np.arange(2500) * np.pi / 12) + lfilter([1], [1, -0.9], white(2500))
+    forecast, system = actual + 0.5 * white(2500, seed=1), SCALAR.replace(nominal=50)
+    sound, blind = (run(system, actual, f, period=24) for f in (forecast, None))
+    return system, actual, forecast, sound, blind
+
+
+@pytest.mark.parametrize("start", [0, 7, 900])
+@pytest.mark.parametrize("factor", [-1000, -30, -1, -0.01, 0, 0.001, 0.03, 0.3, 2, 10, 1000])
+def test_a_forecast_times_any_factor_regains_most_of_its_worth(drifting, factor, start):
+    system, actual, forecast, sound, blind = drifting
+    scaled = np.where(np.arange(2500) < start, forecast, factor * forecast)
+    ours, good, none = (
+        excess(r, start + 400) for r in (run(system, actual, scaled, period=24), sound, blind)
+    )
+    assert ours < (good + 0.1 * (none - good) if factor else 1.05 * none)
+
+
+@pytest.mark.parametrize("where", [slice(0, 1), slice(0, 24), slice(3, 4), slice(40, 41)])
+@pytest.mark.parametrize("sentinel", [-999, 0])
+def test_a_sentinel_among_the_first_forecasts_is_forgotten(drifting, where, sentinel):
+    system, actual, forecast, sound, _ = drifting
+    spoilt = forecast.copy()
+    spoilt[where] = sentinel
+    assert excess(run(system, actual, spoilt, period=24), 300) < 1.1 * excess(sound, 300)

@@ -18,13 +18,13 @@ def dense_trust(system, actual, forecast):
     """Minimise the sum over s of psi' H psi over the box, straight from the definition."""
     w = (actual - system.nominal) @ system.E.T
     shares = system.E * (forecast - system.nominal)[:, None, :]
-    pushes = np.dstack([shares, w])
+    disturbances = np.dstack([shares, w])
     root = np.linalg.solve(np.linalg.cholesky(system.M), system.B.T)
     rows = np.vstack(
         [
             sum(
-                root @ np.linalg.matrix_power(system.F.T, j) @ system.P @ push
-                for j, push in enumerate(pushes[s:])
+                root @ np.linalg.matrix_power(system.F.T, j) @ system.P @ disturbance
+                for j, disturbance in enumerate(disturbances[s:])
             )
             for s in range(len(w))
         ]

@@ -23,12 +23,12 @@ PLANTS = {
 }
 
 
-def pushes(system, series):
+def disturbances(system, series):
     return np.where(np.isfinite(series), series - system.nominal, 0.0) @ system.E.T
 
 
 def answers(system, w):
-    """Return v*[t] for each t: the best answer to the pushes from step t to the last given."""
+    """Return each v*[t]: the best answer to the disturbances from step t to the last given."""
     left = np.eye(system.n) - system.B @ system.S
     gain = np.linalg.solve(system.M, system.B.T)
     G = np.array([gain @ matrix_power(system.F.T, j) @ system.P @ left for j in range(len(w))])
@@ -58,7 +58,7 @@ def test_self_tuning_equals_the_double_sum(system, missing):
     if missing:
         forecast[:3] = forecast[12:15] = forecast[7, 0] = np.nan
         forecast[20, -1] = np.inf
-    w, w_hat = pushes(system, actual), pushes(system, forecast)
+    w, w_hat = disturbances(system, actual), disturbances(system, forecast)
     expected = [0.3] + [lectures_trust(system, w[:t], w_hat[:t]) for t in range(1, 30)]
     run = tm.backtest(tm.SelfTuning(system, horizon=4), actual, forecast, x0=1.0)
     assert 0 < expected[-1] < 1
@@ -68,7 +68,7 @@ def test_self_tuning_equals_the_double_sum(system, missing):
 def test_self_tuning_equals_the_double_sum_long_after_its_gain_has_settled():
     system = PLANTS["few channels"]
     series = random_series(2, system, steps=250, noise=1.0)
-    expected = lectures_trust(system, *(pushes(system, z[:-1]) for z in series))
+    expected = lectures_trust(system, *(disturbances(system, z[:-1]) for z in series))
     assert_allclose(tm.backtest(tm.SelfTuning(system), *series).trust[-1], expected, atol=1e-12)
 
 
@@ -96,7 +96,7 @@ def test_the_input_is_the_confident_one_for_the_trust_of_that_step(controller):
     system = PLANTS["few channels"]
     actual, forecast = random_series(1, system, steps=20)
     run = tm.backtest(controller(system, horizon=5), actual, forecast, X0)
-    v = np.array([answers(system, pushes(system, forecast[t : t + 5]))[0] for t in range(20)])
+    v = np.array([answers(system, disturbances(system, forecast[t : t + 5]))[0] for t in range(20)])
     assert_allclose(run.inputs, -run.states[:-1] @ system.K.T - run.trust[:, :1] * v, atol=1e-12)
 
 
@@ -121,7 +121,7 @@ def test_mpc_and_confident_play_the_first_input_of_cvxpys_plan(trust, horizon):
     system = PLANTS["few channels"].replace(Qf=50)
     forecast = random_series(1, system, steps=8)[1]
     forecast[2, 0] = np.nan
-    w = trust * pushes(system, forecast[:horizon])
+    w = trust * disturbances(system, forecast[:horizon])
     x, u = cp.Variable((len(w) + 1, 3)), cp.Variable((len(w), 2))
     terms = ((x[:-1], system.Q), (u, system.R), (x[-1], system.P))
     cost = sum(cp.sum_squares(z @ np.linalg.cholesky(weight)) for z, weight in terms)
@@ -146,7 +146,9 @@ def test_the_cost_identity(name, build):
     system = PLANTS[name]
     actual, forecast = random_series(1, system, steps=30)
     run = tm.backtest(BUILDERS[build](system), actual, forecast, x0=1.0)
-    miss = -run.inputs - run.states[:-1] @ system.K.T - answers(system, pushes(system, actual))
+    miss = (
+        -run.inputs - run.states[:-1] @ system.K.T - answers(system, disturbances(system, actual))
+    )
     assert run.cost - run.optimal_cost == pytest.approx(np.sum(miss @ system.M * miss))
 
 

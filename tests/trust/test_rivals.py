@@ -42,12 +42,12 @@ def test_threshold_is_mpc_until_the_errors_reach_it_and_then_lqr():
     actual, forecast = random_series(2, SYSTEM)
     forecast[5:8] = np.nan
     errors = np.linalg.norm(np.nan_to_num(forecast - actual) @ SYSTEM.E.T, axis=1)
-    trusted = np.cumsum([0, *errors[:-1]]) < 9.0
+    believed = np.cumsum([0, *errors[:-1]]) < 9.0
     run = tm.backtest(tm.Threshold(SYSTEM, 5, threshold=9.0), actual, forecast, X0)
-    assert 8 < trusted.sum() < 50
-    assert_array_equal(run.trust[:, 0], trusted)
+    assert 8 < believed.sum() < 50
+    assert_array_equal(run.trust[:, 0], believed)
     v = np.array([answer(SYSTEM, forecast[t : t + 5] - SYSTEM.nominal) for t in range(60)])
-    assert_allclose(run.inputs, -run.states[:-1] @ SYSTEM.K.T - trusted[:, None] * v, atol=1e-10)
+    assert_allclose(run.inputs, -run.states[:-1] @ SYSTEM.K.T - believed[:, None] * v, atol=1e-10)
 
 
 def test_threshold_counts_one_channels_errors_while_another_has_no_forecast():

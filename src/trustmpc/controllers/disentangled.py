@@ -7,7 +7,7 @@ from trustmpc.controllers.planned import PlannedController
 from trustmpc.system import LinearSystem
 from trustmpc.system.scalars import fraction, whole_number
 from trustmpc.trust import DisentangledTrust
-from trustmpc.trust.fit import MEMORY
+from trustmpc.trust.disentangled import MEMORY
 
 
 class Disentangled(PlannedController):

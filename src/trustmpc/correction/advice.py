@@ -56,7 +56,9 @@ class Advice(Part):
         return self.usable[lead] > 0.0 and not self.feeds.screen.wild[c]
 
     @kernel
-    def learn(self, problem: int, entries: Vector, actual: float, overlap: int) -> bool:
+    def learn(
+        self, problem: int, entries: Vector, actual: float, overlap: int, resolution: float
+    ) -> bool:
         """Learn from its entries of a sample, and tell whether that is still fit."""
         return True
 
@@ -138,5 +140,7 @@ class CombinedAdvice(Advice):
         return self.usable[lead] > 0.0 and wild <= WILD_SHARE
 
     @kernel
-    def learn(self, problem: int, entries: Vector, actual: float, overlap: int) -> bool:
-        return self.combination.learn(problem, entries, actual, overlap)
+    def learn(
+        self, problem: int, entries: Vector, actual: float, overlap: int, resolution: float
+    ) -> bool:
+        return self.combination.learn(problem, entries, actual, overlap, resolution)

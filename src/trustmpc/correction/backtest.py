@@ -40,12 +40,8 @@ def correct(
     >>> import trustmpc as tm
     >>> actual, noise = np.random.default_rng(0).normal(size=(2, 5000))
     >>> result = tm.correct(actual, {"biased": actual + 2, "noise": noise}, horizon=3)
-    >>> result.errors.round(1)
-          biased  noise  last value  corrected
-    lead
-    0        2.0    1.1         1.1        0.0
-    1        2.0    1.1         1.1        0.0
-    2        2.0    1.1         1.1        0.0
+    >>> result.errors.mean().round(1).to_dict()
+    {'biased': 2.0, 'noise': 1.1, 'last value': 1.1, 'corrected': 0.0}
     """
     table: Any = None
     if _is_cross_validation(actual):

@@ -9,7 +9,7 @@ from trustmpc.compiled import Kept, Part, Saved, flat, kernel
 from trustmpc.compiled.algebra import copy, dot, fill, inner_loop
 
 # The gains of the errors' covariance, and of each source's recent squared error.
-SLOW, RECENT = 0.001, 0.05
+SLOW, RECENT = 0.0003, 0.05
 # A miss of all sources beyond this many usual ones is scaled down, so that it decides nothing.
 COMMON_MISS = 1.5
 # Each variance is raised by this share, which draws the weights of like sources together. At first
@@ -17,6 +17,8 @@ COMMON_MISS = 1.5
 LOADING, PRIOR_SAMPLES = 0.15, 10
 # Recent errors are noisy, so their ratio between two sources is discounted by this factor.
 CHANCE = 1.5
+# The share of a bad record that is forgiven at each step in which its source does best.
+FORGIVING = 0.01
 # A source with this many times the best one's squared error may be unfit to stand in for it.
 UNFIT = 4.0
 # The say of a source without weight, which counts where all those with weight are absent.
@@ -92,7 +94,9 @@ class Combination(Part):
             self.shifts[lead] = bias * inverse - usual_bias
 
     @kernel
-    def learn(self, problem: int, forecasts: Vector, actual: float, overlap: int) -> bool:
+    def learn(
+        self, problem: int, forecasts: Vector, actual: float, overlap: int, resolution: float
+    ) -> bool:
         """Learn from each source's forecast, NaN if absent, followed by their combination.
 
         Tell whether that would be about the same today. If not, it would mislead the regressions.
@@ -114,9 +118,13 @@ class Combination(Part):
         if present < 2:
             return True
         combined, usual = combined / total, math.sqrt(self.least_variance(problem))
-        fit = abs(actual - forecasts[len(errors)] - combined) <= usual or not self.samples[problem]
+        fit = (
+            abs(actual - forecasts[len(errors)] - combined) <= usual + resolution
+            or not self.samples[problem]
+        )
         common = least > COMMON_MISS * usual and self.samples[problem] > PRIOR_SAMPLES
         self.add(problem, combined, COMMON_MISS * usual / least if common else 1.0)
+        self.forgive(problem)
         self.refit(problem, overlap)
         return fit
 
@@ -136,6 +144,19 @@ class Combination(Part):
             squared = error**2 + (max(covariance[s, s] - best, 0.0) if absent else 0.0)
             covariance[s, s] += slow * (squared - covariance[s, s])
             recent[s] += fast * (squared - recent[s])
+
+    @kernel
+    def forgive(self, problem: int) -> None:
+        """Move the record of the source that is best of late towards the best record."""
+        covariance, recent, best, lately = self.covariance[problem], self.recent[problem], 0, 0
+        for s in range(len(recent)):
+            best = s if covariance[s, s] < covariance[best, best] else best
+            lately = s if recent[s] < recent[lately] else lately
+        if covariance[lately, lately] > CHANCE * covariance[best, best]:
+            for s in range(len(recent)):
+                covariance[lately, s] += FORGIVING * (covariance[best, s] - covariance[lately, s])
+            for s in range(len(recent)):
+                covariance[s, lately] += FORGIVING * (covariance[s, best] - covariance[s, lately])
 
     @kernel
     def refit(self, problem: int, overlap: int) -> None:

@@ -47,7 +47,7 @@ class Corrector(Saveable):
     ...     path = corrector.predict(actual[t : t + 2] + 3)
     ...     corrector.learn(actual[t])
     >>> print(path[:, 0].round(1), actual[-2:].round(1))
-    [11.2  9.1] [11.2  9.1]
+    [11.2 10.3] [11.2 10.3]
     """
 
     _root: Learner
@@ -82,7 +82,7 @@ class Corrector(Saveable):
         learner = self._root
         self._predict, self._learn = learner.entry_point("predict"), learner.entry_point("learn")
         self._stack, self._mean = learner.sources.stack, learner.mean
-        self._shape = learner.origin.shape
+        self._shape = learner.mean.shape[1:]
 
     def predict(self, forecast: Forecasts = None) -> Matrix:
         """Begin a step, and return the corrected forecast, shape (horizon, k).

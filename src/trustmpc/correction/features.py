@@ -105,7 +105,8 @@ class Past(Part):
         phase, week_phase = step % len(profile), step % len(weekly)
         for lead in range(len(table)):
             z = table[lead, column:]
-            z[0], z[1], z[2] = on * (profile[phase, 0] - at_last), surprise, slope
+            change = profile[phase, 0] - at_last if profile[phase, 1] else 0.0
+            z[0], z[1], z[2] = on * change, surprise, slope
             z[3], z[4] = weekly[week_phase, 0] - weekly_at_last, weekly_at_last
             phase = phase + 1 if phase + 1 < len(profile) else 0
             week_phase = week_phase + 1 if week_phase + 1 < len(weekly) else 0

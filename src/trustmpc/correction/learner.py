@@ -24,9 +24,10 @@ from trustmpc.correction.memory import (
     max_delay_of,
 )
 from trustmpc.correction.predictor import Predictor
-from trustmpc.correction.screening import GLITCH, LARGEST, SpikeFilter
+from trustmpc.correction.screening import LARGEST, Origin, SpikeFilter
 from trustmpc.correction.sources import Sources
 from trustmpc.correction.spread import NoSpread, Spread, as_bounds, as_levels
+from trustmpc.errors import TrustMPCError
 from trustmpc.system.scalars import whole_number
 
 # The block of features with which each regression ends.
@@ -38,8 +39,10 @@ PRIOR_TRUST = 0.3
 RESOLUTION = 0.01
 # A lead is corrected in full once the record is this many times as long as the lead is far.
 EASING = 2
+# With no usual level to start from, the features of the first samples mislead. So many count less.
+EARLY = 30
 
-MAX_CHANNELS, MAX_HORIZON = 10_000, 10_000
+MAX_CHANNELS, MAX_HORIZON, MAX_ENTRIES = 10_000, 10_000, 10_000_000
 # The periodic profiles take 256 bytes for each phase of each feed.
 MAX_PHASES = 2_000_000
 
@@ -61,6 +64,7 @@ class Learner(Part):
     unadvised: Predictor
     advised: Predictor
     spread: NoSpread
+    origin: Origin
     log: Log
     queue: Queue
 
@@ -81,8 +85,6 @@ class Learner(Part):
     """No actual before this step is still to be learned."""
     newest: Kept[Integers]
     """The latest step whose actual has been learned, for each channel."""
-    origin: Kept[Vector]
-    """All is learned relative to this: the first actual, unless the series is centred."""
     resolution: Kept[Vector]
 
     centred: bool
@@ -118,6 +120,11 @@ class Learner(Part):
         horizon, levels = whole_number("horizon", horizon, 1, MAX_HORIZON), as_levels(quantiles)
         self.sources = Sources(sources, k, bands=len(levels) > 0)
         count, groups = self.sources.count, len(group_ends(horizon))
+        if horizon * k * count > MAX_ENTRIES:
+            raise TrustMPCError(
+                f"horizon x channels x sources is {horizon * k * count:,}, and the limit is "
+                f"{MAX_ENTRIES:,}; correct fewer channels at a time"
+            )
         most = MAX_PHASES // max(k * count, 1)
         period = 0 if period is None else whole_number("period", period, 1, most)
         self.lower, self.upper = as_bounds(lower, upper, k)
@@ -139,18 +146,20 @@ class Learner(Part):
         whole, ends = [*columns["forecast"], *columns["unadvised"]], ends_of(columns, ADVISED)
         self.unadvised = Predictor(k, groups, own, ends_of(columns, UNADVISED), [], varying, 0.0)
         self.advised = Predictor(k, groups, every, ends, whole, varying, PRIOR_TRUST)
+        self.unadvised.early = self.advised.early = 0 if centred else EARLY
 
         self.sources_at = 1 + len(every)
         self.unadvised_at = self.sources_at + self.advice.sample_size
         self.advised_at = self.unadvised_at + self.unadvised.predictions
         self.queue = Queue(k, horizon, self.advised_at + self.advised.predictions)
+        self.origin = Origin(k)
         self.log = Log(k, k * count, self.max_delay + horizon + 1)
 
         self.mean, self.slopes = np.zeros((horizon, k)), np.zeros((k, horizon))
         self.quantiles, self.weights = self.spread.quantiles, self.feeds.weights
         self.step, self.next_step, self.first_arrived = -1, 0, 0
         self.newest, self.edges = np.full(k, -1, np.int64), np.zeros(groups + 1, np.int64)
-        self.origin, self.resolution, self.cleaned, self.accepted = (np.zeros(k) for _ in range(4))
+        self.resolution, self.cleaned, self.accepted = (np.zeros(k) for _ in range(3))
         self.own, self.joint = np.zeros(horizon), np.zeros(horizon)
 
     @kernel
@@ -161,7 +170,7 @@ class Learner(Part):
         self.step = self.next_step
         self.next_step = self.first_arrived = self.step + 1
         self.rejected = False
-        for c in range(len(self.origin)):
+        for c in range(len(self.newest)):
             self.predict_channel(c, forecast)
         self.spread.predict(self.mean)
 
@@ -173,12 +182,11 @@ class Learner(Part):
         """
         if not 0 <= ago <= min(self.max_delay, self.step):
             return False
-        log, step, peak = self.log, self.step - ago, self.feeds.screen.peak
+        log, step = self.log, self.step - ago
         row = step & log.mask
         for c in range(len(actual)):
             new = abs(actual[c]) < LARGEST and log.states[row, c] == UNKNOWN
-            if new and not self.centred:
-                new = not self.spikes.is_glitch(c, actual[c], abs(self.origin[c]) + peak[c])
+            new = new and (self.centred or self.origin.admit(c, actual[c]))
             if new:
                 log.actuals[row, c], log.states[row, c] = actual[c], ARRIVED
             self.accepted[c] = actual[c] if new else np.nan
@@ -196,7 +204,7 @@ class Learner(Part):
         if skipped:
             return
         sources = len(self.weights)
-        for c in range(len(self.origin)):
+        for c in range(len(self.newest)):
             self.queue.drop(c, self.next_step)
             self.features.actuals.pass_over(c, self.step, 2)
             for feed in range(c * sources, (c + 1) * sources):
@@ -205,7 +213,12 @@ class Learner(Part):
     @kernel
     def predict_channel(self, c: int, forecast: Matrix) -> None:
         features, feeds, queue, edges = self.features, self.feeds, self.queue, self.edges
-        table, step, origin, groups = features.table, self.step, self.origin[c], len(queue.ends)
+        table, step, origin, groups = (
+            features.table,
+            self.step,
+            self.origin.level[c],
+            len(queue.ends),
+        )
         row = step & self.log.mask
         # With old actuals, each lead is as hard to predict as a later one, and joins its group.
         age = step - 1 - self.newest[c] if self.newest[c] >= 0 else 0
@@ -243,11 +256,11 @@ class Learner(Part):
     def ease_in(self, c: int, forecast: Matrix) -> None:
         """Keep close to the forecast as it is at the leads that the record is too short for."""
         samples, joint, table = self.feeds.screen.samples[c], self.joint, self.features.table
-        self.spread.provisional[c] = samples < 2
+        self.spread.provisional[c] = samples == 0
         for lead in range(samples // EASING, len(joint)):
             share = samples / (EASING * (lead + 1))
             joint[lead] = share * joint[lead] + (1.0 - share) * table[lead, 0]
-        for lead in range(0 if samples else min(len(joint), len(forecast))):
+        for lead in range(0 if self.origin.samples[c] else min(len(joint), len(forecast))):
             joint[lead] = self.own[lead] = self.advice.as_given(c, forecast[lead])
 
     @kernel
@@ -274,7 +287,7 @@ class Learner(Part):
         for step in range(max(self.first_arrived, self.step - self.max_delay), self.step + 1):
             row = step & log.mask
             fill(self.cleaned, np.nan)
-            for c in range(len(self.origin)):
+            for c in range(len(self.newest)):
                 if log.states[row, c] == ARRIVED:
                     self.learn_actual(c, step, row)
         self.first_arrived = self.step + 1
@@ -282,19 +295,13 @@ class Learner(Part):
     @kernel
     def learn_actual(self, c: int, step: int, row: int) -> None:
         log, feeds, spikes = self.log, self.feeds, self.spikes
-        samples, given = feeds.screen.samples[c], log.actuals[row, c]
-        # Nothing rests on the origin yet at the second actual, which may show the first a glitch.
-        unsound = samples == 0 or (samples == 1 and abs(self.origin[c]) > GLITCH * abs(given))
-        if unsound and not self.centred:
-            self.origin[c] = given
-            self.queue.drop(c, 0)
-        actual, expected = given - self.origin[c], log.expected[row, c]
+        actual, expected = log.actuals[row, c] - self.origin.level[c], log.expected[row, c]
         gap, self.newest[c] = step - self.newest[c], max(step, self.newest[c])
         resolution = self.resolution[c] = RESOLUTION * feeds.screen.peak[c]
         if not is_finite(expected):
             expected = self.features.actuals.last[c]
 
-        foretold = feeds.judge(c, log.forecasts[row], self.origin[c], actual)
+        foretold = feeds.judge(c, log.forecasts[row], self.origin.level[c], actual)
         value = self.cleaned[c] = spikes.clean(c, actual, expected, foretold, resolution)
         self.features.actuals.add(c, step, value, spikes.jump, gap)
         feeds.remember(c, step, value, spikes.jump, gap)
@@ -323,9 +330,13 @@ class Learner(Part):
         if log.states[row, c] < LEARNED:
             return False
         problem, overlap = c * len(self.queue.ends) + group, self.queue.ends[group]
-        z, actual, resolution = sample[1:], log.actuals[row, c] - self.origin[c], self.resolution[c]
+        z, actual, resolution = (
+            sample[1:],
+            log.actuals[row, c] - self.origin.level[c],
+            self.resolution[c],
+        )
         self.unadvised.learn(problem, z, sample[self.unadvised_at :], actual, overlap, resolution)
-        fit = self.advice.learn(problem, sample[self.sources_at :], actual, overlap)
+        fit = self.advice.learn(problem, sample[self.sources_at :], actual, overlap, resolution)
         if fit and log.states[row, c] == LEARNED:
             self.advised.learn(problem, z, sample[self.advised_at :], actual, overlap, resolution)
         return True

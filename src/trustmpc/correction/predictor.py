@@ -51,6 +51,8 @@ class Predictor(Part):
     samples: Kept[Integers]
     noise: Kept[Vector]
     varying: Integers
+    early: int
+    """Up to this many samples, their weights grow with the square of time."""
     first_weight: float
     """The mixture's weight on the first column, in the last prediction."""
 
@@ -68,7 +70,7 @@ class Predictor(Part):
         sizes = [end - columns.start for end in ends]
         prior = first_weight * np.eye(width)[0]
         self.fixed = np.array(as_they_stand, np.int64) - columns.start
-        self.first, self.groups = columns.start, groups
+        self.first, self.groups, self.early = columns.start, groups, 0
         self.models, self.ridge = (
             np.tile(prior, (problems, len(sizes), 1)),
             Ridge(problems, sizes, prior),
@@ -141,6 +143,8 @@ class Predictor(Part):
         self.noise[problem] += gain * (weight**2 * error - self.noise[problem])
 
         self.mixture.update(problem, each, actual, samples, overlap)
+        if samples < self.early:
+            self.ridge.discount(problem, ((samples - 1) / samples) ** 2)
         self.ridge.add(problem, z[self.first :], actual, weight)
         # Problems take turns, so that every step costs about the same.
         every = REFIT_EVERY if GROWTH * samples >= REFIT_EVERY else 1
@@ -155,4 +159,4 @@ class Predictor(Part):
         """Start a channel's regressions afresh. Their mixture adapts fast enough by itself."""
         for problem in range(channel * self.groups, (channel + 1) * self.groups):
             self.samples[problem], self.noise[problem] = min(self.samples[problem], 1), 0.0
-            self.ridge.forget(problem)
+            self.ridge.discount(problem, 0.0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
 from trustmpc.compiled import Kept, Part, Saved, flat, kernel
-from trustmpc.compiled.algebra import dot, fill
+from trustmpc.compiled.algebra import dot
 
 # A sample's weight shrinks by this factor with each later one: a memory of 1,000 samples.
 FORGETTING = 0.999
@@ -91,9 +91,11 @@ class Ridge(Part):
                     weights[j] -= L[i, j] * weight
 
     @kernel
-    def forget(self, problem: int) -> None:
-        fill(flat(self.gram[problem]), 0.0)
-        fill(self.moment[problem], 0.0)
+    def discount(self, problem: int, factor: float) -> None:
+        """Multiply the weight of all samples so far."""
+        for sums in (flat(self.gram[problem]), self.moment[problem]):
+            for i in range(len(sums)):
+                sums[i] *= factor
 
 
 class Mixture(Part):

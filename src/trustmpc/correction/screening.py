@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from trustmpc.arrays import Integers, Vector
+from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import clamp
 
@@ -24,7 +24,7 @@ SPIKE = 5.0
 LASTING = 0.25
 # The gain of the usual squared miss, and the samples that it needs.
 GAIN, WARM_UP = 0.005, 20
-# Until then, an actual this many times larger than all the others is a glitch.
+# Until then, an actual this many times further out than all the others is a glitch.
 GLITCH = 30.0
 
 
@@ -103,20 +103,12 @@ class SpikeFilter(Part):
     """The sign of the spike that is under way, or zero."""
     before: Kept[Vector]
     """What was expected when that spike began."""
-    doubted: Kept[Vector]
     jump: float
     """The part of the last result that was believed although it lay beyond the limit."""
 
     def __init__(self, channels: int) -> None:
-        self.usual, self.side, self.before, self.doubted = (np.zeros(channels) for _ in range(4))
+        self.usual, self.side, self.before = (np.zeros(channels) for _ in range(3))
         self.samples, self.jump = np.zeros(channels, np.int64), 0.0
-
-    @kernel
-    def is_glitch(self, c: int, actual: float, largest: float) -> bool:
-        """Before any miss is usual, doubt an actual that dwarfs all so far. Believe a second."""
-        glitch = self.samples[c] < WARM_UP and abs(actual) > GLITCH * largest > 0.0
-        self.doubted[c] = glitch and not self.doubted[c]
-        return self.doubted[c] > 0.0
 
     @kernel
     def clean(
@@ -143,3 +135,47 @@ class SpikeFilter(Part):
         miss = actual - from_past if not surplus else limit
         self.usual[c] += max(GAIN, 1.0 / self.samples[c]) * (miss**2 - self.usual[c])
         return actual - surplus + self.jump
+
+
+class Origin(Part):
+    """The level that each channel is learned relative to: the median of its first three actuals.
+
+    It also keeps out glitches while the spike filter has too few samples to know one.
+    """
+
+    saved = Saved("origin")
+
+    level: Kept[Vector]
+    samples: Kept[Integers]
+    firsts: Kept[Matrix]
+    reach: Kept[Vector]
+    """The largest departure that has been believed."""
+    doubted: Kept[Vector]
+
+    def __init__(self, channels: int) -> None:
+        self.level, self.reach, self.doubted = (np.zeros(channels) for _ in range(3))
+        self.samples = np.zeros(channels, np.int64)
+        self.firsts = np.zeros((channels, 2))
+
+    @kernel
+    def admit(self, c: int, actual: float) -> bool:
+        """Tell whether an actual is to be learned. Of two glitches in a row, the second is."""
+        samples = self.samples[c] = self.samples[c] + 1
+        if samples <= 2:
+            self.firsts[c, samples - 1] = self.level[c] = actual
+            return False
+        if samples > 2 * WARM_UP:
+            return True
+        if samples == 3:
+            low, high = (
+                min(self.firsts[c, 0], self.firsts[c, 1]),
+                max(self.firsts[c, 0], self.firsts[c, 1]),
+            )
+            level = self.level[c] = clamp(actual, low, high)
+            self.reach[c] = min(level - min(low, actual), max(high, actual) - level)
+        departure = abs(actual - self.level[c])
+        glitch = departure > GLITCH * (self.reach[c] or abs(self.level[c])) > 0.0
+        self.doubted[c] = glitch and not self.doubted[c]
+        if not self.doubted[c]:
+            self.reach[c] = max(self.reach[c], departure)
+        return not self.doubted[c]

@@ -15,7 +15,7 @@ from trustmpc.forecasting.unmixing import GaussTD, LinearICA, Unmixer
 from trustmpc.stepping import Law, StepContext, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import as_array, read_only
-from trustmpc.trust.fit import MEMORY, TrustFit
+from trustmpc.trust.disentangled import MEMORY, TrustFit
 
 # A fit needs this many steps for each lag.
 STEPS_PER_LAG = 3

@@ -58,6 +58,10 @@ class Channels(Part):
     def learn(self, actual: Vector, unclipped: Vector) -> None:
         """Learn how to gather, from the actuals without their spikes and with them."""
 
+    @kernel
+    def note_size(self, actual: Vector) -> None:
+        """Learn how large the actuals can be."""
+
 
 class BlendedChannels(Channels):
     """Fewer channels than the user has, when only sums of those can be observed.
@@ -182,11 +186,15 @@ class BlendedChannels(Channels):
         for i in range(len(actual)):
             self.residual[i] = (1.0 - gain) * (actual[i] - self.recent_actual[i])
             self.recent_actual[i] = actual[i] - self.residual[i]
-        self.peak = max(
-            PEAK_DECAY * self.peak, math.sqrt(abs(bilinear(unclipped, self.metric, unclipped)))
-        )
+        self.note_size(unclipped)
         for s in range(len(self.weights)):
             self.fit(s, gain)
+
+    @kernel
+    def note_size(self, actual: Vector) -> None:
+        size = math.sqrt(abs(bilinear(actual, self.metric, actual)))
+        if is_finite(size):
+            self.peak = max(PEAK_DECAY * self.peak, size)
 
     @kernel
     def fit(self, s: int, gain: float) -> None:

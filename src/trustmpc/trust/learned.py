@@ -102,7 +102,8 @@ class LearnedTrust(TrustRule):
             actual[i] = 0.0
             for c in range(len(deviation)):
                 actual[i] += C[i, c] * deviation[c] if C[i, c] else 0.0
-        self.learner.learn(actual, ago)
+        if self.learner.learn(actual, ago):
+            self.channels.note_size(actual)
 
     @kernel
     def restart(self) -> None:

@@ -15,7 +15,7 @@ class TrustRule(Part):
     """Decides how far to believe a forecast.
 
     Each step calls `learn` for the step before, reads the new forecast into `forecast`, and calls
-    `weigh`. So in `learn`, `forecast.path[0]` is what was forecast for the push just seen.
+    `weigh`. So in `learn`, `forecast.path[0]` is what was forecast for the disturbance just seen.
     """
 
     saved = Saved("rule", version=1, transient=("corrected",))
