@@ -260,3 +260,21 @@ def test_a_sentinel_among_the_first_forecasts_is_forgotten(drifting, where, sent
     spoilt = forecast.copy()
     spoilt[where] = sentinel
     assert excess(run(system, actual, spoilt, period=24), 300) < 1.1 * excess(sound, 300)
+
+
+@pytest.mark.parametrize("factor", [1e-3, 1e3])
+def test_a_wind_forecast_stays_converted_through_calm_days(data, factor):
+    series = tm.read_series(data("elia_wind_offshore.csv"))
+    actual, forecast = series.actual[:5760], series.forecast[:5760]
+    system = tm.plants.storage(actual[:672].mean())
+    ours, good, none = (
+        run(system, actual, f, period=96).cost for f in (factor * forecast, forecast, None)
+    )
+    assert ours < good + 0.25 * (none - good)
+
+
+@pytest.mark.parametrize("factor", [1e-3, 1e3])
+def test_a_conversion_is_dropped_when_the_units_change_back(drifting, factor):
+    system, actual, forecast, sound, _ = drifting
+    scaled = np.where(np.arange(2500) < 1000, factor * forecast, forecast)
+    assert excess(run(system, actual, scaled, period=24), 1040) < 1.15 * excess(sound, 1040)

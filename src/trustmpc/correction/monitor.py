@@ -12,15 +12,15 @@ GAIN, WARM_UP = 0.002, 8
 # An error is a fault beyond this many of the source's usual ones, if it is also so large that the
 # actuals' mean would about do as well: USELESS is the share of their variance that marks that.
 FAULT, USELESS = 4.0, 0.5
-# Faults count up and sound steps down, up to twice this. From this count on it is suspended.
+# Faults count up to this, and sound steps count down. Until zero, the source is suspended.
 SUSPENSION = 3.0
 # A source is judged in blocks as long as half the record, within these bounds, and a period.
 FEWEST, MOST = 24.0, 120.0
 # Its units are others if it varies this many times more or less than the actuals do. It is then
 # converted if that explains this share of their variance.
 OTHER_UNITS, EXPLAINED = 3.0, 0.25
-# The gain of the score by which a conversion is dropped again.
-ADVANTAGE_GAIN = 0.1
+# The gain of the score by which a conversion is dropped again, and the score at which it is.
+ADVANTAGE_GAIN, DROPPED_AT = 0.1, -0.5
 
 COUNT, FORECAST, ACTUAL, FORECAST_SQUARES, ACTUAL_SQUARES, PRODUCTS, ERROR_SQUARES = range(7)
 MEAN, VARIANCE = 1, 2
@@ -65,7 +65,7 @@ class Monitor(Part):
 
     @kernel
     def is_suspended(self, feed: int) -> bool:
-        return self.faults[feed] >= SUSPENSION
+        return self.faults[feed] > 0.0
 
     @kernel
     def add_actual(self, c: int, actual: float) -> None:
@@ -91,7 +91,7 @@ class Monitor(Part):
         else:
             fault = min(error**2, jump**2) > limit and USELESS * jump**2 > change**2
         fault &= self.samples[feed] >= WARM_UP
-        self.faults[feed] = clamp(self.faults[feed] + (1.0 if fault else -1.0), 0.0, 2 * SUSPENSION)
+        self.faults[feed] = clamp(self.faults[feed] + (1.0 if fault else -1.0), 0.0, SUSPENSION)
         return fault
 
     @kernel
@@ -110,15 +110,22 @@ class Monitor(Part):
             return False
         error = (self.scale[feed] * forecast + self.offset[feed] - actual) ** 2
         as_given = (forecast - actual) ** 2
-        if as_given != error and max(as_given, error) > USELESS * self.moments[c, VARIANCE]:
+        set_aside = wild or self.is_suspended(feed)
+        # A forecast that is far too small is nearly constant, and so is right by luck for days.
+        telling = abs(self.scale[feed]) <= 1.0 or set_aside or as_given > error
+        if (
+            telling
+            and as_given != error
+            and max(as_given, error) > USELESS * self.moments[c, VARIANCE]
+        ):
             advantage = (as_given - error) / (as_given + error)
             self.advantage[feed] += ADVANTAGE_GAIN * (advantage - self.advantage[feed])
-            if not self.advantage[feed] > -0.5:
+            if not self.advantage[feed] > DROPPED_AT:
                 self.scale[feed], self.offset[feed] = 1.0, 0.0
                 self.advantage[feed] = self.faults[feed] = 0.0
                 fill(self.conversions[feed], 0.0)
 
-        sums, set_aside = self.sums[feed], wild or self.is_suspended(feed)
+        sums = self.sums[feed]
         self.streak[feed] = max(self.streak[feed] + (1.0 if set_aside else -1.0), 0.0)
         # A change enters at the far end of the horizon, and takes that long to reach lead 0.
         if set_aside and self.streak[feed] == self.horizon + 1:
@@ -129,8 +136,10 @@ class Monitor(Part):
         sums[ERROR_SQUARES] += error
         if sums[COUNT] < clamp(0.5 * self.moments[c, COUNT], self.shortest_block, MOST):
             return False
-        self.fit_units(c, feed)
-        improved = self.has_improved(c, feed)
+        useless = self.usual[feed] > USELESS * self.moments[c, VARIANCE]
+        improved = (self.fit_units(c, feed) and useless) or self.has_improved(c, feed)
+        if improved:
+            self.samples[feed] = self.bias[feed] = self.usual[feed] = self.worst[feed] = 0.0
         fill(sums, 0.0)
         self.streak[feed] = min(self.streak[feed], self.horizon)
         return improved
@@ -146,38 +155,37 @@ class Monitor(Part):
         sums[PRODUCTS] += f * (actual - sums[ACTUAL])
 
     @kernel
-    def fit_units(self, c: int, feed: int) -> None:
-        """Convert a source that is useless as it stands, yet follows the actuals."""
-        sums = self.sums[feed]
-        fitted, scale = sums[PRODUCTS] / sums[FORECAST_SQUARES], self.scale[feed]
-        explained = fitted * sums[PRODUCTS]
-        # What the wrong scale adds to the squared error that the best one leaves.
-        surplus = (fitted - scale) ** 2 * sums[FORECAST_SQUARES]
-        ratio = scale**2 * sums[FORECAST_SQUARES] / sums[ACTUAL_SQUARES]
-        useless = sums[ERROR_SQUARES] > USELESS * sums[COUNT] * self.moments[c, VARIANCE]
-        other_units = useless and max(ratio, (fitted / scale) ** 2) > OTHER_UNITS**2
-        other_units |= surplus > max(
-            OTHER_UNITS**2 * (sums[ACTUAL_SQUARES] - explained),
-            USELESS**2 * sums[COUNT] * self.moments[c, VARIANCE],
+    def fit_units(self, c: int, feed: int) -> bool:
+        """Convert a source that follows the actuals in other units. Tell whether that is new."""
+        sums, scale = self.sums[feed], self.scale[feed]
+        fitted, usual = (
+            sums[PRODUCTS] / sums[FORECAST_SQUARES],
+            sums[COUNT] * self.moments[c, VARIANCE],
         )
-        if explained > EXPLAINED * sums[ACTUAL_SQUARES] and (
-            other_units or self.streak[feed] > self.horizon
-        ):
+        explained, total = fitted * sums[PRODUCTS], sums[ACTUAL_SQUARES]
+        # It is useless as it stands, and varies far too much or must be scaled far up.
+        ratio = max(scale**2 * sums[FORECAST_SQUARES] / total, (fitted / scale) ** 2)
+        far_off = sums[ERROR_SQUARES] > USELESS * usual and ratio > OTHER_UNITS**2
+        # Or nearly all of its error, and that no small one, comes from its scale.
+        surplus = (fitted - scale) ** 2 * sums[FORECAST_SQUARES]
+        misscaled = surplus > max(OTHER_UNITS**2 * (total - explained), USELESS**2 * usual)
+        set_aside = self.streak[feed] > self.horizon
+        new = explained > EXPLAINED * total and (far_off or misscaled or set_aside)
+        if new:
             copy(sums, self.conversions[feed])
             self.advantage[feed] = self.faults[feed] = 0.0
         sums = self.conversions[feed]
         if sums[COUNT]:
             self.scale[feed] = sums[PRODUCTS] / sums[FORECAST_SQUARES]
             self.offset[feed] = sums[ACTUAL] - self.scale[feed] * sums[FORECAST]
+        return new
 
     @kernel
     def has_improved(self, c: int, feed: int) -> bool:
-        """Tell whether a source's record is a fault by its errors now, and if so drop it."""
+        """Tell whether a source's record would be a fault by its errors in this block."""
         sums, variance = self.sums[feed], self.moments[c, VARIANCE]
         record = self.worst[feed] / FAULT if self.samples[feed] < MOST else self.usual[feed]
         # A quiet block, such as a night of solar power, proves nothing.
         quiet = sums[ACTUAL_SQUARES] < USELESS**2 * sums[COUNT] * variance
-        if quiet or record <= max(FAULT**2 * sums[ERROR_SQUARES] / sums[COUNT], USELESS * variance):
-            return False
-        self.samples[feed] = self.bias[feed] = self.usual[feed] = self.worst[feed] = 0.0
-        return True
+        limit = max(FAULT**2 * sums[ERROR_SQUARES] / sums[COUNT], USELESS * variance)
+        return record > limit and not quiet
