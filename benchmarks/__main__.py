@@ -6,6 +6,7 @@ import sys
 
 NAMES = (
     "scoreboard",
+    "correction",
     "speed",
     "limits",
     "state_limits",
