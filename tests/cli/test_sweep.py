@@ -42,6 +42,12 @@ def test_a_site_with_two_sources_costs_what_its_backtest_does():
     test_a_site_costs_what_its_backtest_does([])
 
 
+def test_a_plant_with_outputs_and_prices_costs_what_its_backtest_does():
+    Path("p.toml").write_text("A = 0.5\nB = 1\nC = 1\nE = 0.1\nQ = 1\nR = 1\nnominal = 0\n")
+    options = ["--system", "p.toml", "--price", "06:00=0.2,17:00=0.6"]
+    test_a_site_costs_what_its_backtest_does(options)
+
+
 def test_a_fleet_with_a_bad_file_and_several_settings():
     Path("bad.csv").write_text("nothing\n")
     command = "sweep", ".", "--slack", "0.1", "--slack", "0.3", "--report", "fleet.html"

@@ -128,21 +128,9 @@ class Pricing:
         """Return the steps that have prices, and the price of each input for one step."""
         if self == Pricing():
             return series, None
-        from trustmpc.io.meter import read_prices
+        from trustmpc.io.meter import input_prices
 
-        if plant is None:
-            raise TrustMPCError(
-                "prices are for the inputs of your own plant; give --system, or for a battery on "
-                "a bill use `trustmpc battery`"
-            )
-        if len(given := self.price or []) != plant.m:
-            names = ", ".join(plant.input_names)
-            raise TrustMPCError(f"give one --price for each input, 0 if it is free: {names}")
-        sources = {"price_source": self.price_source, "price_unit": self.price_unit}
-        keywords: dict[str, Any] = sources | reading.keywords
-        series, prices = read_prices(path, series, given, **keywords)
-        assert series.step is not None
-        return series, prices * series.step.total_seconds() / 3600
+        return input_prices(path, series, plant, **vars(self), **reading.keywords)
 
 
 @dataclass(frozen=True)

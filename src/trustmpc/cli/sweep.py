@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from trustmpc.cli.options import PlantFile, Reading, ReportFile, Tuning, option
+from trustmpc.cli.options import PlantFile, Pricing, Reading, ReportFile, Tuning, option
 from trustmpc.cli.output import check_outputs, paragraph, print_cards, print_table, say
 from trustmpc.cli.progress import show_progress
 from trustmpc.errors import TrustMPCError
@@ -71,7 +71,7 @@ def _subject(
     sources: tuple[str, ...] | None,
     **settings: Any,
 ) -> "AnyController":
-    line_up = replace(tuning, **settings).line_up(period, system.k)
+    line_up = replace(tuning, **settings).line_up(period, system.k * len(sources or [None]))
     return next(iter(line_up.controllers(system, sources).values()))
 
 
@@ -93,6 +93,7 @@ def sweep(
     workers: Annotated[int | None, option("COUNT", "Processes to use. Default: all cores.")] = None,
     scheduler: Annotated[str | None, option("ADDRESS", "Run on this Dask cluster.")] = None,
     tunings: Tunings,
+    pricing: Pricing,
     reading: Reading,
 ) -> None:
     """Backtest many sites and settings at once.
@@ -109,11 +110,12 @@ def sweep(
 
         # A second `trustmpc sweep *.csv` also names what the first one wrote.
         files = [f for f in _files(data) if not (is_results_file(f) or f.suffix == ".journal")]
-        forecasts = [file.resolve() for file in reading.forecast_source or ()]
-        files = [file for file in files if file.resolve() not in forecasts]
+        others = [file.resolve() for file in reading.forecast_source or ()]
+        others += [pricing.price_source.resolve()] if pricing.price_source else []
+        files = [file for file in files if file.resolve() not in others]
         if not files:
             raise TrustMPCError("found no data files; name some, or a folder that holds them")
-        inputs = [*files, system, *forecasts]
+        inputs = [*files, system, *others]
         check_outputs(inputs, out=out, report=report, journal=journal)
         if out.is_file() and out.stat().st_size and not is_results_file(out):
             raise TrustMPCError(f"{out} exists and is not a sweep's results; give another --out")
@@ -121,7 +123,7 @@ def sweep(
         horizon = max(tunings.settings["horizon"])
         plant = None if system is None else read_plant(system)
         sites = {
-            name: sweeps.Site(file, plant, horizon=horizon, **reading.keywords)
+            name: sweeps.Site(file, plant, horizon=horizon, **vars(pricing), **reading.keywords)
             for name, file in zip(_short_names(files), files, strict=True)
         }
         controllers = tunings.controllers()

@@ -134,6 +134,27 @@ def read_prices(
     return replace(series.part(rows), notes=tuple(notes)), values
 
 
+def input_prices(
+    source: Source, series: Series, plant: Any, price: Any, **reading: Any
+) -> tuple[Series, Matrix]:
+    """Return the steps that have prices, and the price of each of a plant's inputs for one step.
+
+    `price` is that of an input for an hour, or a list with one for each input.
+    """
+    if plant is None:
+        raise DataError(
+            "prices are for the inputs of your own plant; give --system, or for a battery on a "
+            "bill use `trustmpc battery`"
+        )
+    given = price if isinstance(price, list | tuple) else [] if price is None else [price]
+    if len(given) != plant.m:
+        names = ", ".join(plant.input_names)
+        raise DataError(f"give one --price for each input, 0 if it is free: {names}")
+    series, prices = read_prices(source, series, given, **reading)
+    assert series.step is not None
+    return series, prices * series.step.total_seconds() / 3600
+
+
 def _encoding(reading: dict[str, Any]) -> str:
     return reading.get("encoding", "utf-8-sig")
 

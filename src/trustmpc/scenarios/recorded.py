@@ -10,6 +10,8 @@ from trustmpc.controllers.horizon import USUAL_HORIZON
 from trustmpc.errors import TrustMPCError
 from trustmpc.scenarios.scenario import Scenario, is_battery
 
+PRICING, TRUE_PLANT = ("price", "price_source", "price_unit"), ("plant", "seed")
+
 
 def recorded(
     source: str | PathLike[str],
@@ -27,40 +29,38 @@ def recorded(
     least_horizon
         How far ahead forecasts are read, unless `reading` has a `horizon`.
     reading
-        Options of `read_series`, and for a battery those of `read_meter`.
+        Options of `read_series`. For a battery also those of `read_meter`, and for a plant those
+        of `PRICING`, as the command takes them, and of `TRUE_PLANT`, as `backtest` does.
     """
-    from trustmpc.io.plant_choice import choose_plant  # Generated scenarios need no pandas.
+    from trustmpc.io.meter import input_prices  # Generated scenarios need no pandas.
+    from trustmpc.io.plant_choice import choose_plant
 
+    more = {name: reading.pop(name) for name in TRUE_PLANT if name in reading}
     if is_battery(system):
         # Its usual horizon is a day, which is also the reader's default.
         horizon = least_horizon if least_horizon > USUAL_HORIZON else None
         meter = io.read_meter(source, **{"horizon": horizon, **reading})
-        series, prices = meter.series, dict[str, Any](buy=meter.buy, sell=meter.sell)
-        plant, plant_notes = system.replace(dt=series.step), list[str]()
+        series, more = meter.series, {"buy": meter.buy, "sell": meter.sell}
+        plant, notes = system.replace(dt=series.step), list[str]()
+        forecast = series.forecast if series.sources else None
     else:
-        reading = {"horizon": least_horizon, **reading}
-        series, prices = io.read_series(source, **reading), {}
+        pricing = {name: reading.pop(name, None) for name in PRICING}
+        horizon = reading.pop("horizon", least_horizon)
+        series = io.read_series(source, horizon=horizon, **reading)
         given = system(series) if callable(system) else system
-        plant, plant_notes = choose_plant(series, given, reading["horizon"])
-    forecast = series.forecast if series.sources or not prices else None
-    notes = "\n".join([*series.notes, *plant_notes])
-    return Scenario(
-        Path(source).name,
-        plant,
-        series.actual,
-        forecast,
-        None,
-        None,
-        series.period,
-        notes,
-        **prices,
-    )
+        if any(value is not None for value in pricing.values()):
+            series, more["price"] = input_prices(source, series, given, **pricing, **reading)
+        (plant, notes), forecast = choose_plant(series, given, horizon), series.forecast
+    more |= {"period": series.period, "notes": "\n".join([*series.notes, *notes])}
+    return Scenario(Path(source).name, plant, series.actual, forecast, **more)
 
 
 def check_reading(system: Any, reading: dict[str, Any]) -> None:
     """Refuse arguments that `recorded` would refuse for any file."""
     if not (system is None or callable(system) or hasattr(system, "arguments")):
         raise TrustMPCError(f"system is {system!r}; pass a plant, such as read_plant returns")
-    readers: Any = [io.read_series, io.read_meter] if is_battery(system) else [io.read_series]
-    if unknown := set(reading).difference(*(inspect.signature(r).parameters for r in readers)):
+    more = (
+        inspect.signature(io.read_meter).parameters if is_battery(system) else PRICING + TRUE_PLANT
+    )
+    if unknown := set(reading).difference(inspect.signature(io.read_series).parameters, more):
         raise TrustMPCError(f"{min(unknown)} is not an option of read_series; leave it out")
