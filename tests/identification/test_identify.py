@@ -95,3 +95,13 @@ def test_a_real_building_is_predicted_better_than_by_arx(shared):
     y, causes, split = log.Ti.to_numpy(), log[["Ph", "Ta"]].to_numpy(), 2 * len(log) // 3
     best = min(arx_errors(y, causes, split, order)[-1] for order in (1, 2, 3, 6, 12))
     assert our_errors(y, causes, split)[-1] < best
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.05])
+def test_a_second_lag_is_not_taken_for_dead_time(noise):
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=300).repeat(10)
+    y = lfilter([0, 0, 0.01], np.poly([0.98, 0.7]), u) + noise * rng.normal(size=3000)
+    fit = identify(y, u, dt=1, order=2)
+    assert fit.delay.item() <= 1
+    assert fit.gain.item() == pytest.approx(0.01 / 0.02 / 0.3, rel=0.02)

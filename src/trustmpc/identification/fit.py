@@ -27,8 +27,9 @@ USUAL_ORDERS, MAX_ORDER, MAX_DELAY = (1, 2, 3, 4), 8, 60
 # The likelihood has several peaks, so each order starts from signals smoothed by each of these.
 SMOOTHINGS = (0.0, 0.5, 0.8)
 EFFORT, REFIT_EFFORT = 50, 15
-# A higher order, or another dead time, must lower the held-out error by this factor.
-WORTH = 0.985
+# A higher order must lower the held-out error by this factor. Another dead time need only lower it,
+# and raise twice the log-likelihood by more than chance would.
+WORTH, SIGNIFICANT = 0.985, 10.0
 # A model whose error is below this share of the output's spread cannot be bettered.
 EXACT = 1e-4
 # In use, the model's errors disturb it too, and the fit has not seen them. So the filter gets twice
@@ -238,8 +239,12 @@ def _chosen(y: Vector, causes: Matrix, m: int, orders: tuple[int, ...]) -> Model
         for j, change in product(range(m), (-1, 1)):
             while 0 <= (steps := model.delay[j] + change) <= min(MAX_DELAY, len(y) // 8):
                 moved = model.with_delay(j, steps).fitted(y, causes, EFFORT)
-                likelier = moved.misfit(y, causes) < model.misfit(y, causes)
-                if not likelier or not (tried := judged(moved))[0] < WORTH * error:
+                evidence = readings[-1] * np.log(
+                    model.misfit(y, causes) / (moved.misfit(y, causes) + 1e-300) + 1e-300
+                )
+                if not (evidence > SIGNIFICANT and error > 2 * EXACT):
+                    break
+                if not (tried := judged(moved))[0] < error:
                     break
                 error, model = tried
         if best is None or error < WORTH * best[0]:
