@@ -4,15 +4,21 @@ The comparison with refitting needs statsforecast: `uv run --with statsforecast`
 """
 
 import time
+import timeit
 
 import numpy as np
 import pandas as pd
 
 import trustmpc as tm
-from benchmarks.timing import best_time, data_file, table
+from benchmarks.timing import data_file, table
 
 BAND = (0.1, 0.9)
 ELIA_BAND = ["day_ahead_18h_p10", "day_ahead_18h_p90"]
+
+
+def processor_time(work):
+    work()
+    return min(timeit.repeat(work, timer=time.process_time, number=1, repeat=7))
 
 
 def columns(name, find=data_file, rows=slice(None)):
@@ -133,12 +139,12 @@ def speed_row(channels, sources, quantiles, steps=8760):
             corrector.predict(window)
             corrector.learn(value)
 
-    year = best_time(lambda: tm.correct(actual, forecast, 24, 24, quantiles=quantiles), repeats=3)
+    year = processor_time(lambda: tm.correct(actual, forecast, 24, 24, quantiles=quantiles))
     return {
         "Channels": channels,
         "Sources": sources,
         "Quantiles": len(quantiles),
-        "`predict` and `learn`, µs": 1e3 * best_time(live),
+        "`predict` and `learn`, µs": 1e3 * processor_time(live),
         "`correct` for a year, ms": 1e3 * year,
     }
 
@@ -156,7 +162,7 @@ def refit_rows(days=26, window=28 * 24):
         paths = [model.forecast(actual[t - window : t], 24)["mean"] for t in starts]
         rows.append((f"{name}, refitted on 28 days", (time.process_time() - began) / days, paths))
     for name, forecast in (("`correct`, no forecast", None), ("`correct`, with it", sources)):
-        seconds = best_time(lambda f=forecast: tm.correct(actual, f, 24, 24)) / len(actual)
+        seconds = processor_time(lambda f=forecast: tm.correct(actual, f, 24, 24)) / len(actual)
         rows.append((name, seconds, tm.correct(actual, forecast, 24, 24).mean[starts, :, 0]))
     return [
         {"Method": name, "A prediction, µs": 1e6 * s, "Error, MW": np.abs(paths - truth).mean()}

@@ -196,3 +196,25 @@ def test_new_bounds_keep_what_was_learned():
     drive(corrector, range(300))
     bounded = corrector.replace(upper=100)
     assert_array_equal(bounded.predict(), np.minimum(corrector.predict(), 100))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_mixture_of_faults_gives_finite_ordered_predictions(seed):
+    rng = np.random.default_rng(seed)
+    horizon, period = int(rng.choice([1, 2, 9, 40])), [None, 1, 5, 90][seed % 4]
+    corrector = tm.Corrector(
+        2, horizon, period, sources=list("abc")[: 1 + seed % 3], quantiles=(0.1, 0.9)
+    )
+    names = [name + band for name in corrector.sources for band in ("", "_p10", "_p90")]
+    odd = [np.nan, np.inf, 0.0, -999.0, 1e-300, 1e90, -1e300]
+
+    def spoilt(*shape):
+        return np.where(rng.random(shape) < 0.03, rng.choice(odd, shape), rng.normal(size=shape))
+
+    for t in range(500):
+        rows = {name: spoilt(rng.integers(horizon + 2), 2) for name in names if rng.random() < 0.8}
+        path, (low, high) = corrector.predict(rows), corrector.quantiles
+        assert np.isfinite([path, low, high]).all() and (low <= high).all()
+        corrector.learn(spoilt(2), ago=min(t, rng.choice([0, 0, 0, 3, 200])))
+        if rng.random() < 0.02:
+            corrector.resume(rng.choice([0, 1, 50, 10**9]))
