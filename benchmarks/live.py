@@ -1,4 +1,7 @@
-"""Live: the time for a message and for a cold call, the file's growth, and late data."""
+"""Live: the time for a message and for a cold call, the file's growth, and late data.
+
+Times are of the CPU, without the wait for the disk.
+"""
 
 import json
 import os
@@ -43,9 +46,11 @@ def speed(name, controller, path):
         sizes.append(path.stat().st_size)
     cold = []
     for t in range(35_040, 35_045):
-        command, start = [sys.executable, "-m", "trustmpc", "live", path], time.perf_counter()
-        subprocess.run(command, input=message(controller, t).encode(), stdout=-1, check=True)
-        cold.append(time.perf_counter() - start)
+        command, start = [sys.executable, "-m", "trustmpc", "live", path], os.times()
+        subprocess.run(
+            command, input=message(controller, t).encode(), capture_output=True, check=True
+        )
+        cold.append(sum(os.times()[2:4]) - sum(start[2:4]))
     return {
         "controller": name,
         "ms at first": 1e3 * np.median(seconds[:500]),

@@ -20,19 +20,23 @@ DOCUMENT, ARRAYS = "trustmpc.json", "arrays.bin"
 NAME_AT = 30
 # The zip's comment, and so the end of the file, is the SHA-256 of all before it, in hexadecimal.
 SEAL = 64
+# More bytes than the zip's own records take.
+RECORDS = 512
 
 
 def pack(document: dict[str, Any], arrays: list[np.ndarray]) -> bytes:
     """Return the bytes of a file. The same content always gives the same bytes."""
     layouts = [(array.dtype.str, array.shape) for array in arrays]
     text = json.dumps({"format": FORMAT} | document | {"arrays": layouts}, allow_nan=False)
-    buffer = io.BytesIO()
+    # With room for all from the start, a live controller's megabytes are copied only once.
+    buffer = io.BytesIO(bytes(len(text) + sum(array.nbytes for array in arrays) + RECORDS))
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(zipfile.ZipInfo(DOCUMENT), text)
         with archive.open(zipfile.ZipInfo(ARRAYS), "w", force_zip64=True) as member:
             for array in arrays:
                 member.write(array.ravel().data)
         archive.comment = bytes(SEAL)
+    buffer.truncate()
     with buffer.getbuffer() as data:
         data[-SEAL:] = _seal(data[:-SEAL])
     return buffer.getvalue()
