@@ -93,7 +93,7 @@ def main():
         "nonlinear mixture": lambda seed: (STORES, mixture(seed, nonlinear=True)[1]),
     }
     rows = [medians(case, [unaided(*make(s)) for s in range(5)]) for case, make in cases.items()]
-    table("Median cost / optimum over 5 seeds, from the pushes alone", rows)
+    table("Median cost / optimum over 5 seeds, from the disturbances alone", rows)
     table("Nonlinear mixture: correlation of the worst source", [separation(s) for s in range(5)])
 
     sizes = [(4, 4), (4, 32), (4, 64), (4, 128), (12, 12), (50, 50)]

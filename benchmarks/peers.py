@@ -86,9 +86,9 @@ def osqp_sparse(system, horizon):
     model = _osqp(cost, rules, low, high, alpha=1.0)
 
     def step(x, forecast):
-        pushes = (forecast - system.nominal) @ system.E.T
-        pushes[0] += system.A @ x
-        low[: pushes.size] = high[: pushes.size] = pushes.ravel()
+        disturbances = (forecast - system.nominal) @ system.E.T
+        disturbances[0] += system.A @ x
+        low[: disturbances.size] = high[: disturbances.size] = disturbances.ravel()
         model.update(l=low, u=high)
         return model.solve(raise_error=False).x[: system.m]
 
@@ -99,18 +99,18 @@ def cvxpy_parametrised(system, horizon):
     """CVXPY, compiled once with parameters and solved by warm-started OSQP."""
     import cvxpy as cp
 
-    start, pushes = cp.Parameter(system.n), cp.Parameter((horizon, system.n))
+    start, disturbances = cp.Parameter(system.n), cp.Parameter((horizon, system.n))
     x, u = cp.Variable((horizon + 1, system.n)), cp.Variable((horizon, system.m))
     weighed = [(x[:-1], system.Q), (u, system.R), (x[-1], system.P)]
     cost = sum(cp.sum_squares(v @ linalg.sqrtm(weight).real) for v, weight in weighed)
-    rules = [x[0] == start, x[1:] == x[:-1] @ system.A.T + u @ system.B.T + pushes]
+    rules = [x[0] == start, x[1:] == x[:-1] @ system.A.T + u @ system.B.T + disturbances]
     if system.has_input_limits:
         low, high = (bound.reshape(horizon, -1) for bound in _bounds(system, horizon))
         rules += [u >= low, u <= high]
     problem = cp.Problem(cp.Minimize(cost), rules)
 
     def step(state, forecast):
-        start.value, pushes.value = state, (forecast - system.nominal) @ system.E.T
+        start.value, disturbances.value = state, (forecast - system.nominal) @ system.E.T
         problem.solve(cp.OSQP, warm_start=True, **OSQP_SETTINGS)
         return u.value[0]
 
@@ -135,13 +135,14 @@ def do_mpc_ipopt(system, horizon):
     mpc.set_objective(mterm=x.T @ P @ x, lterm=x.T @ Q @ x + u.T @ R @ u)
     mpc.set_rterm(u=0.0)
     mpc.bounds["lower", "_u", "u"], mpc.bounds["upper", "_u", "u"] = system.u_min, system.u_max
-    pushes = mpc.get_tvp_template()
-    mpc.set_tvp_fun(lambda time: pushes)
+    disturbances = mpc.get_tvp_template()
+    mpc.set_tvp_fun(lambda time: disturbances)
     mpc.setup()
     mpc.set_initial_guess()
 
     def step(state, forecast):
-        pushes.master = casadi.DM(np.append((forecast - system.nominal) @ system.E.T, state * 0))
+        w = (forecast - system.nominal) @ system.E.T
+        disturbances.master = casadi.DM(np.append(w, state * 0))
         return mpc.make_step(state[:, None]).ravel()
 
     return step

@@ -81,7 +81,7 @@ def good(R, factor, gusts):
     return row
 
 
-def pushes(noise):
+def disturbances(noise):
     costs = {"LQR": [], "MPC": [], "SelfTuning": []}
     for seed, name in itertools.product(range(10), costs):
         plant, scenario = pushed_cartpole(noise=noise, seed=seed)
@@ -114,7 +114,10 @@ def main():
     table("Hostile policies under the guard", [hostile(*model) for model in MODELS])
     table("A good policy, in one recovery", [good(*model, gusts=False) for model in MODELS])
     table("A good policy, in 1 N gusts", [good(*model, gusts=True) for model in MODELS])
-    table("Median cost under a forecast push of 60 N", [pushes(n) for n in (0, 60, 600, 2000)])
+    table(
+        "Median cost under a forecast force of 60 N",
+        [disturbances(n) for n in (0, 60, 600, 2000)],
+    )
     table("Microseconds for one call", list(speed(0.1)))
 
 

@@ -72,8 +72,8 @@ def every_controller(system):
 
 def forced_response_time(system, steps=20_000):
     loop = control.ss(system.F, system.E, np.eye(system.n), 0, dt=1)
-    pushes = record(system, steps)[0].T
-    return best_time(lambda: control.forced_response(loop, U=pushes)) / steps * MICRO
+    disturbances = record(system, steps)[0].T
+    return best_time(lambda: control.forced_response(loop, U=disturbances)) / steps * MICRO
 
 
 def controllers_table():

@@ -47,7 +47,7 @@ def test_a_fixed_share_of_mpc_is_confident_control(combine):
         assert_allclose(getattr(ours, name), getattr(confident, name), atol=1e-10)
 
 
-def test_a_learner_inside_a_mix_learns_from_the_true_pushes():
+def test_a_learner_inside_a_mix_learns_from_the_true_disturbances():
     mix = tm.Mix(linear(SYSTEM, 0.5 * SYSTEM.K), tm.SelfTuning(SYSTEM, 6), trust=0.4)
     inside = tm.backtest(mix, ACTUAL, FORECAST).corrected_forecast - SYSTEM.nominal
     alone = tm.backtest(tm.SelfTuning(SYSTEM, 6), ACTUAL, FORECAST).corrected_forecast

@@ -51,7 +51,7 @@ def test_a_subclass_that_changes_nothing_runs_as_its_parent(subclass, system, wr
     )
     for record in ("inputs", "trust", "corrected_forecast", "status", "credit"):
         assert_allclose(getattr(ours, record), getattr(parents, record), atol=1e-9)
-    # Going on live from another state takes no jump for a push.
+    # Going on live from another state takes no jump for a disturbance.
     assert_allclose(*(drive(r.controller, *series, 9 * X0)[0] for r in (ours, parents)), atol=1e-9)
 
 

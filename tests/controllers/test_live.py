@@ -61,7 +61,7 @@ def test_nothing_is_learned_while_an_entry_is_missing(kind):
 
 
 @pytest.mark.parametrize("kind", [kind for kind in LEARNERS if kind not in ("GAPS", "Threshold")])
-def test_an_override_is_not_taken_for_a_push(kind):
+def test_an_override_is_not_taken_for_a_disturbance(kind):
     actual, forecast = SERIES
     obeyed, told, untold = (BUILDERS[kind](FREE) for _ in range(3))
     drive(obeyed, *SERIES, X0, stop=40)
@@ -93,7 +93,7 @@ def test_a_warm_start_goes_on_as_one_long_run_would():
 
 
 @pytest.mark.parametrize("kind", [*LEARNERS, "Adaptive"])
-def test_the_jump_after_a_backtest_or_a_pause_is_no_push(kind):
+def test_the_jump_after_a_backtest_or_a_pause_is_no_disturbance(kind):
     warm = tm.backtest(BUILDERS[kind](FREE), *SERIES).controller
     paused = BUILDERS[kind](FREE)
     drive(paused, *SERIES, X0)

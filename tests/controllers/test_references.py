@@ -89,7 +89,7 @@ UNPLANNED = {"Policy", "Guard of a policy", "Mix", "FixedGain"} | {n for n in BU
 
 
 @pytest.mark.parametrize("name", sorted(BUILDERS.keys() - UNPLANNED))
-def test_a_reference_is_fully_trusted_and_never_taken_for_a_push(name):
+def test_a_reference_is_fully_trusted_and_never_taken_for_a_disturbance(name):
     calm = np.tile(SYSTEM.nominal, (30, 1))
     run, mpc = (
         tm.backtest(BUILDERS[key](SYSTEM), calm, calm, X0, reference=PATH) for key in (name, "MPC")
@@ -131,7 +131,7 @@ def test_a_reference_applies_to_one_step_only():
         (tm.OffsetFree, -8.0, 5.0),
     ],
 )
-def test_a_steady_input_leaves_no_offset_when_the_push_is_known_or_learned(
+def test_a_steady_input_leaves_no_offset_when_the_disturbance_is_known_or_learned(
     controller, outdoors, forecast, horizon
 ):
     def offset(system):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
 
 import trustmpc as tm
 from tests.builders import advance, drive, random_plant, random_series
@@ -11,7 +12,7 @@ ROUNDING = 1e-9
 
 
 class Adversary:
-    """Pushes in the direction that costs most, by a size from tiny to absurd."""
+    """Acts in the direction that costs most, by a size from tiny to absurd."""
 
     def __init__(self, system, seed):
         self.system, self.rng = system, np.random.default_rng(seed)
@@ -94,6 +95,22 @@ def test_it_plays_the_largest_share_that_keeps_the_inequality():
     assert min(shares) < 0.5 and max(shares) > 0.99
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_no_smaller_reserve_would_do(seed):
+    """With the shadow at gap / slack, no input leaves more than the reserve gives back."""
+    system, slack, gap = random_plant(seed), 0.1, np.random.default_rng(seed).normal(size=3)
+    A, B, Q, R, P = system.A, system.B, system.Q, system.R, system.P
+    shadow, kappa = gap / slack, 1 + 1 / slack
+    x, theirs = shadow + gap, -system.K @ shadow
+
+    def needed(u):
+        next_gap = A @ gap + B @ (u - theirs)
+        loss = x @ Q @ x + u @ R @ u - (1 + slack) * (shadow @ Q @ shadow + theirs @ R @ theirs)
+        return loss + kappa * next_gap @ P @ next_gap
+
+    assert minimize(needed, theirs).fun == pytest.approx(kappa * gap @ P @ gap)
+
+
 def test_a_large_allowance_leaves_good_advice_alone():
     system = random_plant(5)
     series = random_series(5, system)
@@ -102,7 +119,7 @@ def test_a_large_allowance_leaves_good_advice_alone():
     assert not run.steps_with(tm.Status.GUARD_ACTIVE).any()
 
 
-def test_the_learner_does_not_mistake_the_guard_for_a_push():
+def test_the_learner_does_not_mistake_the_guard_for_a_disturbance():
     system = random_plant(6)
     series = random_series(6, system, noise=1.5)
     guarded = tm.backtest(tm.Guard(tm.SelfTuning(system), slack=0.001), *series)

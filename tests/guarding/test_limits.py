@@ -54,10 +54,3 @@ def test_a_monitored_guard_still_holds_back_losing_advice(seed):
     )
     assert run.controller.guarantee == "monitored"
     assert run.worst_ratio_to(lqr) < 1.2 < 10 < alone.cost / lqr.cost
-
-
-def test_state_limits_win_over_the_guard():
-    system = tm.LinearSystem(1, 1, 0.1, 1, x_max=[10] * 30 + [-2] * 10)
-    run = tm.backtest(tm.Guard(tm.MPC(system)), np.zeros(120), np.zeros(120))
-    assert run.violations == 0 < tm.backtest(tm.LQR(system), np.zeros(120)).violations
-    assert run.controller.guarantee == "monitored"

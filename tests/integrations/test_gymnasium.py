@@ -112,3 +112,34 @@ def test_what_does_not_fit_is_refused():
         GuardActions(gym.make("Pendulum-v1"), SYSTEM).reset()
     with pytest.raises(gym.error.ResetNeeded):
         guarded().step([0.0])
+
+
+class Drifting(gym.Env):
+    """x+ = 0.9 x + u, from a random start."""
+
+    action_space = observation_space = gym.spaces.Box(-1e6, 1e6, (1,), np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = 5 * self.np_random.normal(size=1)
+        return self.x, {}
+
+    def step(self, action):
+        cost, self.x = self.x @ self.x + action @ action, 0.9 * self.x + action
+        return self.x, -cost, False, False, {}
+
+
+@pytest.mark.parametrize("length", [1, 3, 20])
+def test_an_automatic_reset_is_not_taken_for_a_disturbance(length):
+    system = tm.LinearSystem(0.9, 1, 1, 1)
+
+    def cost(act):
+        inner = gym.wrappers.Autoreset(gym.wrappers.TimeLimit(Drifting(), length))
+        env, total = GuardActions(inner, system), 0.0
+        x, _ = env.reset(seed=0)
+        for _ in range(600):
+            x, reward, *_ = env.step(act(x))
+            total -= reward
+        return total
+
+    assert cost(lambda x: x + 50) <= 1.1 * cost(lambda x: -system.K @ x)

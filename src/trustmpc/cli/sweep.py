@@ -17,7 +17,7 @@ from trustmpc.cli.progress import show_progress
 from trustmpc.errors import TrustMPCError
 
 if TYPE_CHECKING:
-    from trustmpc.controllers.custom import AnyController
+    from trustmpc.controllers.nesting import AnyController
     from trustmpc.report.fleet import Fleet
     from trustmpc.system import LinearSystem
 

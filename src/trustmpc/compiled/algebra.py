@@ -55,7 +55,7 @@ def affine(A: Matrix, x: Vector, offset: Vector, out: Vector) -> None:
 
 @inner_loop
 def advance(A: Matrix, x: Vector, B: Matrix, u: Vector, drift: Vector, out: Vector) -> None:
-    """Set out = A x + B u + drift: the next state, but for its push."""
+    """Set out = A x + B u + drift: the next state, but for its disturbance."""
     for i in range(len(out)):
         out[i] = dot(A[i], x) + dot(B[i], u) + drift[i]
 

@@ -4,11 +4,11 @@ from trustmpc.controllers.adaptive import Adaptive
 from trustmpc.controllers.classic import PI, FixedGain
 from trustmpc.controllers.combiners import Mix, Projection, Switching
 from trustmpc.controllers.controller import Controller
-from trustmpc.controllers.custom import Custom
 from trustmpc.controllers.disentangled import Disentangled
 from trustmpc.controllers.guard import Guard
 from trustmpc.controllers.lqr import LQR
 from trustmpc.controllers.mpc import MPC, Confident, SelfTuning
+from trustmpc.controllers.nesting import Custom
 from trustmpc.controllers.planned import PlannedController
 from trustmpc.controllers.policy import Policy, last_error
 from trustmpc.controllers.rivals import GAPS, OffsetFree, Threshold

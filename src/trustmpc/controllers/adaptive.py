@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from numpy.typing import ArrayLike
 
 from trustmpc.controllers.controller import Controller
-from trustmpc.controllers.custom import AnyController, own_copy
 from trustmpc.controllers.guard import guarded
 from trustmpc.controllers.horizon import check_horizon
+from trustmpc.controllers.nesting import AnyController, own_copy
 from trustmpc.controllers.planned import Planned
 from trustmpc.correction.learner import MAX_PHASES
 from trustmpc.errors import TrustMPCError

@@ -78,8 +78,8 @@ class PI(Controller):
     ) -> None:
         horizon = check_horizon(system, horizon)
         C, offset = _output_matrix(outputs, system.p), as_array("offset", offset, (system.m,))
-        mend = ", or choose one state for each input with outputs"
-        kp, ki = _gain("kp", kp, system.m, len(C), mend), _gain("ki", ki, system.m, len(C), mend)
+        fix = ", or choose one state for each input with outputs"
+        kp, ki = _gain("kp", kp, system.m, len(C), fix), _gain("ki", ki, system.m, len(C), fix)
         law = Integrating(system, horizon, kp, ki, _on_state(C, system), offset)
         super().__init__(system, law, kp=kp, ki=ki, outputs=C, offset=offset, horizon=horizon)
 
@@ -89,12 +89,12 @@ class PI(Controller):
         return self.loop.law.integral.copy()  # type: ignore[attr-defined]
 
 
-def _gain(name: str, value: ArrayLike, rows: int, columns: int, mend: str = "") -> Matrix:
+def _gain(name: str, value: ArrayLike, rows: int, columns: int, fix: str = "") -> Matrix:
     gain = as_floats(name, value)
     if gain.ndim < 2 and rows == columns:
         return np.diag(as_array(name, gain, (rows,)))
     if gain.ndim == 0:
-        raise TrustMPCError(f"{name} is one number; pass shape ({rows}, {columns}){mend}")
+        raise TrustMPCError(f"{name} is one number; pass shape ({rows}, {columns}){fix}")
     return as_array(name, gain, (rows, columns))
 
 

@@ -5,8 +5,7 @@ from functools import partial
 from typing import Any
 
 from trustmpc.controllers.controller import Controller
-from trustmpc.controllers.custom import AnyController, own_copy
-from trustmpc.controllers.nesting import baseline_law, law_of
+from trustmpc.controllers.nesting import AnyController, baseline_law, law_of, own_copy
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding.mixing import Mixed
 from trustmpc.guarding.projecting import Projected, QFunction

@@ -1,9 +1,8 @@
 """A bound on what any controller may cost."""
 
-from trustmpc.controllers.black_box import on_shadow
 from trustmpc.controllers.controller import Controller
-from trustmpc.controllers.custom import AnyController, own_copy
-from trustmpc.controllers.nesting import baseline_law, law_of
+from trustmpc.controllers.nesting import AnyController, baseline_law, law_of, own_copy
+from trustmpc.controllers.policy_adapter import on_shadow
 from trustmpc.guarding import Guarded
 from trustmpc.stepping import Law
 from trustmpc.system import LinearSystem
@@ -11,12 +10,13 @@ from trustmpc.system.scalars import at_least_zero, positive
 
 
 class Guard(Controller):
-    """Follows a controller only so far that, at every step and for any pushes and advice,
+    """Follows a controller only so far that, at every step and for any disturbances and advice,
 
         cost so far <= (1 + slack) x the baseline's cost so far + allowance.
 
-    The bound is proved for the linear plant while `guarantee` is "guaranteed". Limits, overrides
-    and missing measurements can turn that to "monitored".
+    The bound is proved for the linear plant while `guarantee` is "guaranteed". Limits and
+    overrides can turn that to "monitored". It also keeps false advice away from the limits, and
+    withdraws advice that shakes a plant which is not as modelled.
 
     Parameters
     ----------

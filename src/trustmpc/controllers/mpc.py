@@ -55,7 +55,7 @@ class SelfTuning(PlannedController):
     --------
     >>> controller = SelfTuning(LinearSystem(A=1, B=1, Q=1, R=1))
     >>> u = controller.step([0.0], forecast=[2.0])
-    >>> u = controller.step(u + 1.0)  # The push was half the forecast.
+    >>> u = controller.step(u + 1.0)  # The disturbance was half the forecast.
     >>> controller.trust.round(3)
     array([0.5])
     """

@@ -1,10 +1,63 @@
-"""Put one controller inside another."""
+"""Put one controller inside another, also one that a user wrote in plain Python."""
+
+from typing import TypeAlias
 
 from trustmpc.controllers.controller import Controller
+from trustmpc.controllers.controller_adapter import (
+    ControllerAdapter,
+    PlainController,
+    SubclassAdapter,
+)
 from trustmpc.errors import TrustMPCError
 from trustmpc.stepping import Law, Regulator
 from trustmpc.system import LinearSystem
 from trustmpc.system.linear_system import first_difference
+
+AnyController: TypeAlias = Controller | PlainController
+
+
+class Custom(Controller):
+    """A private copy of a plain Python controller, with all that a `Controller` offers."""
+
+    def __init__(self, controller: PlainController) -> None:
+        law: ControllerAdapter
+        if isinstance(controller, Controller):
+            law = SubclassAdapter(controller)
+        else:
+            law = ControllerAdapter(controller)
+        super().__init__(controller.system, law, controller=controller)
+        if isinstance(law, SubclassAdapter):
+            self.loop.now.step = law.loop.now.step
+
+    def resume(self, *, skipped: int = 0) -> None:
+        if not self.loop.estimator.running:
+            self.loop.law.restart()  # The controller may have run before it was wrapped.
+        super().resume(skipped=skipped)
+
+
+def as_controller(controller: AnyController) -> Controller:
+    """Return a built-in controller as it is, and wrap any other."""
+    if isinstance(controller, Controller) and type(controller).step is Controller.step:
+        return controller
+    if isinstance(controller, type) or not (
+        hasattr(controller, "step") and hasattr(controller, "system")
+    ):
+        raise TrustMPCError(
+            f"{controller!r} is not a controller; pass one such as LQR(system), any object with "
+            "`system` and `step(x, forecast)`, or Policy(system, function)"
+        )
+    return Custom(controller)
+
+
+def own_copy(controller: AnyController) -> Controller:
+    """Return a `Controller` that can be stepped without changing the one given."""
+    return as_controller(controller).copy()
+
+
+def unwrap(controller: Controller) -> AnyController:
+    """Return the user's own object if `as_controller` wrapped one, else the controller."""
+    law = controller.loop.law
+    return law.controller if isinstance(law, ControllerAdapter) else controller
 
 
 def law_of(controller: Controller, system: LinearSystem) -> Law:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from trustmpc.arrays import Vector
-from trustmpc.controllers.black_box import Consulted
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.horizon import check_horizon
+from trustmpc.controllers.policy_adapter import PolicyAdapter
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding.failures import Failures
 from trustmpc.system import LinearSystem
@@ -49,7 +49,7 @@ class Policy(Controller):
         horizon = check_horizon(system, horizon)
         if not (observation_of is None or callable(observation_of)):
             raise TrustMPCError(f"observation_of is {observation_of!r}; pass a function of x")
-        law = Consulted(system, horizon, fn, observation_of)
+        law = PolicyAdapter(system, horizon, fn, observation_of)
         super().__init__(system, law, fn=fn, observation_of=observation_of, horizon=horizon)
 
 

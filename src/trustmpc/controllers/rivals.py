@@ -12,7 +12,7 @@ from trustmpc.trust import GradientTrust, OffsetTrust, ThresholdTrust
 class OffsetFree(PlannedController):
     """MPC on the forecast plus its error, averaged exponentially with `gain`.
 
-    It mends a bias well, and is ruinous on a noisy forecast. `horizon` and `error_bound` are as
+    It corrects a bias well, and is ruinous on a noisy forecast. `horizon` and `error_bound` are as
     for `MPC`.
     """
 

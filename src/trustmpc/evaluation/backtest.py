@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from numpy.typing import ArrayLike
 
-from trustmpc.controllers.custom import AnyController, as_controller, own_copy, unwrap
+from trustmpc.controllers.nesting import AnyController, as_controller, own_copy, unwrap
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.history import History
 from trustmpc.evaluation.run import Run

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from trustmpc.controllers.custom import AnyController, as_controller
+from trustmpc.controllers.nesting import AnyController, as_controller
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.backtest import replay
 from trustmpc.evaluation.history import History

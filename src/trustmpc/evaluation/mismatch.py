@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix
 from trustmpc.controllers import LQR
-from trustmpc.controllers.custom import AnyController, as_controller
+from trustmpc.controllers.nesting import AnyController, as_controller
 from trustmpc.evaluation.backtest import replay
 from trustmpc.evaluation.history import History
 from trustmpc.io.alignment import Forecasts

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trustmpc.controllers.custom import AnyController, own_copy, unwrap
+from trustmpc.controllers.nesting import AnyController, own_copy, unwrap
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.history import MAX_STEPS, History
 from trustmpc.evaluation.run import Run

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Vector
 from trustmpc.controllers import LQR, MPC, Adaptive, SelfTuning
-from trustmpc.controllers.custom import AnyController, unwrap
+from trustmpc.controllers.nesting import AnyController, unwrap
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.backtest import replay
 from trustmpc.evaluation.history import History

@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.controllers.controller import Controller
-from trustmpc.controllers.custom import AnyController, own_copy
-from trustmpc.controllers.nesting import law_of
+from trustmpc.controllers.nesting import AnyController, law_of, own_copy
 from trustmpc.errors import TrustMPCError
 from trustmpc.forecasting.law import STEPS_PER_LAG, Forecasting
 from trustmpc.forecasting.unmixing import LinearICA, Unmixer

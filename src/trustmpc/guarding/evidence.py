@@ -4,21 +4,28 @@ import math
 
 import numpy as np
 
-from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, Part, Saved, kernel
-from trustmpc.compiled.algebra import dot
+from trustmpc.arrays import Integers, Matrix, Vector
+from trustmpc.compiled import Kept, Part, Saved, flat, kernel
+from trustmpc.compiled.algebra import copy, dot
 from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
 
-# The columns of the regression: two past disturbances from PAST on, and four inputs from INPUTS on.
-EXPECTED, FORECAST, PAST, INPUTS, LABEL = 0, 1, 2, 4, 8
-# The sums have a memory of about a hundred steps, and are solved once in so many.
-FORGETTING, SOLVE_EVERY = 0.99, 4
+EXPECTED, FORECAST, DISTURBANCE, INPUT = range(4)
+# Each column of the regression is a series and a lag. The last one is the label.
+COLUMNS = (
+    *((EXPECTED, 0), (FORECAST, 0), (DISTURBANCE, 1), (DISTURBANCE, 2)),
+    *((INPUT, 0), (INPUT, 1), (INPUT, 2), (INPUT, 3), (DISTURBANCE, 0)),
+)
+FIRST_INPUT, LABEL, LAGS = 4, 8, 3
+# Steps are taken in batches, which is several times faster. The sums remember about 100 steps.
+BATCH, FORGETTING = 8, 0.92
 # Keeps collinear columns solvable. If the first groups leave less than EXACT, nothing can be told.
 CONDITIONING, EXACT = 1e-9, 1e-6
 # Where the advice predicts nothing, a wrong gain is seldom harmful, and counts for only this much.
 GAIN_ALONE = 0.25
+# Where it does, the prediction can hide what the inputs explain, so this much is presumed.
+PRESUMED = 0.07
 
 
 class InputEvidence(Part):
@@ -29,13 +36,15 @@ class InputEvidence(Part):
     All states share the weights.
     """
 
-    saved = Saved("evidence", modelled=("columns", "gram", "samples"))
+    saved = Saved("evidence", modelled=("series", "gram", "samples"))
 
     B: Matrix
     E: Matrix
     scales: Vector
-    columns: Kept[Matrix]
-    """A row for each state."""
+    starts: Integers
+    """Where each column begins in the flattened `series`."""
+    series: Kept[Matrix]
+    """A row for each: n values for each of the LAGS steps before the batch, and then in it."""
     gram: Kept[Matrix]
     samples: Kept[int]
     share: Kept[float]
@@ -45,28 +54,36 @@ class InputEvidence(Part):
     def __init__(self, system: LinearSystem) -> None:
         self.scales = read_only(np.sqrt(system.P.diagonal()))
         self.B, self.E = (read_only(self.scales[:, None] * M) for M in (system.B, system.E))
-        self.columns = np.zeros((system.n, LABEL + 1))
+        self.series = np.zeros((INPUT + 1, (LAGS + BATCH) * system.n))
+        self.starts = system.n * np.array([s * (LAGS + BATCH) + LAGS - lag for s, lag in COLUMNS])
         self.gram, self.factor = np.zeros((LABEL + 1, LABEL + 1)), np.zeros((LABEL + 1, LABEL + 1))
         self.samples, self.share = 0, 0.0
 
     @kernel
-    def observe(self, last: Transition, forecast: Vector) -> None:
-        gram, keep = self.gram, FORGETTING
-        for i in range(len(self.columns)):
-            z = self.columns[i]
-            for j in range(LABEL - 1, PAST, -1):
-                z[j] = z[j - 1]
-            z[PAST], z[INPUTS] = z[LABEL], dot(self.B[i], last.u)
-            z[EXPECTED], z[FORECAST] = dot(self.E[i], last.expected), dot(self.E[i], forecast)
-            z[LABEL] = self.scales[i] * last.w[i] if last.measured else z[PAST]
-            if last.measured and dot(z, z) < 1e200:
-                for j in range(LABEL + 1):
-                    for k in range(j + 1):
-                        gram[j, k] = keep * gram[j, k] + z[j] * z[k]
-                keep = 1.0
-        self.samples += last.measured
-        if last.measured and self.samples % SOLVE_EVERY == 0:
-            self.solve()
+    def add(self, last: Transition, forecast: Vector) -> None:
+        """Take a step whose disturbance is sound."""
+        series, n = self.series, len(self.scales)
+        start = (LAGS + self.samples % BATCH) * n
+        for i in range(n):
+            series[EXPECTED, start + i] = dot(self.E[i], last.expected)
+            series[FORECAST, start + i] = dot(self.E[i], forecast)
+            series[DISTURBANCE, start + i] = self.scales[i] * last.w[i]
+            series[INPUT, start + i] = dot(self.B[i], last.u)
+        self.samples += 1
+        if self.samples % BATCH == 0:
+            if dot(flat(series), flat(series)) < 1e200:
+                self.accumulate()
+                self.solve()
+            for row in range(len(series)):
+                copy(series[row, BATCH * n :], series[row])
+
+    @kernel
+    def accumulate(self) -> None:
+        values, starts, size = flat(self.series), self.starts, BATCH * len(self.scales)
+        for j in range(LABEL + 1):
+            column = values[starts[j] : starts[j] + size]
+            for k in range(j + 1):
+                self.gram[j, k] = FORGETTING * self.gram[j, k] + dot(column, values[starts[k] :])
 
     @kernel
     def solve(self) -> None:
@@ -76,11 +93,10 @@ class InputEvidence(Part):
             for j in range(i):
                 L[i, j] = (gram[i, j] - dot(L[j, :j], L[i])) * L[j, j]
             residual = (1.0 + CONDITIONING) * gram[i, i] - dot(L[i, :i], L[i])
-            L[i, i] = 1.0 / math.sqrt(residual) if residual > 0.0 else 0.0
-        explained = dot(L[LABEL, INPUTS:LABEL], L[LABEL, INPUTS:LABEL])
-        left = explained + residual
+            L[i, i] = 1.0 / math.sqrt(residual) if residual > 1e-200 else 0.0
+        explained = dot(L[LABEL, FIRST_INPUT:LABEL], L[LABEL, FIRST_INPUT:])
+        left, predicts = explained + residual, gram[0, 0] > 0.0
         if left > EXACT * gram[LABEL, LABEL]:
-            if not gram[EXPECTED, EXPECTED]:
-                explained -= (1.0 - GAIN_ALONE) * L[LABEL, INPUTS] ** 2
-            chance = 2.0 * (LABEL - INPUTS) / min(self.samples, 2.0 / (1.0 - FORGETTING))
-            self.share = max(explained / left - chance, 0.0)
+            explained -= 0.0 if predicts else (1.0 - GAIN_ALONE) * L[LABEL, FIRST_INPUT] ** 2
+            chance = 2.0 * (LABEL - FIRST_INPUT) / min(self.samples, 2 * BATCH / (1.0 - FORGETTING))
+            self.share = max(explained / left - chance, PRESUMED if predicts else 0.0)

@@ -26,6 +26,8 @@ CAUSE = 1.5
 LEAST_CUT, MOST_CUT = 2.0, 4.0
 # It grows back by this share at each step, over the number of cuts.
 RESTORE = 0.0005
+# Until it is whole again, the inputs are taken to explain at least this share of the disturbance.
+CONVICTED = 0.15
 # The gain with which the reference follows the roughness down.
 RELAX = 0.002
 
@@ -92,7 +94,8 @@ class StabilityMonitor(Part):
         known = self.known
         for c in range(len(known)):  # A measurement is the best forecast, and no input causes it.
             known[c] = last.actual[c] if is_finite(last.actual[c]) else last.forecast[c]
-        self.evidence.observe(last, known)
+        if last.measured:
+            self.evidence.add(last, known)
         linked, self.linked = self.linked and last.measured, last.measured
         w, forecast, moved = self.last_w, self.last_forecast, self.last_departure
         combine(w, -1.0, last.w, w)
@@ -123,7 +126,8 @@ class StabilityMonitor(Part):
         self.reference += RELAX * min(self.roughness - self.reference, 0.0)
         self.share = min(self.share * (1.0 + RESTORE / max(self.cuts, 1)), 1.0)
 
-        caused = self.evidence.share**2 * min(self.roughness - self.reference, self.own)
+        evidence = max(self.evidence.share, CONVICTED if self.share < 1.0 else 0.0)
+        caused = evidence**2 * min(self.roughness - self.reference, self.own)
         harm = RESONANCE * caused - max(self.saving, 0.0)
         self.doubt = max(self.doubt + harm / (self.allowance + PATIENCE * usual + 1e-300), 0.0)
         if self.doubt > 1.0:

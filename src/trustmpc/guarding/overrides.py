@@ -9,8 +9,8 @@ from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.checks import read_only
 
-# An error is an override if it is over this share of the largest input or disturbance of late,
-# and over this many times the largest error of late.
+# An error is an override if it is over this share of the largest input of late, and over this many
+# times the largest error of late.
 SHARE, UNUSUAL = 0.2, 3.0
 # The squares of those largest values shrink by this factor at each step.
 DECAY = 0.99
@@ -25,17 +25,22 @@ class Overrides(Part):
     state_weights: Vector
     scale: Kept[float]
     largest_error: Kept[float]
+    steps: Kept[int]
     error: Vector
 
     def __init__(self, system: LinearSystem) -> None:
         self.input_weights = read_only(system.M.diagonal())
         self.state_weights = read_only(system.P.diagonal())
         self.scale, self.largest_error, self.error = 0.0, 0.0, np.zeros(system.m)
+        self.steps = 0
 
     @kernel
     def detect(self, given: Vector, last: Transition) -> bool:
         """Tell whether something other than the input `given` was applied."""
+        self.steps += 1
+        # A run that starts at rest has no input to go by yet, so the first disturbances stand in.
         disturbance = weighted_squares(self.state_weights, last.w) if last.measured else 0.0
+        disturbance /= float(self.steps) ** 2
         self.scale = max(
             DECAY * self.scale, weighted_squares(self.input_weights, given), disturbance
         )

@@ -21,8 +21,10 @@ SETTLED, USUAL_LEADS = 0.1, 24
 WARM_UP = 20
 # The advice's largest squared error shrinks by this factor at each step.
 FORGIVING = 0.97
-# Margins are wider by up to this share for advice that errs, as it will test them again and again.
+# Margins are wider by up to this share for advice that errs, even where disturbances are white.
 WARY = 0.6
+# A move from which limited inputs come back too slowly is halved at most this often.
+HALVINGS = 4
 # A danger is taken to last, or to come back, for this many steps.
 ALERT = 24
 # A limit that the baseline broke is taken to be one that it cannot keep, for this many steps.
@@ -48,15 +50,18 @@ class StateLimits(SafetyFilter):
     E: Matrix
     M: Matrix
     M_inverse: Matrix
+    has_input_limits: bool
     weights: Vector
     states: Integers
     signs: Vector
     bounds: Matrix
     """(schedule, rows)."""
     spread: Cube
-    """(leads, rows, n): times the disturbances' squared radii, the squared margin."""
+    build_up: Cube
+    """(leads, rows, n): times the squared radii, the squared margin if white, and if smooth."""
     effect: Cube
     """(leads that matter, rows, m): what the next input does, with the fallback after it."""
+    most_effect: Vector
     powers: Cube
     """(leads, rows, n): the rows of A^lead."""
     relief: Matrix
@@ -69,11 +74,17 @@ class StateLimits(SafetyFilter):
     alert: Kept[int]
     room: Matrix
     """(leads, rows): how far within each limit the fallback stays, under typical disturbances."""
+    room_after: Matrix
     margin: Matrix
-    doubt: float
-    """The advice's recent error as a share of what disturbances vary by, from 0 to 1."""
+    wider: Matrix
+    """What is added to the margin for advice that errs, as it will test that again and again."""
+    radius: Matrix
+    extent: float
+    """That of the recent disturbances for which the three above were found."""
+    centre: Vector
     error: Vector
     normal: Vector
+    first: Vector
 
     def __init__(self, system: LinearSystem, K: Matrix, horizon: int) -> None:
         self.recent, self.rollout = RecentRange(system.n), Rollout(system)
@@ -93,9 +104,12 @@ class StateLimits(SafetyFilter):
         effect = powers(system.A - system.B @ K) @ system.B
         matters = (np.abs(effect) > SETTLED * np.abs(effect).max(axis=0)).any(axis=(1, 2))
         self.effect = read_only(effect[: 1 + np.flatnonzero(matters).max(initial=0)])
+        self.most_effect = read_only(np.abs(self.effect).sum(axis=2).max(axis=0))
         # Only a schedule brings danger from further ahead.
         leads = len(effect) if len(bounds) > 1 else len(self.effect)
-        self.spread = read_only(np.cumsum(powers(system.F)[:leads] ** 2, axis=0))
+        response = powers(system.F)[:leads]
+        self.spread = read_only(np.cumsum(response**2, axis=0))
+        self.build_up = read_only(np.cumsum(np.abs(response), axis=0) ** 2)
         with np.errstate(all="ignore"):
             self.powers = read_only(powers(system.A)[:leads])
             pull = self.powers @ system.B
@@ -104,49 +118,91 @@ class StateLimits(SafetyFilter):
         self.relief = read_only(np.vstack([np.zeros(len(rows)), relief[:-1]]))
 
         self.miss, self.broken, self.outside = 0.0, np.zeros(len(rows)), np.ones(len(rows))
-        self.room, self.margin = np.zeros((leads, len(rows))), np.zeros((leads, len(rows)))
-        self.doubt, self.alert = 1.0, 0
-        self.error = np.zeros(system.n)
-        self.normal = np.zeros(system.m)
+        self.room, self.margin, self.wider = (np.zeros((leads, len(rows))) for _ in range(3))
+        self.radius, self.extent, self.alert = np.zeros((leads, system.n)), np.nan, 0
+        self.centre, self.error = np.zeros(system.n), np.zeros(system.n)
+        self.normal, self.first = np.zeros(system.m), np.zeros(system.m)
+        self.room_after, self.has_input_limits = np.zeros_like(self.room), system.has_input_limits
 
     @kernel
-    def foresee(self, now: StepContext, x: Vector, fallback: Vector, leads: int) -> None:
-        """Write the `room` and `margin` of so many leads, and the `doubt`."""
-        recent, state, phase = self.recent, self.rollout.state, now.step % len(self.bounds)
-        self.rollout.start(x, fallback, fallback)
-        for lead in range(leads):
-            recent.expect(lead + 1.0)
-            self.rollout.step(recent.centre)
+    def foresee(self, now: StepContext, x: Vector, move: Move, first: Vector, out: Matrix) -> bool:
+        """Write each lead's room if the fallback follows `first`. Tell if it is never clipped."""
+        if self.extent != self.recent.extent:
+            self.find_margins()
+        states, signs, state = self.states, self.signs, self.rollout.state
+        phase, within = now.step % len(self.bounds), True
+        self.rollout.start(x, move.fallback, first)
+        for lead in range(len(out)):
+            self.recent.centre(self.radius[lead], self.centre)
+            within &= self.rollout.step(self.centre)
             phase = phase + 1 if phase + 1 < len(self.bounds) else 0
+            room, bounds = out[lead], self.bounds[phase]
+            for row in range(len(states)):
+                room[row] = bounds[row] - signs[row] * state[states[row]]
+        return within
+
+    @kernel
+    def find_margins(self) -> None:
+        """The effects of white disturbances add up in squares, and those of smooth ones in full."""
+        smoothness, self.extent = self.recent.smoothness(self.weights), self.recent.extent
+        for lead in range(len(self.margin)):
+            radius = self.radius[lead]
+            self.recent.radius(lead + 1, radius)
             for row in range(len(self.states)):
-                value = self.signs[row] * state[self.states[row]]
-                self.room[lead, row] = self.bounds[phase, row] - value
-                self.margin[lead, row] = math.sqrt(squares(self.spread[lead, row], recent.radius))
-        size = squares(self.weights, recent.radius)
-        self.doubt = math.sqrt(self.miss / size) if self.miss < size else 1.0 * (self.miss > 0.0)
+                white = math.sqrt(squares(self.spread[lead, row], radius))
+                smooth = math.sqrt(squares(self.build_up[lead, row], radius))
+                self.margin[lead, row] = white
+                self.wider[lead, row] = WARY * white + smoothness * (smooth - white)
 
     @kernel
     def admit(self, now: StepContext, x: Vector, move: Move) -> None:
-        self.foresee(now, x, move.fallback, len(self.effect))
+        self.foresee(now, x, move, move.fallback, self.room[: len(self.effect)])
+        # The advice's recent error, as a share of what disturbances vary by.
+        size = squares(self.weights, self.radius[len(self.effect) - 1])
+        doubt = math.sqrt(self.miss / size) if self.miss < size else 1.0 * (self.miss > 0.0)
         held_back = move.reach < move.distance
         self.alert = (
             ALERT if held_back and self.in_danger(move.direction) else max(self.alert - 1, 0)
         )
+        usual = math.sqrt(move.dearest_step / bilinear(move.direction, self.M, move.direction))
         if held_back and self.alert:
             # Meeting a limit at the last moment is dear, and advice with a record may do better.
-            price = bilinear(move.direction, self.M, move.direction)
-            usual = math.sqrt((1.0 - self.doubt) * move.dearest_step / price)
-            move.reach = max(move.reach, min(usual, move.distance))
+            move.reach = max(move.reach, min(math.sqrt(1.0 - doubt) * usual, move.distance))
+        # A false forecast moves the plant before its step comes and spoils the record.
+        suspicion = doubt**2 if move.distance <= usual else 1.0
 
         share = min(0.5 + 0.5 * self.recent.samples / WARM_UP, 1.0)
+        effect, direction, reach = self.effect, move.direction, move.reach
         for row in range(len(self.states)):
             rides = self.broken[row] > 0.0 or now.priced
-            caution = 2.0 * self.doubt - 1.0 if rides else 1.0 + WARY * self.doubt
-            for lead in range(len(self.effect)):
-                rise = dot(self.effect[lead, row], move.direction)
-                room = self.room[lead, row] - caution * self.margin[lead, row]
-                if rise > 0.0:
-                    move.reach = min(move.reach, share * room / rise if room > 0.0 else 0.0)
+            caution, wary = (2.0 * doubt - 1.0, 0.0) if rides else (1.0, suspicion)
+            for lead in range(len(effect)):
+                margin = caution * self.margin[lead, row] + wary * self.wider[lead, row]
+                room = share * max(self.room[lead, row] - margin, 0.0)
+                if not reach * self.most_effect[row] <= room:
+                    rise = dot(effect[lead, row], direction)
+                    reach = room / rise if reach * rise > room else reach
+        move.reach = reach
+        if suspicion == 1.0 and self.has_input_limits and not now.priced:
+            for _ in range(HALVINGS):
+                if self.comes_back(now, x, move):
+                    return
+                move.reach *= 0.5
+            move.reach = 0.0
+
+    @kernel
+    def comes_back(self, now: StepContext, x: Vector, move: Move) -> bool:
+        """Tell whether the fallback keeps the margins, though input limits may slow it down."""
+        combine(move.fallback, move.reach, move.direction, self.first)
+        if self.foresee(now, x, move, self.first, self.room_after):
+            return True
+        self.foresee(now, x, move, move.fallback, self.room)
+        for lead in range(len(self.room)):
+            for row in range(len(self.states)):
+                needed = min(self.margin[lead, row], self.room[lead, row])
+                if self.room_after[lead, row] < needed and not self.broken[row]:
+                    return False
+        return True
 
     @kernel
     def in_danger(self, direction: Vector) -> bool:
@@ -162,7 +218,7 @@ class StateLimits(SafetyFilter):
     def avert(self, now: StepContext, x: Vector, move: Move, u: Vector) -> None:
         """Act on a breach that even kind disturbances would bring, once it cannot wait."""
         if len(self.room) > len(self.effect):
-            self.foresee(now, x, move.fallback, len(self.room))
+            self.foresee(now, x, move, move.fallback, self.room)
         for lead in range(len(self.room)):
             for row in range(len(self.states)):
                 margin = self.margin[lead, row]
@@ -179,11 +235,11 @@ class StateLimits(SafetyFilter):
         It goes no further that way than the proposal does.
         """
         rollout, normal, following = self.rollout, self.normal, self.error
-        self.recent.expect(lead + 1.0)
+        self.recent.centre(self.radius[lead], self.centre)
         advance(rollout.A, x, rollout.B, u, rollout.drift, following)
         excess = dot(self.powers[lead, row], following) + self.relief[lead, row] - bound
         for later in range(lead + 1):
-            excess += dot(self.powers[later, row], self.recent.centre)
+            excess += dot(self.powers[later, row], self.centre)
             excess += dot(self.powers[later, row], rollout.drift) if later < lead else 0.0
         offered = 0.0
         for j in range(len(u)):

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Vector
 from trustmpc.controllers import Controller, Guard
-from trustmpc.controllers.black_box import BlackBox
-from trustmpc.controllers.custom import AnyController
 from trustmpc.controllers.horizon import USUAL_HORIZON, check_horizon
+from trustmpc.controllers.nesting import AnyController
+from trustmpc.controllers.policy_adapter import BlackBox
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding import Guarded
 from trustmpc.stepping import StepContext
@@ -24,7 +24,7 @@ except ModuleNotFoundError as error:
     raise
 
 
-class Relayed(BlackBox):
+class ActionAdapter(BlackBox):
     """Proposes the action that the agent has just chosen."""
 
     def __init__(self, system: LinearSystem, horizon: int) -> None:
@@ -93,7 +93,7 @@ class GuardActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
             u_min=np.maximum(system.u_min, self._box.low.ravel()),
             u_max=np.minimum(system.u_max, self._box.high.ravel()),
         )
-        self.guard = Guard(Controller(system, Relayed(system, horizon)), **options)
+        self.guard = Guard(Controller(system, ActionAdapter(system, horizon)), **options)
         self._state_of = state_of
         self._x: Vector | None = None
         self._over = False
@@ -103,7 +103,7 @@ class GuardActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
-        """Start an episode. The jump to its first state is not taken for a push."""
+        """Start an episode. The jump to its first state is not taken for a disturbance."""
         observation, info = self.env.reset(seed=seed, options=options)
         self._x, self._over = self._state(observation), False
         self.guard.resume()
@@ -118,7 +118,7 @@ class GuardActions(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if self._x is None:
             raise gym.error.ResetNeeded("call reset before step")
         guard, box = self.guard, self._box
-        advice = cast(Relayed, cast(Guarded, guard.loop.law).advice)
+        advice = cast(ActionAdapter, cast(Guarded, guard.loop.law).advice)
         advice.action = np.ravel(action) if len(box.shape) > 1 else action
         played = guard.step(self._x).astype(box.dtype).reshape(box.shape)
         observation, reward, terminated, truncated, info = self.env.step(played.copy())

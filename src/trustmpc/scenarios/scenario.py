@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from trustmpc.arrays import Array, Matrix
-from trustmpc.controllers.custom import as_controller
+from trustmpc.controllers.nesting import as_controller
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.backtest import replay
 from trustmpc.evaluation.comparison import scores

@@ -65,7 +65,7 @@ class BlackBox(Law):
             self.failures.record(error, now.step)
 
 
-class Consulted(BlackBox):
+class PolicyAdapter(BlackBox):
     """Asks a user's function, or an agent with `predict`."""
 
     saved = Saved("policy")
@@ -123,7 +123,7 @@ class Consulted(BlackBox):
 def on_shadow(law: Law) -> Law:
     """Make the policies in a guard's baseline ignore observations, which are of the real plant."""
     for _, part in law.walk():
-        if isinstance(part, Consulted):
+        if isinstance(part, PolicyAdapter):
             part.on_shadow = True
     return law
 

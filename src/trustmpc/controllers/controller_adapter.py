@@ -31,7 +31,7 @@ class PlainController(Protocol):
     def step(self, x: Any, forecast: Any, /) -> Any: ...
 
 
-class Delegated(ControllerState, Law):
+class ControllerAdapter(ControllerState, Law):
     """Asks a plain Python controller for each input."""
 
     saved = Saved("adapter", own_trust="trust", loop="controller")
@@ -116,7 +116,7 @@ class Delegated(ControllerState, Law):
             self.controller.reset()
 
 
-class Overridden(Delegated):
+class SubclassAdapter(ControllerAdapter):
     """Asks a subclass of a built-in controller that has its own `step`.
 
     Whatever that `step` takes, the loop behind it is told the time and what a guard played, and

@@ -1,0 +1,233 @@
+"""The default guard under wrong models, noisy sensors and false forecasts.
+
+Every ratio is of true costs, against LQR on the same true plant with the same noise.
+"""
+
+import json
+from dataclasses import dataclass
+from itertools import count, islice, product
+
+import numpy as np
+from scipy.signal import lfilter
+
+import trustmpc as tm
+from benchmarks.timing import data_file, table
+from trustmpc.evaluation.mismatch import with_actuator
+from trustmpc.evaluation.trajectory import stage_costs
+
+FACTORS = (-1000, -50, -10, -3, -1, 0, 2, 5, 10, 50, 1000)
+GUARDED = {"Adaptive": tm.Adaptive, "Guard(MPC)": lambda system: tm.Guard(tm.MPC(system))}
+
+
+def gusts(rng, steps, channels, persistence):
+    """Return a first-order autoregression of variance 1."""
+    white = rng.normal(size=(steps, channels))
+    return lfilter([np.sqrt(1 - persistence**2)], [1, -persistence], white, axis=0)
+
+
+def random_plant(rng, radii, **limits):
+    n = rng.integers(1, 6)
+    A = rng.normal(size=(n, n))
+    A = A if rng.random() < 0.5 else np.eye(n) + 0.2 * A
+    A *= rng.uniform(*radii) / np.abs(np.linalg.eigvals(A)).max()
+    B = rng.normal(size=(n, rng.integers(1, n + 1)))
+    E = None if rng.random() < 0.6 else rng.normal(size=(n, rng.integers(1, n + 1)))
+    return tm.LinearSystem(A, B, 1, 10 ** rng.uniform(-1, 2), E=E, **limits)
+
+
+def quadrotor(*, limited, find=data_file):
+    model = json.loads(find("crazyflie.json").read_text())
+    return tm.LinearSystem(**{k: v for k, v in model.items() if limited or not k.startswith("u_")})
+
+
+def house(minutes, **options):
+    comfort_min = np.repeat([17] * 7 + [20] * 17, 60 // minutes)
+    usual = {"resistance": 5, "capacitance": 8, "heater_power": 9, "outdoor": 6, "dt": 60 * minutes}
+    return tm.plants.building(**usual | {"comfort_min": comfort_min, "comfort_max": 24} | options)
+
+
+def tank():
+    def dynamics(level, inflow):
+        return level + 0.1 * (inflow - np.sqrt(level))
+
+    return tm.linearise(dynamics, x=[4.0], u=[2.0], Q=1, R=1, u_min=0, u_max=5)
+
+
+@dataclass
+class WrongModel:
+    system: tm.LinearSystem
+    plant: tm.LinearSystem
+    actual: np.ndarray
+    forecast: np.ndarray | None
+
+    @property
+    def radius(self):
+        """The spectral radius of the true plant under the model's LQR."""
+        K = np.pad(self.system.K, ((0, 0), (0, self.plant.n - self.system.n)))
+        return np.abs(np.linalg.eigvals(self.plant.A - self.plant.B @ K)).max()
+
+    def run(self, controller):
+        return tm.backtest(controller, self.actual, self.forecast, plant=self.plant)
+
+    def ratio(self, controller):
+        return self.run(controller).cost / self.run(tm.LQR(self.system)).cost
+
+
+def wrong_model(seed, system=None, actuator=None, steps=2000):
+    """Return a plant behind a random actuator, in gusts with no, an exact or a noisy forecast."""
+    rng = np.random.default_rng(seed)
+    sizes = 1.0 if system is None else 0.003 * np.repeat([0, 0, 1, seed % 2], 3)
+    system = system or random_plant(rng, (0.5, 1.1))
+    gain, lag, delay = rng.uniform(0.5, 1.6), rng.choice([0, rng.uniform(0, 3)]), rng.integers(3)
+    plant = with_actuator(system, *(actuator or (gain, lag, delay)))
+    actual = sizes * gusts(rng, steps, system.k, rng.choice([0, 0.8, 0.95, 0.99]))
+    noisy = actual + 0.5 * sizes * rng.normal(size=actual.shape)
+    return WrongModel(system, plant, actual, [None, actual, noisy][rng.integers(3)])
+
+
+def wrong_models(cases, first_seed, **options):
+    """Return so many cases in which the baseline is stable."""
+    drawn = (wrong_model(seed, **options) for seed in count(first_seed))
+    return list(islice((case for case in drawn if case.radius < 1), cases))
+
+
+def with_sensor_error(controller, actual, forecast, errors, applied=lambda u: None):
+    """Step on readings that are off by `errors`. Return the true stage costs and the inputs."""
+    system, horizon = controller.system, controller.horizon
+    w = (np.reshape(actual, (len(actual), -1)) - system.nominal) @ system.E.T
+    states, inputs = [system.reference], []
+    for t in range(len(w)):
+        window = None if forecast is None else forecast[t : t + horizon]
+        read_back = applied(inputs[-1]) if t else None
+        inputs.append(controller.step(states[-1] + errors[t], window, applied=read_back))
+        states.append(system.A @ states[-1] + system.B @ inputs[-1] + system.drift + w[t])
+    return stage_costs(system, w, np.array(states), np.array(inputs))[:-1], np.array(inputs)
+
+
+def under_noise(system, actual, noise, seed, period=None):
+    """Return Adaptive's cost and actuator travel over LQR's, with an exact forecast."""
+    errors = noise * np.random.default_rng(seed).normal(size=len(actual))
+    ours, theirs = (
+        with_sensor_error(controller, actual, actual, errors)
+        for controller in (tm.Adaptive(system, period=period), tm.LQR(system))
+    )
+    travel = [np.abs(np.diff(inputs, axis=0)).sum() for _, inputs in (ours, theirs)]
+    return ours[0].sum() / theirs[0].sum(), travel[0] / travel[1]
+
+
+def weather(steps, period):
+    return 6 + 4 * np.cos(2 * np.pi * (np.arange(steps) / period - 15 / 24))
+
+
+def limited_cases(seed, steps=600):
+    """Return plants whose limits LQR keeps, some only just, each with its actuals."""
+    rng = np.random.default_rng(seed)
+    white = rng.uniform(-0.5, 0.5, steps)
+    wave = np.sin(np.arange(steps) / 4) + 0.2 * rng.normal(size=steps)
+    cart = {"A": [[1, 0.2], [0, 1]], "B": [0, 0.2], "E": [0, 0.2], "Q": 1, "R": 1}
+
+    def within(share, actual, **plant):
+        states = tm.backtest(tm.LQR(tm.LinearSystem(**plant)), actual).states
+        limit = np.append(share * np.abs(states[:, 0]).max(), [np.inf] * (states.shape[1] - 1))
+        return tm.LinearSystem(**plant, x_min=-limit, x_max=limit), actual
+
+    return {
+        "A = 0.9, states within 3": (tm.LinearSystem(0.9, 1, 1, 1, x_min=-3, x_max=3), white),
+        "the same, 1.2 x LQR's range": within(1.2, white, A=0.9, B=1, Q=1, R=1),
+        "a store, 1.2 x LQR's range": within(1.2, wave, A=1, B=1, Q=0.1, R=1),
+        "a cart, 1.5 x LQR's range": within(1.5, wave, **cart),
+        "the house": (house(60), weather(steps, 24) + 2 * gusts(rng, steps, 1, 0.97)[:, 0]),
+        "A = 1.2, inputs within 1": (tm.LinearSystem(1.2, 1, 1, 1, u_min=-1, u_max=1), white),
+    }
+
+
+def false_forecasts(actual, onsets, factors=FACTORS):
+    """Yield forecasts that are multiplied from a step on, or that hold one false value."""
+    for onset, factor in product(onsets, factors):
+        steps = np.arange(len(actual))
+        yield np.where(steps >= onset, factor * actual, actual)
+        yield np.where(steps == onset, factor, actual)
+
+
+def summary(name, ratios):
+    ratios = np.array(ratios)
+    return {
+        "Case": name,
+        "Runs": len(ratios),
+        "Median": np.median(ratios),
+        "Over 1.25": int(np.sum(~(ratios <= 1.25))),
+        "Worst": f"{ratios.max():.3g}",
+    }
+
+
+def wrong_model_rows():
+    families = {"random plants": wrong_models(400, 10_000)}
+    for limited in (True, False):
+        name, system = (
+            f"quadrotor {'with' if limited else 'without'} limits",
+            quadrotor(limited=limited),
+        )
+        families[name] = wrong_models(40, 10_000, system=system)
+    for (name, cases), (kind, build) in product(families.items(), GUARDED.items()):
+        yield summary(f"{kind}, {name}", [case.ratio(build(case.system)) for case in cases])
+    cases = families["random plants"]
+    unguarded = [case.ratio(tm.Adaptive(case.system, slack=None)) for case in cases]
+    yield summary("Adaptive with no guard, random plants", unguarded)
+
+
+def noise_rows():
+    cases = {"tank, 0.02": (tank(), np.zeros(2000), 0.02, None)}
+    for minutes, noise in product((60, 15, 5), (0.1, 0.3)):
+        day = 1440 // minutes
+        cases[f"house, {minutes} min, {noise} K"] = (
+            house(minutes),
+            weather(14 * day, day),
+            noise,
+            day,
+        )
+    for name, (system, actual, noise, period) in cases.items():
+        cost, travel = np.max([under_noise(system, actual, noise, s, period) for s in range(5)], 0)
+        yield {"Case": name, "Cost": cost, "Actuator travel": travel}
+
+
+def false_forecast_rows():
+    for name, (kind, build) in product(limited_cases(0), GUARDED.items()):
+        ratios, broken = [], 0
+        for seed in range(5):
+            system, actual = limited_cases(seed)[name]
+            controller, baseline = build(system), tm.backtest(tm.LQR(system), actual)
+            for forecast in false_forecasts(actual, (0, 3, 30, 150 + seed, 400 + 7 * seed)):
+                run = tm.backtest(controller, actual, forecast)
+                ratios.append(run.cost / baseline.cost)
+                broken += run.violations > baseline.violations
+        yield summary(f"{kind}, {name}", ratios) | {"Runs that break a limit": broken}
+
+
+def unstable_rows():
+    """LQR's largest input without limits would be 0.2 to 1.3 times the limit."""
+    ratios = {kind: [] for kind in GUARDED}
+    for seed in range(10_000, 10_150):
+        rng = np.random.default_rng(seed)
+        system = random_plant(rng, (1.02, 1.4), u_min=-1, u_max=1)
+        actual = gusts(rng, 500, system.k, rng.choice([0, 0.9]))
+        free = tm.backtest(tm.LQR(system.replace(u_min=None, u_max=None)), actual)
+        scale = rng.uniform(0.2, 1.3) / np.abs(free.inputs).max()
+        baseline = tm.backtest(tm.LQR(system), scale * actual)
+        for kind, build in GUARDED.items() if baseline.cost < 5 * scale**2 * free.cost else ():
+            for factor in (-1000, -10, 30):
+                forecast = scale * actual * np.where(np.arange(500) < 300, 1, factor)[:, None]
+                ratios[kind].append(
+                    tm.backtest(build(system), scale * actual, forecast).cost / baseline.cost
+                )
+    return [summary(kind, found) for kind, found in ratios.items()]
+
+
+def main():
+    table("Wrong gains, lags and delays: cost / LQR's", list(wrong_model_rows()))
+    table("Sensor noise: Adaptive / LQR, worst of 5 seeds", list(noise_rows()))
+    table("False forecasts under limits: cost / LQR's", list(false_forecast_rows()))
+    table("False forecasts on random unstable plants: cost / LQR's", unstable_rows())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,140 @@
+"""The default guard on plants that are not the model: true costs, against LQR on the same plant."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import trustmpc as tm
+from benchmarks import real_plants as real
+from tests.builders import random_plant, random_series
+
+SCALAR = tm.LinearSystem(0.9, 1, 1, 1)
+
+
+@pytest.mark.parametrize("kind", real.GUARDED)
+def test_wrong_gains_lags_and_delays_cost_little_more_than_the_baseline(kind):
+    """Nearer to instability than this, the baseline's own cost swings too much to compare with."""
+    cases = [case for case in real.wrong_models(60, 0) if case.radius < 0.98]
+    assert max(case.ratio(real.GUARDED[kind](case.system)) for case in cases) <= 1.25
+
+
+@pytest.mark.parametrize("limited", [True, False])
+def test_a_late_actuator_on_a_quadrotor_is_survived_and_reported(limited, shared):
+    system = real.quadrotor(limited=limited, find=lambda name: shared(f"data/{name}"))
+    for case in real.wrong_models(6, 0, system=system, actuator=(0.8, 0, 1)):
+        run = case.run(tm.Adaptive(system))
+        assert run.cost <= 1.25 * case.run(tm.LQR(system)).cost
+        if case.ratio(tm.Adaptive(system, slack=None)) > 2:
+            assert run.steps_with(tm.Status.MODEL_SUSPECT).any()
+
+
+def test_a_right_model_is_not_suspected():
+    for case in real.wrong_models(30, 0, actuator=(1, 0, 0)):
+        assert not case.run(tm.Adaptive(case.system)).steps_with(tm.Status.MODEL_SUSPECT).any()
+
+
+@pytest.mark.parametrize("noise", [0.03, 0.1, 0.3])
+@pytest.mark.parametrize("minutes", [60, 15, 5])
+def test_sensor_noise_on_a_house_is_not_chased(minutes, noise):
+    day = 1440 // minutes
+    for seed in range(2):
+        actual = real.weather(7 * day, day)
+        cost, travel = real.under_noise(real.house(minutes), actual, noise, seed, day)
+        assert cost <= 1.1 and travel <= 1.5
+
+
+@pytest.mark.parametrize("noise", [0.002, 0.02, 0.2])
+@pytest.mark.parametrize("steps", [200, 1000])
+def test_sensor_noise_on_a_tank_is_not_chased(steps, noise):
+    for seed in range(3):
+        cost, travel = real.under_noise(real.tank(), np.zeros(steps), noise, seed)
+        assert cost <= 1.1 and travel <= 1.5
+
+
+@pytest.mark.parametrize("minutes", [15, 5])
+def test_sensor_noise_earns_a_false_forecast_no_credit(minutes):
+    system, actual = real.house(minutes), real.weather(1500, 1440 // minutes)
+    errors = 0.1 * np.random.default_rng(minutes).normal(size=1500)
+    ours, theirs = (
+        real.with_sensor_error(controller, actual, 1.8 * actual + 32, errors)[0].sum()
+        for controller in (tm.Guard(tm.MPC(system)), tm.LQR(system))
+    )
+    assert ours <= 1.25 * theirs
+
+
+@pytest.mark.parametrize("reading", [-999.0, 50.0, 1e9])
+@pytest.mark.parametrize("onset", [5, 60, 700])
+def test_a_wild_reading_mints_no_credit(onset, reading):
+    steps, later = onset + 1550, slice(onset + 50, None)
+    actual = 0.3 * real.gusts(np.random.default_rng(onset), steps, 1, 0.5)
+    forecast = np.where(np.arange(steps)[:, None] < later.start, actual, 3 - 10 * actual)
+    errors = reading * (np.arange(steps) == onset)
+    ours, theirs = (
+        real.with_sensor_error(controller, actual, forecast, errors)[0][later].sum()
+        for controller in (tm.Guard(tm.MPC(SCALAR)), tm.LQR(SCALAR))
+    )
+    assert ours <= 1.3 * theirs
+
+
+@pytest.mark.parametrize("onset", [3, 40, 400])
+@pytest.mark.parametrize(
+    "build", [tm.SelfTuning, tm.Disentangled, tm.OffsetFree, tm.GAPS, tm.Adaptive]
+)
+def test_a_wild_reading_poisons_no_learner(build, onset):
+    rng, steps = np.random.default_rng(onset), onset + 800
+    actual = 0.3 * real.gusts(rng, steps, 1, 0.5)
+    forecast = actual + 0.1 * rng.normal(size=actual.shape)
+    spoiled, clean = (
+        real.with_sensor_error(build(SCALAR), actual, forecast, size * (np.arange(steps) == onset))
+        for size in (-999.0, 0.0)
+    )
+    assert spoiled[0][-300:].sum() <= 1.05 * clean[0][-300:].sum()
+
+
+def test_a_large_disturbance_that_keeps_coming_is_learned():
+    actual = 0.01 * np.random.default_rng(0).normal(size=2400) + (np.arange(2400) % 24 == 20)
+    run = tm.backtest(tm.Adaptive(SCALAR, period=24), actual)
+    assert run.corrected_forecast[-4] > 0.5
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_bound_holds_on_the_true_states_while_readings_are_missing(seed):
+    rng = np.random.default_rng(seed)
+    system = random_plant(seed, radius=rng.uniform(0.5, 1.05), steady_input=seed % 3 == 0)
+    actual, forecast = random_series(seed, system, steps=300)
+    forecast[100:] *= rng.choice([-1, 3, 1000])
+    missing = rng.random((300, rng.choice([1, system.n]))) < rng.choice([0.02, 0.5, 0.9])
+    baseline = tm.OffsetFree(system, 3) if seed % 4 == 1 else tm.LQR(system)
+    guard = tm.Guard(tm.MPC(system), baseline=baseline)
+    ours, theirs = (
+        real.with_sensor_error(controller, actual, forecast, np.where(missing, np.nan, 0.0))[0]
+        for controller in (guard, baseline)
+    )
+    assert np.all(np.cumsum(ours) <= 1.1 * np.cumsum(theirs) * (1 + 1e-9))
+    assert guard.guarantee == "guaranteed"
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("noise", [0.0, 1e-4, 1e-2])
+def test_noise_in_the_input_that_is_read_back_keeps_the_guarantee(noise, seed):
+    system, rng = random_plant(seed), np.random.default_rng(seed)
+    guard = tm.Guard(tm.MPC(system))
+
+    def read_back(u):
+        return (u + noise * rng.normal(size=len(u))).astype(np.float32)
+
+    series = random_series(seed, system, 200)
+    _, inputs = real.with_sensor_error(guard, *series, np.zeros(200), read_back)
+    assert guard.guarantee == "guaranteed"
+    guard.step(np.ones(3), applied=inputs[-1] + 0.5 * np.abs(inputs).max(axis=0))
+    assert guard.guarantee == "monitored"
+
+
+def test_an_applied_input_of_nan_is_unknown():
+    system = random_plant(0)
+    series = random_series(0, system)
+    told, untold = (
+        real.with_sensor_error(tm.Adaptive(system), *series, np.zeros(60), applied)[1]
+        for applied in (lambda u: [np.nan, u[1]], lambda u: None)
+    )
+    assert_array_equal(told, untold)
