@@ -56,6 +56,13 @@ def test_pandas_objects_come_back_with_their_labels():
     assert list(row) == [OTHER[102], result.mean[100, 2, 1], result.quantiles[0, 100, 2, 1]]
 
 
+def test_named_columns_are_not_taken_for_leads():
+    sources = pd.DataFrame({"a": NOISE, "b": OTHER}, TIMES)
+    with pytest.raises(tm.TrustMPCError, match=r"dict\(forecast\)"):
+        tm.correct(pd.Series(ACTUAL, TIMES), sources)
+    assert list(tm.correct(pd.Series(ACTUAL, TIMES), dict(sources)).weights) == ["a", "b"]
+
+
 def test_a_cross_validation_table_comes_back_with_new_columns():
     rows = [
         (name, TIMES[t + lead], TIMES[t - 1], y[t + lead], y[t + lead] + 2, NOISE[t + lead])

@@ -52,6 +52,12 @@ def correct(
         table = actual.copy(), (series := read_series(actual, horizon=horizon))
         actual, forecast = series.actual, series.sources or None
     given = align(actual, forecast)
+    columns = getattr(forecast, "columns", ())
+    if given.actual.shape[1] == 1 and len(columns) > 1 and isinstance(columns[0], str):
+        raise TrustMPCError(
+            f"forecast has the columns {[*columns][:9]} for one actual; pass dict(forecast) if "
+            "they are sources, or forecast.to_numpy() if they are the leads of each step's forecast"
+        )
     sources = tuple(given.forecast) if isinstance(given.forecast, dict) else None
     options: dict[str, Any] = {"quantiles": quantiles, "lower": lower, "upper": upper}
     corrector = Corrector(given.actual.shape[1], horizon, period, sources=sources, **options)

@@ -118,10 +118,8 @@ class Combination(Part):
         if present < 2:
             return True
         combined, usual = combined / total, math.sqrt(self.least_variance(problem))
-        fit = (
-            abs(actual - forecasts[len(errors)] - combined) <= usual + resolution
-            or not self.samples[problem]
-        )
+        regret = abs(actual - forecasts[len(errors)] - combined)
+        fit = regret <= usual + resolution or not self.samples[problem]
         common = least > COMMON_MISS * usual and self.samples[problem] > PRIOR_SAMPLES
         self.add(problem, combined, COMMON_MISS * usual / least if common else 1.0)
         self.forgive(problem)
@@ -161,11 +159,9 @@ class Combination(Part):
     @kernel
     def refit(self, problem: int, overlap: int) -> None:
         """Make one Gauss-Seidel sweep, which is enough to follow the minimum."""
-        covariance, recent, weights = (
-            self.covariance[problem],
-            self.recent[problem],
-            self.weights[problem],
-        )
+        covariance = self.covariance[problem]
+        recent = self.recent[problem]
+        weights = self.weights[problem]
         unit, of_late = 1.0 / self.least_variance(problem), 1.0 / (CHANCE * smallest(recent) + TINY)
         loading = LOADING + PRIOR_SAMPLES * math.sqrt(overlap) / self.samples[problem]
         for s in range(len(weights)):

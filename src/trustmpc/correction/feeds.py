@@ -34,10 +34,8 @@ class Feeds(Part):
 
     def __init__(self, channels: int, sources: int, horizon: int, errors: Past) -> None:
         feeds = channels * sources
-        self.screen, self.monitor = (
-            Screen(channels, feeds),
-            Monitor(channels, feeds, horizon, errors.period),
-        )
+        self.screen = Screen(channels, feeds)
+        self.monitor = Monitor(channels, feeds, horizon, errors.period)
         self.errors, self.weights = errors, np.zeros((sources, channels))
         self.paths, self.forecasts = np.zeros((sources, horizon)), np.zeros(sources)
 

@@ -213,13 +213,8 @@ class Learner(Part):
     @kernel
     def predict_channel(self, c: int, forecast: Matrix) -> None:
         features, feeds, queue, edges = self.features, self.feeds, self.queue, self.edges
-        table, step, origin, groups = (
-            features.table,
-            self.step,
-            self.origin.level[c],
-            len(queue.ends),
-        )
-        row = step & self.log.mask
+        table, step, groups = features.table, self.step, len(queue.ends)
+        origin, row = self.origin.level[c], step & self.log.mask
         # With old actuals, each lead is as hard to predict as a later one, and joins its group.
         age = step - 1 - self.newest[c] if self.newest[c] >= 0 else 0
         for group in range(1, groups):
@@ -330,11 +325,9 @@ class Learner(Part):
         if log.states[row, c] < LEARNED:
             return False
         problem, overlap = c * len(self.queue.ends) + group, self.queue.ends[group]
-        z, actual, resolution = (
-            sample[1:],
-            log.actuals[row, c] - self.origin.level[c],
-            self.resolution[c],
-        )
+        z = sample[1:]
+        actual = log.actuals[row, c] - self.origin.level[c]
+        resolution = self.resolution[c]
         self.unadvised.learn(problem, z, sample[self.unadvised_at :], actual, overlap, resolution)
         fit = self.advice.learn(problem, sample[self.sources_at :], actual, overlap, resolution)
         if fit and log.states[row, c] == LEARNED:

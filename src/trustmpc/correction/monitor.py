@@ -158,10 +158,8 @@ class Monitor(Part):
     def fit_units(self, c: int, feed: int) -> bool:
         """Convert a source that follows the actuals in other units. Tell whether that is new."""
         sums, scale = self.sums[feed], self.scale[feed]
-        fitted, usual = (
-            sums[PRODUCTS] / sums[FORECAST_SQUARES],
-            sums[COUNT] * self.moments[c, VARIANCE],
-        )
+        fitted = sums[PRODUCTS] / sums[FORECAST_SQUARES]
+        usual = sums[COUNT] * self.moments[c, VARIANCE]
         explained, total = fitted * sums[PRODUCTS], sums[ACTUAL_SQUARES]
         # It is useless as it stands, and varies far too much or must be scaled far up.
         ratio = max(scale**2 * sums[FORECAST_SQUARES] / total, (fitted / scale) ** 2)

@@ -71,10 +71,8 @@ class Predictor(Part):
         prior = first_weight * np.eye(width)[0]
         self.fixed = np.array(as_they_stand, np.int64) - columns.start
         self.first, self.groups, self.early = columns.start, groups, 0
-        self.models, self.ridge = (
-            np.tile(prior, (problems, len(sizes), 1)),
-            Ridge(problems, sizes, prior),
-        )
+        self.models = np.tile(prior, (problems, len(sizes), 1))
+        self.ridge = Ridge(problems, sizes, prior)
         self.mixture = Mixture(problems, len(sizes) + len(self.fixed) + 1)
         self.samples, self.noise = np.zeros(problems, np.int64), np.zeros(problems)
         self.varying = np.array([j for j in varying if j in columns], np.int64) - columns.start

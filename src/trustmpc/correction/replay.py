@@ -38,9 +38,9 @@ class Replay(Part):
         if forecast is None:
             forecast = np.empty((0, learner.sources.width))
         self.forecast = np.ascontiguousarray(forecast.reshape(-1, learner.sources.width))
-        self.rows, self.stride = (
-            (len(learner.mean), 1) if forecast.ndim == 2 else 2 * (forecast.shape[1],)
-        )
+        self.rows, self.stride = len(learner.mean), 1
+        if forecast.ndim == 3:
+            self.rows = self.stride = forecast.shape[1]
         self.mean = np.empty((steps, *learner.mean.shape))
         self.quantiles = np.empty((levels, steps, size))
         self.weights = np.empty((steps, *learner.weights.shape))

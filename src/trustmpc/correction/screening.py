@@ -167,10 +167,8 @@ class Origin(Part):
         if samples > 2 * WARM_UP:
             return True
         if samples == 3:
-            low, high = (
-                min(self.firsts[c, 0], self.firsts[c, 1]),
-                max(self.firsts[c, 0], self.firsts[c, 1]),
-            )
+            low = min(self.firsts[c, 0], self.firsts[c, 1])
+            high = max(self.firsts[c, 0], self.firsts[c, 1])
             level = self.level[c] = clamp(actual, low, high)
             self.reach[c] = min(level - min(low, actual), max(high, actual) - level)
         departure = abs(actual - self.level[c])

@@ -150,12 +150,10 @@ class Spread(NoSpread):
         leads, cells, issues, widths = self.leads, self.cells, self.issued, self.widths
         shapes, places, quantiles = self.shapes, self.places, self.quantiles
         for c in range(mean.shape[1]):
-            phases, steps, lower, upper = (
-                self.phases,
-                len(issues) // len(leads),
-                self.lower[c],
-                self.upper[c],
-            )
+            phases = self.phases
+            steps = len(issues) // len(leads)
+            lower = self.lower[c]
+            upper = self.upper[c]
             phase, row, known = self.step % phases, self.step % steps, 0
             for lead in range(len(mean)):
                 # A lead without samples borrows from a nearer one, as if errors were a random walk.
@@ -192,10 +190,8 @@ class Spread(NoSpread):
         cell_rate = CELL_RATE if phases > 1 else 0.0
         for c in range(len(actual)):
             steps = len(self.issued) // len(actual)
-            issues, cells = (
-                self.issued[c * steps + step % steps],
-                self.cells[c * phases + step % phases],
-            )
+            issues = self.issued[c * steps + step % steps]
+            cells = self.cells[c * phases + step % phases]
             for lead in range(len(issues)):
                 issued, cell, summary = issues[lead], cells[lead], self.leads[c, lead]
                 error, scale = actual[c] - issued[CENTRE], issued[SCALE]

@@ -58,11 +58,9 @@ class LearnedTrust(TrustRule):
     @kernel
     def read_sources(self) -> None:
         """Write forecast - nominal into `channels.given`."""
-        given, path, known = (
-            flat(self.channels.given),
-            flat(self.forecast.path),
-            flat(self.forecast.known),
-        )
+        given = flat(self.channels.given)
+        path = flat(self.forecast.path)
+        known = flat(self.forecast.known)
         if len(given) == len(path):
             for i in range(len(path)):
                 given[i] = path[i] if known[i] else np.nan
