@@ -22,12 +22,12 @@ def test_the_errors_are_those_of_plain_loops():
         return past[-1] if past else np.nan
 
     for lead in (0, 4):
-        steps = range(1, STEPS - lead)
+        steps = range(STEPS - lead)
         paths = [
             (source[t + lead], last(t, t + lead, 1), last(t, t + lead, 3), result.mean[t, lead, 0])
             for t in steps
         ]
-        expected = np.nanmean(np.abs(paths - actual[1 + lead :, None]), axis=0)
+        expected = np.nanmean(np.abs(paths - actual[lead:, None]), axis=0)
         assert_allclose(result.errors.loc[lead], expected)
     assert list(result.errors) == ["source", "last value", "last period", "corrected"]
 

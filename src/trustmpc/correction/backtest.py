@@ -52,7 +52,7 @@ def correct(
         table = actual.copy(), (series := read_series(actual, horizon=horizon))
         actual, forecast = series.actual, series.sources or None
     given = align(actual, forecast)
-    columns = getattr(forecast, "columns", ())
+    columns: Any = getattr(forecast, "columns", ())
     if given.actual.shape[1] == 1 and len(columns) > 1 and isinstance(columns[0], str):
         raise TrustMPCError(
             f"forecast has the columns {[*columns][:9]} for one actual; pass dict(forecast) if "

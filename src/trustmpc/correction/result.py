@@ -69,7 +69,7 @@ class Correction:
     @cached_property
     def error(self) -> float:
         """The corrected forecast's error over all leads."""
-        return float(_mean(self._misses(self.mean)))
+        return float(_mean(self._misses(self._informed(self.mean))))
 
     @cached_property
     def errors(self) -> pd.DataFrame:
@@ -113,7 +113,7 @@ class Correction:
         """
         import pandas as pd
 
-        rows, ours = {}, self._misses(self.mean)
+        rows, ours = {}, self._misses(self._informed(self.mean))
         for name, forecast in self._forecasts.items():
             misses = self._misses(by_lead(forecast, self.corrector.horizon))
             there, others = np.isfinite(misses), self._forecasts.keys() - {name}
@@ -191,10 +191,14 @@ class Correction:
 
     @cached_property
     def _truth(self) -> Cube:
-        """The actual that each prediction was for. One made before any was seen is not scored."""
-        seen = np.isfinite(self.actual)
-        informed = (np.cumsum(seen, axis=0) > seen)[:, None]
-        return np.where(informed, _windows(self.actual, self.corrector.horizon), np.nan)
+        """The actual that each prediction was for."""
+        return _windows(self.actual, self.corrector.horizon)
+
+    def _informed(self, mean: Cube) -> Cube:
+        """Return predictions with NaN for the guess of 0 made with no actual and no forecast."""
+        seen, learner = np.isfinite(self.actual), self.corrector._root
+        none_yet = (np.cumsum(seen, axis=0) == seen)[:, None]
+        return np.where(none_yet & (mean == np.clip(0, learner.lower, learner.upper)), np.nan, mean)
 
     def _paths(self) -> Iterator[tuple[str, Array]]:
         horizon, period = self.corrector.horizon, self.corrector.settings["period"]
@@ -203,7 +207,7 @@ class Correction:
         yield LAST_VALUE, _repeated(self.actual, 1, horizon)
         if period:
             yield LAST_PERIOD, _repeated(self.actual, period, horizon)
-        yield CORRECTED, self.mean
+        yield CORRECTED, self._informed(self.mean)
 
     def _misses(self, path: Array) -> Array:
         return np.abs(path - self._truth)
@@ -221,7 +225,7 @@ class Correction:
         forecast = learner.sources.stack_history(kept or None, self.corrector.horizon)
         replay = Replay(learner, self.actual, forecast)
         replay.run()
-        return float(_mean(self._misses(replay.mean)))
+        return float(_mean(self._misses(self._informed(replay.mean))))
 
 
 def _before_each(index: Any) -> Any:
