@@ -106,7 +106,7 @@ def test_adaptive_weighs_sources_in_steps_and_in_backtests(E, tmp_path):
     controller = tm.Adaptive(system, 4, sources=forecast)
     run = tm.backtest(controller, actual, forecast)
     alone = tm.backtest(tm.Adaptive(system, 4), actual, good)
-    assert run.stage_costs[200:].sum() < 1.03 * alone.stage_costs[200:].sum()
+    assert run.cost < 1.03 * alone.cost
     assert run.controller.weights["good"].min() > 0.95
     assert_allclose(
         tm.backtest(Subclass(system, 4, sources=forecast), actual, forecast).cost, run.cost

@@ -22,6 +22,8 @@ class StepContext(Part):
     """If not: NaN for each entry that was filled from the model, and 0 for the others."""
     noise: Kept[float]
     """With `steady_input`: how surely quick changes of w are the sensors' noise, from 0 to 1."""
+    weighted_forecast: Vector
+    """forecast - nominal for this step, by the learned weights of its sources. Else NaN."""
     reference: Matrix
     """Row j is the reference for x[t+j]. Row 0 is always valid."""
     reference_rows: int
@@ -48,6 +50,7 @@ class StepContext(Part):
         self.price, self.priced = np.zeros((horizon, system.m)), False
         self.actual = np.full(system.k, np.nan)
         self.assumed = self.level = self.offset = self.surprise = self.residual = np.zeros(0)
+        self.weighted_forecast = np.full(system.k, np.nan)
         self.observation: Any = None
 
     @kernel

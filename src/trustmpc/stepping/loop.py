@@ -120,6 +120,8 @@ class Loop(Part):
         combine(self.estimator.x, -1.0, self.target, last.error)
         for c in range(len(self.nominal)):
             deviation = forecast[0, c] - self.nominal[c] if len(forecast) else 0.0
+            if is_finite(self.now.weighted_forecast[c]):
+                deviation = self.now.weighted_forecast[c]
             last.forecast[c] = deviation if is_finite(deviation) else 0.0
 
     @kernel

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from trustmpc.arrays import Matrix, Vector
+from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.compiled import Kept, Saved, flat, kernel
-from trustmpc.compiled.algebra import all_finite, combine, dot, fill, multiply
+from trustmpc.compiled.algebra import all_finite, combine, dot, fill, is_finite, multiply
 from trustmpc.correction import Learner, Sources
 from trustmpc.errors import TrustMPCError
 from trustmpc.stepping import Status, StepContext, Transition
@@ -30,6 +30,8 @@ class LearnedTrust(TrustRule):
     """For each entry of a forecast with all its sources."""
     importance: Matrix
     """The share that each lead has in the input, by which `trust` is averaged over leads."""
+    observed_in: Integers
+    """The observable channel that each of the user's enters most."""
     restarted: Kept[bool]
     actual: Vector
 
@@ -49,6 +51,7 @@ class LearnedTrust(TrustRule):
         count, names = len(self.channels.trust), layout.names or None
         self.learner = Learner(count, horizon, period, sources=names, centred=True)
         self.learner.mean = self.channels.corrected
+        self.observed_in = np.abs(np.vstack([self.channels.C, np.zeros(system.k)])).argmax(axis=0)
         self.restarted, self.actual = False, np.zeros(count)
 
         gains = forecast_gains(system, horizon) @ np.linalg.pinv(system.E) @ self.channels.E
@@ -80,8 +83,22 @@ class LearnedTrust(TrustRule):
         for c in range(len(channels.trust)):
             channels.trust[c] = dot(self.importance[c], learner.slopes[c])
         channels.scatter(learner.weights)
+        if len(learner.weights) > 1 and len(channels.trust):
+            self.write_weighted(now.weighted_forecast)
         rejected |= learner.rejected
         self.status = Status.FORECAST_REJECTED.value if rejected else Status.OK.value
+
+    @kernel
+    def write_weighted(self, out: Vector) -> None:
+        """Write row 0 of the forecast by the sources' weights, which leave a bad one out."""
+        weights, given = self.learner.weights, self.channels.given[0]
+        for c in range(len(out)):
+            total = weight = 0.0
+            for s in range(len(weights)):
+                value, share = given[s * len(out) + c], weights[s, self.observed_in[c]]
+                if is_finite(value):
+                    total, weight = total + share * value, weight + share
+            out[c] = total / weight
 
     @kernel
     def learn(self, last: Transition) -> None:
