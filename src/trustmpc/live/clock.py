@@ -1,8 +1,10 @@
 """From time stamps to a controller's steps, and back. Ticks are microseconds since 1970."""
 
 import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -88,6 +90,12 @@ class Clock:
         local = stamp.astimezone(self._local) if stamp.tzinfo else stamp
         return (local.replace(tzinfo=None) - _EPOCH) // _TICK
 
+    def read(self, name: str, stamps: Iterable[Any]) -> Ticks:
+        """Check and place the stamps of a series."""
+        place = _placer(name, self.dt, self.zone, self.offset)
+        ticks = [place(s) if type(s) is str else self.ticks(as_time(name, s)) for s in stamps]
+        return np.array(ticks, np.int64)
+
     def start(self, ticks: int, step: int, on_a_step: bool) -> None:
         """Let a step be the one that holds a time. Steps that fill a day count from midnight."""
         on_a_step = on_a_step or DAY % self.dt != 0
@@ -143,3 +151,10 @@ class Clock:
     @property
     def _local(self) -> tzinfo:
         return ZoneInfo(self.zone) if self.zone else timezone((self.offset or 0) * _TICK)
+
+
+@lru_cache(maxsize=32)
+def _placer(name: str, dt: int, zone: str | None, offset: int | None) -> Callable[[str], int]:
+    """Return a function from text to ticks that remembers, as messages repeat most stamps."""
+    clock = Clock(dt, None, zone, offset)
+    return lru_cache(maxsize=1024)(lambda text: clock.ticks(as_time(name, text)))

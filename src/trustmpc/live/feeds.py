@@ -9,7 +9,7 @@ import numpy as np
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.errors import TrustMPCError
 from trustmpc.io.resampling import JITTER, NO_TIME, Blend, Grid, Kind, Ticks, periods, usual_stride
-from trustmpc.live.clock import LEAP, Clock, as_time
+from trustmpc.live.clock import LEAP, Clock
 from trustmpc.system.checks import as_floats
 
 MAX_STAMPS = 100_000
@@ -49,7 +49,7 @@ def as_series(name: str, given: Any, widths: tuple[int, ...], clock: Clock, now:
         stamps, rows = list(given), list(given.values())
     else:
         stamps, rows = given.index.to_pydatetime(), given.to_numpy(object, na_value=None).tolist()
-    ticks = np.array([clock.ticks(as_time(name, stamp)) for stamp in stamps], np.int64)
+    ticks = clock.read(name, stamps)
     if len(ticks) and ticks.max() > now + LEAP:
         raise TrustMPCError(f"{name} has a stamp a year or more ahead of time; check its date")
     return _newest(ticks, _as_rows(name, rows, widths))
@@ -152,5 +152,11 @@ class Feed:
 
 
 def _placed(series: Series, lengths: Ticks, grid: Grid, kind: Kind) -> Matrix:
+    steps, off = np.divmod(series.ticks - grid.start, grid.step)
+    if not off.any() and (lengths == grid.step).all():  # The usual case needs no blending.
+        rows = np.full((grid.length, series.values.shape[1]), np.nan)
+        inside = (steps >= 0) & (steps < grid.length)
+        rows[steps[inside]] = series.values[inside]
+        return rows
     blend = Blend(series.ticks, lengths, grid, (False, False), kind)
     return np.column_stack([blend(column[blend.targets]) for column in series.values.T])
