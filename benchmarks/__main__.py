@@ -16,6 +16,7 @@ NAMES = (
     "reading",
     "saving",
     "bills",
+    "live",
     "sweeps",
     "policies",
     "disentangled",
