@@ -142,23 +142,15 @@ class WorthReport:
         """Return a row for each channel, step and lead whose time lies within the data."""
         import pandas as pd
 
-        target = np.arange(self.steps)[:, None] + np.arange(self.horizon)
-        step, lead = np.nonzero(target < self.steps)
-        when: dict[str, Any] = {"step": step + lead, "cutoff": step - 1}
-        if self.times is not None:
-            seen = self.times - (self.times[1] - self.times[0])
-            when = {"time": self.times[step + lead], "cutoff": seen[step]}
-        frames = []
-        for channel, worth in self.worths.items():
-            result = worth.correction
-            values = {
-                "actual": result.actual[step + lead, 0],
-                "corrected": result.mean[step, lead, 0],
-            }
-            for level, quantile in zip(result.levels, result.quantiles, strict=True):
-                values[f"corrected_p{100 * level:g}"] = quantile[step, lead, 0]
-            frames.append(pd.DataFrame({"channel": channel, **when, "lead": lead + 1, **values}))
-        return pd.concat(frames, ignore_index=True)
+        frames = [w.correction.to_frame().assign(unique_id=n) for n, w in self.worths.items()]
+        names = {"unique_id": "channel", "ds": "step", "y": "actual"}
+        frame = pd.concat(frames, ignore_index=True).rename(columns=names)
+        frame.insert(3, "lead", frame["step"] - frame["cutoff"])
+        if self.times is None:
+            return frame
+        before = self.times - (self.times[1] - self.times[0])
+        stamps = {"step": self.times[frame["step"]], "cutoff": before[frame["cutoff"] + 1]}
+        return frame.assign(**stamps).rename(columns={"step": "time"})
 
     def rival_cards(self) -> list[Card]:
         """Say how the corrected forecast does beside repeating the past, and beside each source."""
