@@ -92,6 +92,11 @@ def assumptions(study: Study) -> Iterator[str]:
             if forecast.ndim == 2
             else f"Each step uses only forecasts issued by then, {steps(study.horizon)} ahead."
         )
+    if len(study.history.source_names or ()) > 1:
+        yield (
+            "Adaptive weighs the sources itself. The other controllers get their plain mean, which "
+            "is what this page calls the forecast."
+        )
     yield "Each controller starts untrained, and learns only from what has already happened."
     if not study.history.measured.all():
         yield (
