@@ -6,6 +6,7 @@ import sys
 
 NAMES = (
     "scoreboard",
+    "real_plants",
     "correction",
     "speed",
     "limits",

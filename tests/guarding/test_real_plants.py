@@ -28,6 +28,17 @@ def test_a_late_actuator_on_a_quadrotor_is_survived_and_reported(limited, shared
             assert run.steps_with(tm.Status.MODEL_SUSPECT).any()
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_scaled_forecast_and_gusty_weather_do_not_pass_for_a_wrong_model(seed):
+    rng = np.random.default_rng(seed)
+    system = tm.LinearSystem(rng.choice([0.5, 1.0, 1.1]), 1, 1, 10 ** rng.uniform(-2, 1))
+    actual = rng.standard_t(4, (3000, 1)) * np.exp(0.5 * real.gusts(rng, 3000, 1, 0.995))
+    forecast = rng.choice([0.3, 2.0]) * actual + 1 + seed % 3 * 0.2 * rng.normal(size=(3000, 1))
+    for build in real.GUARDED.values():
+        run = tm.backtest(build(system), actual, forecast)
+        assert not run.steps_with(tm.Status.MODEL_SUSPECT).any()
+
+
 def test_a_right_model_is_not_suspected():
     for case in real.wrong_models(30, 0, actuator=(1, 0, 0)):
         assert not case.run(tm.Adaptive(case.system)).steps_with(tm.Status.MODEL_SUSPECT).any()

@@ -24,8 +24,6 @@ BATCH, FORGETTING = 8, 0.92
 CONDITIONING, EXACT = 1e-9, 1e-6
 # Where the advice predicts nothing, a wrong gain is seldom harmful, and counts for only this much.
 GAIN_ALONE = 0.25
-# Where it does, the prediction can hide what the inputs explain, so this much is presumed.
-PRESUMED = 0.07
 
 
 class InputEvidence(Part):
@@ -49,6 +47,8 @@ class InputEvidence(Part):
     samples: Kept[int]
     share: Kept[float]
     """The share of the residual variance that the inputs explain, beyond chance."""
+    predicts: Kept[bool]
+    """Whether the advice has expected any disturbance."""
     factor: Matrix
 
     def __init__(self, system: LinearSystem) -> None:
@@ -57,7 +57,7 @@ class InputEvidence(Part):
         self.series = np.zeros((INPUT + 1, (LAGS + BATCH) * system.n))
         self.starts = system.n * np.array([s * (LAGS + BATCH) + LAGS - lag for s, lag in COLUMNS])
         self.gram, self.factor = np.zeros((LABEL + 1, LABEL + 1)), np.zeros((LABEL + 1, LABEL + 1))
-        self.samples, self.share = 0, 0.0
+        self.samples, self.share, self.predicts = 0, 0.0, False
 
     @kernel
     def add(self, last: Transition, forecast: Vector) -> None:
@@ -95,8 +95,9 @@ class InputEvidence(Part):
             residual = (1.0 + CONDITIONING) * gram[i, i] - dot(L[i, :i], L[i])
             L[i, i] = 1.0 / math.sqrt(residual) if residual > 1e-200 else 0.0
         explained = dot(L[LABEL, FIRST_INPUT:LABEL], L[LABEL, FIRST_INPUT:])
-        left, predicts = explained + residual, gram[0, 0] > 0.0
+        left, self.predicts = explained + residual, gram[0, 0] > 0.0
         if left > EXACT * gram[LABEL, LABEL]:
-            explained -= 0.0 if predicts else (1.0 - GAIN_ALONE) * L[LABEL, FIRST_INPUT] ** 2
-            chance = 2.0 * (LABEL - FIRST_INPUT) / min(self.samples, 2 * BATCH / (1.0 - FORGETTING))
-            self.share = max(explained / left - chance, PRESUMED if predicts else 0.0)
+            explained -= 0.0 if self.predicts else (1.0 - GAIN_ALONE) * L[LABEL, FIRST_INPUT] ** 2
+            samples = min(self.samples * math.sqrt(len(self.scales)), 2 * BATCH / (1 - FORGETTING))
+            chance = 2.0 * (LABEL - FIRST_INPUT) / samples
+            self.share = max(explained / left - chance, 0.0)

@@ -4,7 +4,7 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, Part, Saved, kernel
-from trustmpc.compiled.algebra import add_product, bilinear, combine, copy, is_finite
+from trustmpc.compiled.algebra import bilinear, combine, copy, dot, is_finite, multiply
 from trustmpc.guarding.evidence import InputEvidence
 from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
@@ -13,6 +13,8 @@ from trustmpc.system.checks import read_only
 # Levels are averages with this gain. No sample counts for more than SPIKE times the roughness so
 # far, since a glitch is brief and an oscillation lasts.
 GAIN, SPIKE = 0.1, 5.0
+# The gain with which the forecast's scale is found.
+SCALE_GAIN = 0.02
 # Roughness that we cause may cost this many times its size, as it can excite a resonance.
 RESONANCE = 200.0
 # A probe begins once the harm that may have been done adds up to this many of the baseline's steps.
@@ -22,13 +24,15 @@ BLOCK, FALLING = 20, 0.8
 # The advice was the cause if the roughness was this many times the baseline's. One probe raises the
 # reference by no more than that, since a plant that still rings would pass for a rougher world.
 CAUSE = 1.5
+# That holds if the inputs explain this share of the disturbance. If not, it takes two surges.
+EVIDENT = 0.15
 # The authority is then cut by the same ratio, within these bounds.
 LEAST_CUT, MOST_CUT = 2.0, 4.0
 # It grows back by this share at each step, over the number of cuts.
 RESTORE = 0.0005
-# Until it is whole again, the inputs are taken to explain at least this share of the disturbance.
-CONVICTED = 0.15
-# The gain with which the reference follows the roughness down.
+# A surge is roughness beyond this many times its norm.
+SURGE = 3.0
+# The gain of that norm, and with which the reference follows the roughness down.
 RELAX = 0.002
 
 
@@ -40,7 +44,9 @@ class StabilityMonitor(Part):
     in w from step to step, less what the forecast explains.
     """
 
-    saved = Saved("monitor", costs=("roughness", "reference", "before", "block", "own", "saving"))
+    saved = Saved(
+        "monitor", costs=("roughness", "norm", "reference", "before", "block", "own", "saving")
+    )
 
     evidence: InputEvidence
     E: Matrix
@@ -53,12 +59,18 @@ class StabilityMonitor(Part):
     cuts: Kept[int]
     samples: Kept[int]
     roughness: Kept[float]
+    norm: Kept[float]
     reference: Kept[float]
     """The roughness under the baseline, or 0 before the first probe."""
     own: Kept[float]
     """The most roughness that our departures from the baseline could cause, by arriving late."""
     saving: Kept[float]
     """What the budget believes that a step saves."""
+    agreement: Kept[float]
+    energy: Kept[float]
+    """Their ratio is the scale at which the forecast's changes best explain those of w."""
+    presumed: Kept[float]
+    """The evidence that stands from the last cut, until the authority is whole again."""
     doubt: Kept[float]
     """The harm that may have been done since the last probe, as a share of the patience."""
     probing: Kept[int]
@@ -71,12 +83,16 @@ class StabilityMonitor(Part):
     last_forecast: Kept[Vector]
     last_departure: Kept[Vector]
     known: Vector
+    foretold: Vector
+    weighted: Vector
 
     def __init__(self, system: LinearSystem, allowance: float) -> None:
         self.evidence, self.E, self.P = InputEvidence(system), system.E, system.P
         self.input_effect, self.allowance = read_only(system.M - system.R), allowance
         self.share, self.cuts, self.samples, self.probing, self.linked = 1.0, 0, 0, 0, False
-        self.roughness = self.reference = self.own = self.saving = 0.0
+        self.roughness = self.norm = self.reference = self.own = self.saving = 0.0
+        self.agreement = self.energy = self.presumed = 0.0
+        self.foretold, self.weighted = np.zeros(system.n), np.zeros(system.n)
         self.doubt = self.before = self.block = 0.0
         self.last_w, self.last_forecast = np.zeros(system.n), np.zeros(system.k)
         self.last_departure, self.known = np.zeros(system.m), np.zeros(system.k)
@@ -102,8 +118,14 @@ class StabilityMonitor(Part):
         combine(forecast, -1.0, known, forecast)
         combine(moved, -1.0, departure, moved)
         roughness, own = bilinear(w, self.P, w), 4.0 * bilinear(moved, self.input_effect, moved)
-        add_product(-1.0, self.E, forecast, w)
-        unforecast = bilinear(w, self.P, w)
+        multiply(self.E, forecast, self.foretold)
+        multiply(self.P, self.foretold, self.weighted)
+        agreement, energy = dot(self.weighted, w), dot(self.weighted, self.foretold)
+        if linked and abs(agreement) + energy < np.inf:
+            self.agreement += SCALE_GAIN * (agreement - self.agreement)
+            self.energy += SCALE_GAIN * (energy - self.energy)
+        scale = self.agreement / self.energy if self.energy else 0.0
+        unforecast = max(roughness - scale * (2.0 * agreement - scale * energy), 0.0)
         roughness = unforecast if unforecast < roughness else roughness
         copy(last.w, w)
         copy(known, forecast)
@@ -125,13 +147,29 @@ class StabilityMonitor(Part):
         self.saving += gain * (saving - self.saving)
         self.reference += RELAX * min(self.roughness - self.reference, 0.0)
         self.share = min(self.share * (1.0 + RESTORE / max(self.cuts, 1)), 1.0)
+        steady = min(self.roughness, SURGE * self.norm)
+        steady = steady if self.samples > BLOCK and self.norm else self.roughness
+        self.norm += max(RELAX, 1.0 / self.samples) * (steady - self.norm)
 
-        evidence = max(self.evidence.share, CONVICTED if self.share < 1.0 else 0.0)
-        caused = evidence**2 * min(self.roughness - self.reference, self.own)
-        harm = RESONANCE * caused - max(self.saving, 0.0)
+        # Near a resonance that has been found, the smallest departure can cause any roughness.
+        own = np.inf if self.presumed and self.share < 1.0 else self.own
+        explained = self.explained()
+        harm = RESONANCE * explained**2 * min(self.roughness - self.reference, own)
+        if self.evidence.predicts and self.roughness > SURGE * self.norm > 0.0:
+            # A learner's prediction hides what the inputs explain, so a surge needs less evidence.
+            growth = self.roughness / (SURGE * self.norm)
+            harm = max(
+                harm, growth * explained / EVIDENT * min(self.roughness * (1 - 1 / growth), own)
+            )
+        harm -= max(self.saving, 0.0)
         self.doubt = max(self.doubt + harm / (self.allowance + PATIENCE * usual + 1e-300), 0.0)
         if self.doubt > 1.0:
             self.probing, self.before = 1, self.roughness
+
+    @kernel
+    def explained(self) -> float:
+        """Return the share of the disturbance that our own inputs are taken to explain."""
+        return max(self.evidence.share, self.presumed if self.share < 1.0 else 0.0)
 
     @kernel
     def probe(self, roughness: float) -> None:
@@ -149,8 +187,13 @@ class StabilityMonitor(Part):
 
     @kernel
     def conclude(self, during: float) -> None:
-        self.reference = min(during, CAUSE * self.reference) if self.reference else during
-        if self.before > CAUSE * self.reference:
+        evident = self.explained() >= EVIDENT
+        self.reference = (
+            min(during, CAUSE * self.reference) if evident and self.reference else during
+        )
+        if self.before > (CAUSE if evident else 2.0 * SURGE) * self.reference:
+            self.presumed = EVIDENT if evident else 0.0
             cut = min(max(self.before / self.reference, LEAST_CUT), MOST_CUT)
             self.share, self.cuts = max(self.share / cut, 1e-6), self.cuts + 1
+        self.norm = self.reference
         self.probing, self.doubt, self.own, self.saving = 0, 0.0, 0.0, 0.0
