@@ -12,7 +12,7 @@ import numpy as np
 from trustmpc.anytime.constraint import Sensitivity
 from trustmpc.anytime.simulation import Episodes, Problem
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.system.scalars import whole_number
+from trustmpc.checks import whole_number
 
 HOURS = 24
 MAX_BACKLOG = 15.0

@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 from scipy.special import powm1
 
 from trustmpc.arrays import Array
+from trustmpc.checks import as_finite, at_least_zero
 from trustmpc.errors import TrustMPCError
-from trustmpc.system.checks import as_finite
-from trustmpc.system.scalars import at_least_zero
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 
 from trustmpc.anytime.constraint import Constraint
 from trustmpc.arrays import Array
+from trustmpc.checks import as_finite, as_floats, whole_number
 from trustmpc.errors import TrustMPCError
-from trustmpc.system.checks import as_finite, as_floats
-from trustmpc.system.scalars import whole_number
 
 
 def _length(vectors: Array) -> Array:

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from trustmpc.anytime.constraint import Constraint
 from trustmpc.anytime.safe_set import SafeSet
 from trustmpc.arrays import Array, Cube, Matrix, Vector
+from trustmpc.checks import as_finite, as_floats
 from trustmpc.errors import TrustMPCError
-from trustmpc.system.checks import as_finite, as_floats
 
 Proposer: TypeAlias = Callable[[Matrix, Matrix, Matrix, Vector], ArrayLike]
 

@@ -8,9 +8,8 @@ from numpy.typing import ArrayLike
 from trustmpc.anytime.constraint import Constraint
 from trustmpc.anytime.simulation import Episodes, Problem, simulate
 from trustmpc.arrays import Array, Matrix, Vector
+from trustmpc.checks import as_finite, at_least_zero, whole_number
 from trustmpc.errors import TrustMPCError
-from trustmpc.system.checks import as_finite
-from trustmpc.system.scalars import at_least_zero, whole_number
 
 HIDDEN_UNITS = 12
 REACH = 0.25  # An output of 1 moves the action by this share of its range.

@@ -12,13 +12,13 @@ from trustmpc.battery.history import History
 from trustmpc.battery.loop import Loop
 from trustmpc.battery.model import Model, after_rest, metered, next_stored, step_bill
 from trustmpc.battery.site import Battery
+from trustmpc.checks import whole_number
 from trustmpc.compiled import Part, kernel
 from trustmpc.compiled.algebra import clamp, fill
 from trustmpc.correction import Sources
 from trustmpc.errors import TrustMPCError
 from trustmpc.io.alignment import Forecasts, plain_mean
 from trustmpc.stepping import Status
-from trustmpc.system.scalars import whole_number
 
 # Compiled code cannot be interrupted, so it runs this many steps at a time.
 BLOCK = 4096

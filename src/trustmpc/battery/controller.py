@@ -14,13 +14,12 @@ from trustmpc.battery.law import Law
 from trustmpc.battery.loop import Loop
 from trustmpc.battery.policy import ControllerAdapter
 from trustmpc.battery.site import Battery, Levels
+from trustmpc.checks import as_array, as_floats, whole_number
 from trustmpc.correction import Sources
 from trustmpc.errors import TrustMPCError
 from trustmpc.io.alignment import Forecasts
 from trustmpc.saving import Saveable
 from trustmpc.stepping import Status
-from trustmpc.system.checks import as_array, as_floats
-from trustmpc.system.scalars import whole_number
 
 MAX_HORIZON = 10_000
 _NO_ROWS = np.empty((0, 1))

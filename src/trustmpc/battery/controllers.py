@@ -11,9 +11,8 @@ from trustmpc.battery.law import Law, Scheduled
 from trustmpc.battery.planned import AsForecast, Corrected
 from trustmpc.battery.policy import PolicyAdapter
 from trustmpc.battery.site import Battery
+from trustmpc.checks import as_array, at_least_zero, finite
 from trustmpc.errors import TrustMPCError
-from trustmpc.system.checks import as_array
-from trustmpc.system.scalars import at_least_zero, finite
 
 
 class SelfConsumption(Controller):

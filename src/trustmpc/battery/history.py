@@ -12,10 +12,9 @@ from trustmpc.arrays import Array, Integers, Matrix, Vector
 from trustmpc.battery.controller import check_site
 from trustmpc.battery.optimum import Optimum, optimum
 from trustmpc.battery.site import Battery
+from trustmpc.checks import as_array, as_floats, at_least_zero, whole_number
 from trustmpc.errors import TrustMPCError
 from trustmpc.io.alignment import Forecasts, align
-from trustmpc.system.checks import as_array, as_floats
-from trustmpc.system.scalars import at_least_zero, whole_number
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,10 +6,10 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.battery.model import Model, is_known, known_or_nan
 from trustmpc.battery.planner import Planner
 from trustmpc.battery.site import Battery
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import copy
 from trustmpc.stepping import Status
-from trustmpc.system.checks import read_only
 
 
 class StepContext(Part):

@@ -10,13 +10,13 @@ from trustmpc.arrays import Array, Vector
 from trustmpc.battery.law import Law, StepContext
 from trustmpc.battery.model import after_rest, move_for, self_consume
 from trustmpc.battery.site import Battery
+from trustmpc.checks import as_floats
 from trustmpc.compiled import Saved, in_python, kernel
 from trustmpc.compiled.algebra import clamp
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding.failures import Failures
 from trustmpc.saving.adapter import ControllerState
 from trustmpc.stepping import Status
-from trustmpc.system.checks import as_floats
 
 
 class PolicyAdapter(Law):

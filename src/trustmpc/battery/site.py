@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from typing import Any, NamedTuple, Self
 
+from trustmpc.checks import at_least_zero, positive
 from trustmpc.errors import PlantError
 from trustmpc.system.arguments import seconds
-from trustmpc.system.scalars import at_least_zero, positive
 
 HOUR, DAY = 3600.0, 86400.0
 # A plan looks a day ahead, so its size grows as the step shrinks. Meters settle no faster.

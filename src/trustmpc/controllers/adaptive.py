@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from numpy.typing import ArrayLike
 
+from trustmpc.checks import whole_number
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.guard import guarded
 from trustmpc.controllers.horizon import check_horizon
@@ -15,7 +16,6 @@ from trustmpc.planning import planner_for
 from trustmpc.planning.denoising import Denoising
 from trustmpc.stepping import Law
 from trustmpc.system import LinearSystem
-from trustmpc.system.scalars import whole_number
 from trustmpc.trust import LearnedTrust
 
 

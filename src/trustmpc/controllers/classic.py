@@ -4,13 +4,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import as_array, as_floats, whole_number
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.horizon import check_horizon
 from trustmpc.errors import TrustMPCError
 from trustmpc.stepping.feedback import Integrating, Proportional
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import as_array, as_floats
-from trustmpc.system.scalars import whole_number
 
 
 class FixedGain(Controller):

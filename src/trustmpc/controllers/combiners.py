@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from trustmpc.checks import fraction, positive
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.nesting import AnyController, baseline_law, law_of, own_copy
 from trustmpc.errors import TrustMPCError
@@ -12,7 +13,6 @@ from trustmpc.guarding.projecting import Projected, QFunction
 from trustmpc.guarding.switching import Switched
 from trustmpc.stepping import Law
 from trustmpc.system import LinearSystem
-from trustmpc.system.scalars import fraction, positive
 
 
 class Combiner(Controller):

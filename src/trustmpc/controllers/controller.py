@@ -8,6 +8,7 @@ from numpy import ascontiguousarray, ndarray
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import as_array, as_floats, whole_number
 from trustmpc.correction.corrector import as_actual
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding import guard_of
@@ -15,9 +16,7 @@ from trustmpc.io.alignment import Forecasts
 from trustmpc.saving import Saveable
 from trustmpc.stepping import Law, Loop, Status
 from trustmpc.system import LinearSystem, OutputSystem
-from trustmpc.system.checks import as_array, as_floats
 from trustmpc.system.linear_system import first_difference
-from trustmpc.system.scalars import whole_number
 from trustmpc.trust.learned import LearnedTrust, shared_panel
 
 _NO_ROWS = np.empty((0, 0))

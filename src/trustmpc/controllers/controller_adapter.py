@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import as_array
 from trustmpc.compiled import Kept, Saved, flat, in_python, kernel
 from trustmpc.compiled.algebra import copy as copy_into
 from trustmpc.controllers.controller import Controller
@@ -15,7 +16,6 @@ from trustmpc.errors import TrustMPCError
 from trustmpc.saving.adapter import ControllerState
 from trustmpc.stepping import Law, Loop, Status, StepContext, Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import as_array
 
 
 class PlainController(Protocol):

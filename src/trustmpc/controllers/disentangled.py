@@ -2,10 +2,10 @@
 
 from numpy.typing import ArrayLike
 
+from trustmpc.checks import fraction, whole_number
 from trustmpc.controllers.horizon import check_horizon
 from trustmpc.controllers.planned import PlannedController
 from trustmpc.system import LinearSystem
-from trustmpc.system.scalars import fraction, whole_number
 from trustmpc.trust import DisentangledTrust
 from trustmpc.trust.disentangled import MEMORY
 

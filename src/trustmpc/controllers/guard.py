@@ -1,12 +1,12 @@
 """A bound on what any controller may cost."""
 
+from trustmpc.checks import at_least_zero, positive
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.nesting import AnyController, baseline_law, law_of, own_copy
 from trustmpc.controllers.policy_adapter import on_shadow
 from trustmpc.guarding import Guarded
 from trustmpc.stepping import Law
 from trustmpc.system import LinearSystem
-from trustmpc.system.scalars import at_least_zero, positive
 
 
 class Guard(Controller):

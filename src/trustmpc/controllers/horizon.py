@@ -1,8 +1,8 @@
 """How far ahead a controller may look."""
 
+from trustmpc.checks import whole_number
 from trustmpc.system import LinearSystem
 from trustmpc.system.linear_system import require_plant
-from trustmpc.system.scalars import whole_number
 
 # For a controller that states none.
 USUAL_HORIZON = 24

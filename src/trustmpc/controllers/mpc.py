@@ -2,10 +2,10 @@
 
 from numpy.typing import ArrayLike
 
+from trustmpc.checks import fraction
 from trustmpc.controllers.horizon import check_horizon
 from trustmpc.controllers.planned import PlannedController
 from trustmpc.system import LinearSystem
-from trustmpc.system.scalars import fraction
 from trustmpc.trust import FixedTrust, FullTrust, SelfTuningTrust
 
 

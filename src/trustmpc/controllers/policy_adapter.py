@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import as_floats
 from trustmpc.compiled import Saved, in_python, kernel
 from trustmpc.compiled.algebra import all_finite, copy
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding.failures import Failures
 from trustmpc.stepping import Law, Status, StepContext
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import as_floats
 
 
 class BlackBox(Law):

@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Cube, Matrix, Vector
+from trustmpc.checks import as_array, whole_number
 from trustmpc.correction.learner import Learner
 from trustmpc.correction.spread import as_levels
 from trustmpc.errors import TrustMPCError
 from trustmpc.io.alignment import Forecasts
 from trustmpc.saving import Saveable
-from trustmpc.system.checks import as_array
-from trustmpc.system.scalars import whole_number
 
 _FLOAT = np.dtype(np.float64)
 

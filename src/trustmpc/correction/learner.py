@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
+from trustmpc.checks import whole_number
 from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import clamp, copy, fill, is_finite
 from trustmpc.correction.advice import Advice, CombinedAdvice
@@ -28,7 +29,6 @@ from trustmpc.correction.screening import LARGEST, Origin, SpikeFilter
 from trustmpc.correction.sources import Sources
 from trustmpc.correction.spread import NoSpread, Spread, as_bounds, as_levels
 from trustmpc.errors import TrustMPCError
-from trustmpc.system.scalars import whole_number
 
 # The block of features with which each regression ends.
 UNADVISED = ("actual level", "actual periodic")

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from trustmpc.arrays import Array, Cube, Matrix
+from trustmpc.checks import whole_number
 from trustmpc.correction.corrector import Corrector
 from trustmpc.correction.replay import Replay
 from trustmpc.correction.sources import UNNAMED
 from trustmpc.errors import TrustMPCError
 from trustmpc.io.alignment import Aligned, by_lead
-from trustmpc.system.scalars import whole_number
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from trustmpc.arrays import Array, Matrix
+from trustmpc.checks import as_array, as_floats
 from trustmpc.errors import TrustMPCError
 from trustmpc.io.alignment import by_lead, source_names
-from trustmpc.system.checks import as_array, as_floats
 
 BAND = ("_p10", "_p90")
 # The weights of a channel's sources take time that grows with the square of their number.

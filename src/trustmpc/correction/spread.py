@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
+from trustmpc.checks import as_array, read_only
 from trustmpc.compiled import Kept, Part, Saved, flat, kernel
 from trustmpc.compiled.algebra import clamp, fill, inner_loop
 from trustmpc.correction.memory import max_delay_of
 from trustmpc.correction.screening import LARGEST
 from trustmpc.errors import TrustMPCError
-from trustmpc.system.checks import as_array, read_only
 
 MAX_LEVELS = 100
 # The spread holds a few numbers for each channel, phase, lead and level.

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix
+from trustmpc.checks import at_least_zero, positive, whole_number
 from trustmpc.controllers import LQR
 from trustmpc.controllers.nesting import AnyController, as_controller
 from trustmpc.evaluation.backtest import replay
@@ -14,7 +15,6 @@ from trustmpc.evaluation.history import History
 from trustmpc.io.alignment import Forecasts
 from trustmpc.system import LinearSystem, OutputSystem
 from trustmpc.system.arguments import MAX_SIZE
-from trustmpc.system.scalars import at_least_zero, positive, whole_number
 from trustmpc.system.steady import steady_state
 
 if TYPE_CHECKING:

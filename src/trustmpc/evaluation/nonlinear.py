@@ -3,13 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trustmpc.checks import whole_number
 from trustmpc.controllers.nesting import AnyController, own_copy, unwrap
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.history import MAX_STEPS, History
 from trustmpc.evaluation.run import Run
 from trustmpc.evaluation.simulator import Simulator
 from trustmpc.system.linearise import Dynamics, as_next_state
-from trustmpc.system.scalars import whole_number
 
 # Once the state is this many times its first size, a numerical error in `dynamics` is put down to
 # divergence. Before that it is a fault, which the user should see.

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trustmpc.checks import as_array
 from trustmpc.evaluation.free_optimum import free_optimum
 from trustmpc.evaluation.trajectory import Trajectory, costed, error_disturbance
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import as_array
 
 
 def hindsight_optimum(

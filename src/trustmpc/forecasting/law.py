@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import as_array, read_only
 from trustmpc.compiled import Kept, Saved, flat, in_python, kernel
 from trustmpc.compiled.algebra import combine, dot, is_finite
 from trustmpc.compiled.algebra import copy as copy_into
@@ -14,7 +15,6 @@ from trustmpc.forecasting.sources import SourceModel, match
 from trustmpc.forecasting.unmixing import GaussTD, LinearICA, Unmixer
 from trustmpc.stepping import Law, StepContext, Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import as_array, read_only
 from trustmpc.trust.disentangled import MEMORY, TrustFit
 
 # A fit needs this many steps for each lag.

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import as_array, whole_number
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.nesting import AnyController, law_of, own_copy
 from trustmpc.errors import TrustMPCError
 from trustmpc.forecasting.law import STEPS_PER_LAG, Forecasting
 from trustmpc.forecasting.unmixing import LinearICA, Unmixer
-from trustmpc.system.checks import as_array
-from trustmpc.system.scalars import whole_number
 
 MAX_WINDOW = 100_000
 

@@ -11,9 +11,8 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from trustmpc.arrays import Cube, Matrix
+from trustmpc.checks import as_array, whole_number
 from trustmpc.errors import TrustMPCError
-from trustmpc.system.checks import as_array
-from trustmpc.system.scalars import whole_number
 
 # A spread this small beside a channel's size, or beside the largest spread, is rounding error.
 ROUNDING = 1e-7

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from trustmpc.arrays import Cube, Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import (
     add_product,
@@ -19,7 +20,6 @@ from trustmpc.compiled.algebra import (
 )
 from trustmpc.stepping import StepContext, Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 
 # Unspent credit is capped at this many of the baseline's mean steps, or months of savings could
 # be burnt on one bad forecast. A much lower cap holds back good advice.

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from trustmpc.arrays import Integers, Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, flat, kernel
 from trustmpc.compiled.algebra import copy, dot
 from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 
 EXPECTED, FORECAST, DISTURBANCE, INPUT = range(4)
 # Each column of the regression is a series and a lag. The last one is the label.

@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from trustmpc.arrays import Cube, Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Saved, flat, kernel
 from trustmpc.compiled.algebra import add_product, all_finite, bilinear, combine, copy, equal
 from trustmpc.errors import TrustMPCError
@@ -18,7 +19,6 @@ from trustmpc.guarding.unstable import instability_filter
 from trustmpc.planning import Planner
 from trustmpc.stepping import InputLimits, Law, Status, StepContext, Transition, layers
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 from trustmpc.system.doubling import lyapunov
 
 # The strict guard is chosen unasked only if it makes leaving the baseline at most this much dearer.

@@ -3,12 +3,12 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import bilinear, combine, copy, dot, is_finite, multiply
 from trustmpc.guarding.evidence import InputEvidence
 from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 
 # Levels are averages with this gain. No sample counts for more than SPIKE times the roughness so
 # far, since a glitch is brief and an oscillation lasts.

@@ -3,11 +3,11 @@
 import numpy as np
 
 from trustmpc.arrays import Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import combine, weighted_squares
 from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 
 # An error is an override if it is over this share of the largest input of late, and over this many
 # times the largest error of late.

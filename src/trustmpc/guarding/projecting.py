@@ -7,13 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import as_array
 from trustmpc.compiled import Kept, Saved, in_python, kernel
 from trustmpc.compiled.algebra import copy, dot, is_finite
 from trustmpc.guarding.failures import Failures
 from trustmpc.guarding.mixing import Mixed
 from trustmpc.stepping import Law, StepContext, Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import as_array
 
 QFunction: TypeAlias = Callable[[Vector, Vector], Any]
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.compiled.algebra import add_product, advance, bilinear, combine, copy, dot
 from trustmpc.compiled.algebra import weighted_squares as squares
@@ -12,7 +13,6 @@ from trustmpc.guarding.recent import FADE, RecentRange
 from trustmpc.guarding.safety import Move, Rollout, SafetyFilter
 from trustmpc.stepping import StepContext, Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 
 # An input's effect is followed until it is below this share of its largest, for at most so many
 # steps or the horizon.

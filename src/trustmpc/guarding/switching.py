@@ -3,6 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.compiled.algebra import (
     add_product,
@@ -16,7 +17,6 @@ from trustmpc.compiled.algebra import (
 from trustmpc.guarding.mixing import Mixed
 from trustmpc.stepping import Law, StepContext, Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 from trustmpc.system.preview import Preview
 
 

@@ -9,13 +9,13 @@ import math
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.compiled.algebra import bilinear, combine, dot, multiply
 from trustmpc.guarding.recent import FADE, WIDENING
 from trustmpc.guarding.safety import Move, Rollout, SafetyFilter
 from trustmpc.stepping import Regulator, StepContext, Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 
 # Modes that grow more slowly than this count as integrators, which cannot be lost.
 SLOWEST_GROWTH = 1e-4

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 
 from trustmpc.arrays import Cube, Matrix, Vector
+from trustmpc.checks import whole_number
 from trustmpc.errors import DataError
 from trustmpc.identification.log import Log
 from trustmpc.identification.prediction_error import Model, delayed, filled, regression
 from trustmpc.system import OutputSystem
 from trustmpc.system.arguments import seconds
-from trustmpc.system.scalars import whole_number
 
 LEAST_STEPS = 60
 # Blocks of the log are dealt out to folds, so that each fold sees all its seasons.

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix
+from trustmpc.checks import as_floats
 from trustmpc.errors import DataError
 from trustmpc.identification.prediction_error import filled
 from trustmpc.system import arguments
-from trustmpc.system.checks import as_floats
 
 MAX_STEPS, MAX_COLUMNS = 200_000, 12
 # A reading is a glitch if it leaves its neighbours by this many times the larger usual steps.

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Vector
+from trustmpc.checks import as_floats
 from trustmpc.controllers import Controller, Guard
 from trustmpc.controllers.horizon import USUAL_HORIZON, check_horizon
 from trustmpc.controllers.nesting import AnyController
@@ -15,7 +16,6 @@ from trustmpc.errors import TrustMPCError
 from trustmpc.guarding import Guarded
 from trustmpc.stepping import StepContext
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import as_floats
 
 try:
     import gymnasium as gym

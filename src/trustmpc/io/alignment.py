@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Array, Matrix
+from trustmpc.checks import as_array, as_floats
 from trustmpc.errors import TrustMPCError
 from trustmpc.io.actuals import interpolated_in
 from trustmpc.io.names import stem
-from trustmpc.system.checks import as_array, as_floats
 
 Forecasts: TypeAlias = ArrayLike | Mapping[str, ArrayLike | None] | None
 

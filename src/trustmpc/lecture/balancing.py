@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from trustmpc.checks import whole_number
 from trustmpc.evaluation import Run, simulate
 from trustmpc.lecture import drawing
 from trustmpc.lecture.contenders import (
@@ -13,7 +14,6 @@ from trustmpc.lecture.contenders import (
 )
 from trustmpc.lecture.finding import Finding, Verdict, number
 from trustmpc.scenarios import CartPole, pushed_cartpole
-from trustmpc.system.scalars import whole_number
 
 NOISES = (0.0, 30.0, 100.0, 200.0, 400.0, 800.0, 1600.0)
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from trustmpc.arrays import Matrix
+from trustmpc.checks import whole_number
 from trustmpc.controllers import LQR, Adaptive, Controller, Guard, Mix, Policy, Switching
 from trustmpc.evaluation import backtest, simulate
 from trustmpc.lecture import drawing
@@ -14,7 +15,6 @@ from trustmpc.lecture.contenders import ADAPTIVE
 from trustmpc.lecture.finding import NEAR, Finding, Verdict, named, number
 from trustmpc.scenarios import CartPole
 from trustmpc.system import LinearSystem
-from trustmpc.system.scalars import whole_number
 
 ALONE = "Policy alone"
 MIX = 0.8

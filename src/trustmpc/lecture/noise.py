@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from trustmpc import scenarios, theory
+from trustmpc.checks import whole_number
 from trustmpc.lecture import drawing
 from trustmpc.lecture.contenders import (
     FIXED,
@@ -20,7 +21,6 @@ from trustmpc.lecture.contenders import (
 )
 from trustmpc.lecture.finding import NEAR, Finding, Verdict, named, number
 from trustmpc.scenarios import Scenario
-from trustmpc.system.scalars import whole_number
 
 KINDS = ("Gaussian", "Binomial")
 

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
 
 from trustmpc import scenarios, theory
+from trustmpc.checks import whole_number
 from trustmpc.evaluation import Run
 from trustmpc.lecture import drawing
 from trustmpc.lecture.contenders import (
@@ -19,7 +20,6 @@ from trustmpc.lecture.contenders import (
     runs_on,
 )
 from trustmpc.lecture.finding import NEAR, Finding, Verdict, named, number, numbers
-from trustmpc.system.scalars import whole_number
 
 NOISES = {"Low error": 0.02, "Medium error": 0.2, "High error": 1.0}
 FORECASTS = {"Perfect forecast": 0.0, "Untrusted forecast": 0.5}

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from trustmpc import scenarios
+from trustmpc.checks import whole_number
 from trustmpc.controllers import Disentangled
 from trustmpc.lecture import drawing
 from trustmpc.lecture.contenders import (
@@ -15,7 +16,6 @@ from trustmpc.lecture.contenders import (
     runs_on,
 )
 from trustmpc.lecture.finding import NEAR, Finding, Verdict, named, number, numbers
-from trustmpc.system.scalars import whole_number
 
 RAINS = (0.0, 0.25, 1.0, 2.0, 4.0)
 CHANNELS = ["path x", "path y", "wind", "rain"]

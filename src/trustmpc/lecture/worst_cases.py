@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from trustmpc import scenarios, theory
+from trustmpc.checks import whole_number
 from trustmpc.lecture import drawing
 from trustmpc.lecture.contenders import (
     ADAPTIVE,
@@ -17,7 +18,6 @@ from trustmpc.lecture.contenders import (
     runs_on,
 )
 from trustmpc.lecture.finding import Finding, Verdict, named, number, numbers
-from trustmpc.system.scalars import whole_number
 
 # Errors are given as multiples of the error of having no forecast.
 LARGEST_ERROR = 2.0

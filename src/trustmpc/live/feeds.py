@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import as_floats
 from trustmpc.errors import TrustMPCError
 from trustmpc.io.resampling import JITTER, NO_TIME, Blend, Grid, Kind, Ticks, periods, usual_stride
 from trustmpc.live.clock import LEAP, Clock
-from trustmpc.system.checks import as_floats
 
 MAX_STAMPS = 100_000
 # A feed's latest stamps show its own step, even if each message brings only one.

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from trustmpc.arrays import Integers, Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, in_python, kernel
 from trustmpc.compiled.algebra import combine, dot, fill
 from trustmpc.planning.interior_point import InteriorPoint
 from trustmpc.planning.solver import Solver
 from trustmpc.planning.staged import TOLERANCE
 from trustmpc.planning.stages import Layout
-from trustmpc.system.checks import read_only
 
 # A guess is revised at most this often before a solver takes over.
 ROUNDS = 12

@@ -3,13 +3,13 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Saved, flat, kernel
 from trustmpc.compiled.algebra import add_product, combine, copy
 from trustmpc.planning.planner import Planner
 from trustmpc.stepping import StepContext
 from trustmpc.stepping.steady_input import smoothing_gain
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 from trustmpc.system.preview import forecast_gains
 
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from trustmpc.arrays import Integers, Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Part, kernel
 from trustmpc.compiled.algebra import affine, copy, fill
 from trustmpc.planning.prices import PriceResponse
 from trustmpc.planning.stages import stage_columns
 from trustmpc.stepping import Regulator, StepContext
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 
 
 class FreePlan(Part):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Saved, flat, kernel
 from trustmpc.compiled.algebra import all_finite, clamp, copy, fill, is_finite
 from trustmpc.planning.active_set import ActiveSet
@@ -13,7 +14,6 @@ from trustmpc.planning.planner import Planner
 from trustmpc.planning.stages import Layout, stage_limits
 from trustmpc.stepping import Forecast, Regulator, Status, StepContext
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 
 # If the margins cannot all be kept, each lead counts half as much as the one before, down to this.
 # A far breach needs many worst cases in a row, and must not be bought off with a near one.

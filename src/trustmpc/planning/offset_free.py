@@ -3,6 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Integers, Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Saved, flat, kernel
 from trustmpc.compiled.algebra import (
     add_product,
@@ -18,7 +19,6 @@ from trustmpc.planning.limited import LimitedPlanner
 from trustmpc.planning.planner import ClosedForm, Planner
 from trustmpc.stepping import StepContext
 from trustmpc.system import OutputSystem
-from trustmpc.system.checks import read_only
 from trustmpc.system.linear_system import limited_states
 
 # The gain of the mean error of a measured channel's forecast.

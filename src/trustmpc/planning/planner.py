@@ -3,12 +3,12 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Part, flat, kernel
 from trustmpc.compiled.algebra import affine, copy
 from trustmpc.planning.prices import PriceResponse
 from trustmpc.stepping import Regulator, Status, StepContext
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 from trustmpc.system.preview import forecast_gains
 
 # A gain this small beside the largest from its channel to its input is lost in rounding.

@@ -7,10 +7,10 @@ It adds 2 g[j]'x to the cost to go, with g[j] = F'g[j+1] - K'price[j] / 2, and s
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Part, kernel
 from trustmpc.compiled.algebra import affine, copy, multiply
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 
 
 class PriceResponse(Part):

@@ -8,9 +8,9 @@ is one Riccati recursion (Rao, Wright and Rawlings, J. Optim. Theory Appl. 1998)
 import numpy as np
 
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Part, flat, kernel
 from trustmpc.compiled.algebra import affine, combine, dot, fill, inner_loop
-from trustmpc.system.checks import read_only
 
 # The price of passing a soft row of weight 1, which rounding grows with, and of a hard row.
 PRICE, PROHIBITIVE = 1e6, 1e14

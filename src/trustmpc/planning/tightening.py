@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Cube, Matrix, Vector
+from trustmpc.checks import as_array, read_only
 from trustmpc.errors import PlantError, TrustMPCError
 from trustmpc.planning.stages import (
     free_response,
@@ -20,7 +21,6 @@ from trustmpc.planning.stages import (
     stage_names,
 )
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import as_array, read_only
 from trustmpc.system.riccati import solve_riccati
 
 # Bounds are widened by this share, so that rounding cannot carry the worst case past a limit.

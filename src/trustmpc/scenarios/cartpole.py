@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import positive, whole_number
 from trustmpc.errors import PlantError
 from trustmpc.scenarios.scenario import Scenario, forecast_errors
 from trustmpc.system import LinearSystem
 from trustmpc.system.linearise import linearise
-from trustmpc.system.scalars import positive, whole_number
 
 GRAVITY = 9.8
 

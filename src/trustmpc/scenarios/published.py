@@ -4,11 +4,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix
+from trustmpc.checks import as_array, at_least_zero, whole_number
 from trustmpc.errors import TrustMPCError
 from trustmpc.scenarios.scenario import NoiseKind, Scenario, forecast_errors
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import as_array
-from trustmpc.system.scalars import at_least_zero, whole_number
 
 
 def tracking_path(steps: int = 240) -> Matrix:

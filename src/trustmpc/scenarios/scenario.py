@@ -7,13 +7,13 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from trustmpc.arrays import Array, Matrix
+from trustmpc.checks import at_least_zero
 from trustmpc.controllers.nesting import as_controller
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.backtest import replay
 from trustmpc.evaluation.comparison import scores
 from trustmpc.evaluation.history import History
 from trustmpc.io.alignment import source_names
-from trustmpc.system.scalars import at_least_zero
 
 NoiseKind: TypeAlias = Literal["gaussian", "binomial"]
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix
+from trustmpc.checks import whole_number
 from trustmpc.scenarios.scenario import NoiseKind, Scenario, forecast_errors
 from trustmpc.system import LinearSystem, plants
-from trustmpc.system.scalars import whole_number
 
 _DAY = 24
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import (
     advance,
@@ -16,7 +17,6 @@ from trustmpc.compiled.algebra import (
 )
 from trustmpc.stepping.law import Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 
 # A disturbance is an outlier if it is this many times both its forecast and the largest of late.
 # EARLY_ROOM over the number of samples is added to that, as a short record has seen little.

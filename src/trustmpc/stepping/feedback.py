@@ -3,12 +3,12 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.compiled.algebra import add_product, all_finite, combine, copy, dot, fill
 from trustmpc.stepping.law import Law, StepContext, Transition
 from trustmpc.stepping.status import Status
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 
 # A gain this small beside the gain that it was computed from is rounding error.
 ROUNDING = 1e-12

@@ -3,11 +3,11 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, flat, kernel
 from trustmpc.compiled.algebra import fill, is_finite
 from trustmpc.stepping.status import Status
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 
 
 class Forecast(Part):

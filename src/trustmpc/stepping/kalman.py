@@ -3,6 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, flat, kernel
 from trustmpc.compiled.algebra import (
     add_product,
@@ -19,7 +20,6 @@ from trustmpc.compiled.algebra import (
 from trustmpc.stepping.estimator import Estimator
 from trustmpc.stepping.law import StepContext, Transition
 from trustmpc.system import LinearSystem, OutputSystem
-from trustmpc.system.checks import read_only
 from trustmpc.system.kalman import NoiseModel, step_response
 
 # The covariance counts as steady again once each variance is within this share of its limit.

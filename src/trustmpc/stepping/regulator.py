@@ -3,12 +3,12 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import kernel
 from trustmpc.compiled.algebra import add_product, copy, dot, fill, multiply
 from trustmpc.stepping.law import Law, StepContext
 from trustmpc.stepping.status import Status
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 from trustmpc.system.preview import Preview
 
 

@@ -8,11 +8,11 @@ signs, as those of real disturbances do not.
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import clamp, combine, dot
 from trustmpc.stepping.law import Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 
 # The gain of a level that even a quickly moving disturbance stays close to.
 QUICK = 0.5

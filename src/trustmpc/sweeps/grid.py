@@ -9,12 +9,12 @@ from numbers import Integral
 from os import PathLike
 from typing import Any, NamedTuple
 
+from trustmpc.checks import whole_number
 from trustmpc.controllers.horizon import USUAL_HORIZON
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.comparison import numbered
 from trustmpc.scenarios import Scenario
 from trustmpc.sweeps.site import Site
-from trustmpc.system.scalars import whole_number
 
 MAX_RUNS = 20_000_000
 # A controller that takes one of these, and has no value for it, gets the scenario's.

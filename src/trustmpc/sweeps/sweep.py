@@ -6,11 +6,11 @@ from importlib.util import find_spec
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from trustmpc.checks import whole_number
 from trustmpc.errors import TrustMPCError
 from trustmpc.sweeps.dispatch import Dispatcher
 from trustmpc.sweeps.grid import ParameterGrid
 from trustmpc.sweeps.results import OWN_COLUMNS, Journal, Results
-from trustmpc.system.scalars import whole_number
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Array, Matrix, Vector
+from trustmpc.checks import as_array, as_floats, positive
 from trustmpc.errors import PlantError
-from trustmpc.system.checks import as_array, as_floats
-from trustmpc.system.scalars import positive
 from trustmpc.system.units import with_unit_diagonal
 
 MAX_SIZE = 1000

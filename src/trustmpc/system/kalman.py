@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.errors import PlantError
-from trustmpc.system.checks import read_only
 from trustmpc.system.riccati import solve_riccati
 
 # White noise is this many times a load's step. Even exact sensors then take about as many steps to

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.errors import PlantError
 from trustmpc.system import arguments
-from trustmpc.system.checks import read_only
 from trustmpc.system.riccati import solve_riccati
 from trustmpc.system.state_space import discrete_arguments
 from trustmpc.system.steady import steady_state

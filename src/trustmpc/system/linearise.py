@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import as_array, whole_number
 from trustmpc.errors import PlantError
 from trustmpc.system.arguments import check_size, seconds
-from trustmpc.system.checks import as_array
 from trustmpc.system.linear_system import LinearSystem
-from trustmpc.system.scalars import whole_number
 
 Dynamics: TypeAlias = Callable[[Vector, Vector], Any]
 """The next state as a function of the state (n,) and the input (m,)."""

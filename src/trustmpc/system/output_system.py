@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import as_array, read_only
 from trustmpc.errors import PlantError
 from trustmpc.system import arguments
-from trustmpc.system.checks import as_array, read_only
 from trustmpc.system.kalman import NoiseModel, noise_model
 from trustmpc.system.linear_system import LinearSystem
 from trustmpc.system.state_space import output_arguments

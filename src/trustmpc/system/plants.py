@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Vector
+from trustmpc.checks import as_array, at_least_zero, finite, positive
 from trustmpc.errors import PlantError
 from trustmpc.system.arguments import check_size, seconds
-from trustmpc.system.checks import as_array
 from trustmpc.system.linear_system import LinearSystem
-from trustmpc.system.scalars import at_least_zero, finite, positive
 from trustmpc.system.state_space import zero_order_hold
 
 __all__ = ["battery", "building", "storage", "storage_nominal"]

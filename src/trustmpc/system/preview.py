@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from trustmpc.arrays import Cube, Matrix
-from trustmpc.system.checks import read_only
+from trustmpc.checks import read_only
 from trustmpc.system.linear_system import LinearSystem
 
 

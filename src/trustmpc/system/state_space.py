@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import as_floats
 from trustmpc.errors import PlantError
 from trustmpc.system import arguments
-from trustmpc.system.checks import as_floats
 from trustmpc.system.modes import unreached
 
 # A pole this near to the unit circle may be a repeated one on it.

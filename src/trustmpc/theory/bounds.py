@@ -6,11 +6,11 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trustmpc.checks import fraction
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.history import History
 from trustmpc.system import LinearSystem
 from trustmpc.system.linear_system import require_plant
-from trustmpc.system.scalars import fraction
 from trustmpc.system.units import square_root
 from trustmpc.theory.costate import costate, forecast_costate, history_of, require_plain, squares
 

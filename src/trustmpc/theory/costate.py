@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Array, Matrix, Vector
+from trustmpc.checks import whole_number
 from trustmpc.errors import PlantError
 from trustmpc.evaluation.free_optimum import recur
 from trustmpc.evaluation.history import History
 from trustmpc.system import LinearSystem
 from trustmpc.system.linear_system import require_plant
-from trustmpc.system.scalars import whole_number
 from trustmpc.system.units import with_unit_diagonal
 
 

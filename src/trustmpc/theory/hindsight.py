@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import as_array, as_floats, whole_number
 from trustmpc.controllers import Confident
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.backtest import replay
 from trustmpc.evaluation.history import History
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import as_array, as_floats
-from trustmpc.system.scalars import whole_number
 from trustmpc.theory.costate import (
     costate,
     forecast_costate,

@@ -5,10 +5,10 @@ from numba import njit
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import as_array, as_floats
 from trustmpc.compiled.caching import cached
 from trustmpc.errors import TrustMPCError
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import as_array, as_floats
 from trustmpc.system.linear_system import require_plant
 from trustmpc.theory.costate import costate, deviation, forecast_costate, history_of, squares
 

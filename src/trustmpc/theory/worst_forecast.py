@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 from scipy.linalg import cho_solve_banded, cholesky_banded, null_space
 
 from trustmpc.arrays import Matrix
+from trustmpc.checks import at_least_zero, fraction
 from trustmpc.errors import PlantError
 from trustmpc.system import LinearSystem
-from trustmpc.system.scalars import at_least_zero, fraction
 from trustmpc.theory.costate import costate, history_of, require_plain, squares
 
 # Steps of delta that no channel can cause weigh this much more than the cost. It is about the

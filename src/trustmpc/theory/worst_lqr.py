@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from scipy.linalg import eigvals
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import whole_number
 from trustmpc.evaluation.history import MAX_STEPS
 from trustmpc.system import LinearSystem
-from trustmpc.system.scalars import whole_number
 from trustmpc.system.units import square_root, with_unit_diagonal
 from trustmpc.theory.costate import require_plain, root_of_H
 

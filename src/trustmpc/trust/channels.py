@@ -6,13 +6,13 @@ import numpy as np
 from scipy.linalg import qr
 
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import bilinear, dot, fill, is_finite, multiply
 from trustmpc.correction.features import FAST
 from trustmpc.correction.regression import FORGETTING
 from trustmpc.correction.screening import PEAK_DECAY
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 
 # Columns of E that are this nearly dependent cannot be told apart in measured states.
 DEPENDENT = 1e-6

@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, flat, kernel
 from trustmpc.compiled.algebra import bilinear, clamp, copy, dot, fill, multiply
 from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 from trustmpc.system.preview import Preview
 from trustmpc.trust.rule import TrustRule
 from trustmpc.trust.self_tuning import extend_S

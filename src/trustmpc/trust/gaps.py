@@ -3,6 +3,7 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Saved, flat, kernel
 from trustmpc.compiled.algebra import (
     add_product,
@@ -16,7 +17,6 @@ from trustmpc.compiled.algebra import (
 )
 from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 from trustmpc.system.preview import forecast_gains
 from trustmpc.trust.rule import SingleTrustRule
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import numpy as np
 
 from trustmpc.arrays import Integers, Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Saved, flat, kernel
 from trustmpc.compiled.algebra import all_finite, combine, dot, fill, is_finite, multiply
 from trustmpc.correction import Learner, Sources
 from trustmpc.errors import TrustMPCError
 from trustmpc.stepping import Status, StepContext, Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 from trustmpc.system.preview import forecast_gains
 from trustmpc.trust.channels import Channels, channels_for
 from trustmpc.trust.panel import Panel

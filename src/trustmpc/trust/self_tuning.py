@@ -3,11 +3,11 @@
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.compiled.algebra import copy, dot, fill, inner_loop, is_finite, multiply
 from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
-from trustmpc.system.checks import read_only
 from trustmpc.system.preview import Preview
 from trustmpc.trust.rule import SingleTrustRule
 

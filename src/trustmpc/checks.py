@@ -1,6 +1,8 @@
-"""Turn what a caller passes into checked arrays."""
+"""Turn what a caller passes into checked arrays and numbers."""
 
-from typing import Any
+import math
+from numbers import Integral
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,9 +10,11 @@ from numpy.typing import ArrayLike
 from trustmpc.arrays import Array
 from trustmpc.errors import TrustMPCError
 
+Error: TypeAlias = type[TrustMPCError]
+
 
 def as_floats(
-    name: str, value: ArrayLike, *, error: type[TrustMPCError] = TrustMPCError, copy: bool = True
+    name: str, value: ArrayLike, *, error: Error = TrustMPCError, copy: bool = True
 ) -> Array:
     """Return `value` as a C-contiguous float64 array of any shape, NaN and infinities included.
 
@@ -70,7 +74,7 @@ def as_array(
     value: ArrayLike,
     shape: tuple[int | str, ...],
     *,
-    error: type[TrustMPCError] = TrustMPCError,
+    error: Error = TrustMPCError,
     allow_inf: bool = False,
     allow_nan: bool = False,
     copy: bool = True,
@@ -136,3 +140,45 @@ def read_only(array: ArrayLike) -> Array:
     copy = np.array(array, dtype=np.float64, order="C")
     copy.flags.writeable = False
     return copy
+
+
+def whole_number(
+    name: str, value: Any, low: int = 1, high: float = math.inf, error: Error = TrustMPCError
+) -> int:
+    """Return an integer from `low` to `high`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        span = f"from {low} to {high:,}" if high < math.inf else f"of {low} or more"
+        raise error(f"{name} is {value!r}; pass a whole number {span}")
+    return int(value)
+
+
+def finite(name: str, value: Any, error: Error = TrustMPCError) -> float:
+    """Return a finite number."""
+    if not math.isfinite(number := _as_float(name, value, error)):
+        raise error(f"{name} is {value}; pass a finite number")
+    return number
+
+
+def at_least_zero(name: str, value: Any, error: Error = TrustMPCError) -> float:
+    """Return a finite number that is not negative."""
+    if not 0.0 <= (number := _as_float(name, value, error)) < math.inf:
+        raise error(f"{name} is {value}; pass a finite number, zero or more")
+    return number
+
+
+def positive(name: str, value: Any, error: Error = TrustMPCError) -> float:
+    """Return a finite number above zero. True, python-control's unknown period, is not one."""
+    if isinstance(value, bool) or not 0.0 < (number := _as_float(name, value, error)) < math.inf:
+        raise error(f"{name} is {value}; pass a finite number above zero")
+    return number
+
+
+def fraction(name: str, value: Any) -> float:
+    """Return a number from 0 to 1."""
+    if not 0.0 <= (number := _as_float(name, value, TrustMPCError)) <= 1.0:
+        raise TrustMPCError(f"{name} is {value}; pass a number from 0 to 1")
+    return number
+
+
+def _as_float(name: str, value: Any, error: Error) -> float:
+    return float(as_array(name, value, (), error=error, allow_nan=True, allow_inf=True))
