@@ -39,6 +39,16 @@ def test_a_scaled_forecast_and_gusty_weather_do_not_pass_for_a_wrong_model(seed)
         assert not run.steps_with(tm.Status.MODEL_SUSPECT).any()
 
 
+@pytest.mark.parametrize("wild", [80.0, 1e6, 1e30])
+def test_a_spell_of_wild_forecasts_does_not_blind_the_monitor(wild):
+    rng = np.random.default_rng(0)
+    actual = rng.normal(size=3000)
+    forecast = actual + 0.2 * rng.normal(size=3000)
+    spoiled = np.where(np.arange(3000) // 50 == 10, wild, forecast)
+    after, clean = (tm.backtest(tm.Guard(tm.MPC(SCALAR)), actual, f) for f in (spoiled, forecast))
+    assert after.stage_costs[1500:].sum() <= 1.01 * clean.stage_costs[1500:].sum()
+
+
 def test_a_right_model_is_not_suspected():
     for case in real.wrong_models(30, 0, actuator=(1, 0, 0)):
         assert not case.run(tm.Adaptive(case.system)).steps_with(tm.Status.MODEL_SUSPECT).any()

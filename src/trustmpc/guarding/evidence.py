@@ -7,7 +7,7 @@ import numpy as np
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, flat, kernel
-from trustmpc.compiled.algebra import copy, dot
+from trustmpc.compiled.algebra import copy, dot, weighted_squares
 from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
 
@@ -20,6 +20,9 @@ COLUMNS = (
 FIRST_INPUT, LABEL, LAGS = 4, 8, 3
 # Steps are taken in batches, which is several times faster. The sums remember about 100 steps.
 BATCH, FORGETTING = 8, 0.92
+MEAN_GAIN = 0.02
+# A prediction is wild if it is this many times the largest disturbance of late.
+WILD = 10.0
 # Keeps collinear columns solvable. If the first groups leave less than EXACT, nothing can be told.
 CONDITIONING, EXACT = 1e-9, 1e-6
 # Where the advice predicts nothing, a wrong gain is seldom harmful, and counts for only this much.
@@ -34,15 +37,20 @@ class InputEvidence(Part):
     All states share the weights.
     """
 
-    saved = Saved("evidence", modelled=("series", "gram", "samples"))
+    saved = Saved("evidence", modelled=("series", "means", "peak", "gram", "samples"))
 
     B: Matrix
     E: Matrix
+    weights: Vector
     scales: Vector
     starts: Integers
     """Where each column begins in the flattened `series`."""
     series: Kept[Matrix]
     """A row for each: n values for each of the LAGS steps before the batch, and then in it."""
+    means: Kept[Matrix]
+    """They are taken out, or a steady input would seem to explain a forecast's bias."""
+    peak: Kept[float]
+    """The largest squared disturbance of late."""
     gram: Kept[Matrix]
     samples: Kept[int]
     share: Kept[float]
@@ -52,9 +60,11 @@ class InputEvidence(Part):
     factor: Matrix
 
     def __init__(self, system: LinearSystem) -> None:
-        self.scales = read_only(np.sqrt(system.P.diagonal()))
+        self.weights, self.peak = read_only(system.P.diagonal()), 0.0
+        self.scales = read_only(np.sqrt(self.weights))
         self.B, self.E = (read_only(self.scales[:, None] * M) for M in (system.B, system.E))
         self.series = np.zeros((INPUT + 1, (LAGS + BATCH) * system.n))
+        self.means = np.zeros((INPUT + 1, system.n))
         self.starts = system.n * np.array([s * (LAGS + BATCH) + LAGS - lag for s, lag in COLUMNS])
         self.gram, self.factor = np.zeros((LABEL + 1, LABEL + 1)), np.zeros((LABEL + 1, LABEL + 1))
         self.samples, self.share, self.predicts = 0, 0.0, False
@@ -64,18 +74,31 @@ class InputEvidence(Part):
         """Take a step whose disturbance is sound."""
         series, n = self.series, len(self.scales)
         start = (LAGS + self.samples % BATCH) * n
+        self.peak = max((1.0 - MEAN_GAIN) * self.peak, weighted_squares(self.weights, last.w))
         for i in range(n):
-            series[EXPECTED, start + i] = dot(self.E[i], last.expected)
-            series[FORECAST, start + i] = dot(self.E[i], forecast)
+            series[EXPECTED, start + i] = self.if_plausible(dot(self.E[i], last.expected))
+            series[FORECAST, start + i] = self.if_plausible(dot(self.E[i], forecast))
             series[DISTURBANCE, start + i] = self.scales[i] * last.w[i]
             series[INPUT, start + i] = dot(self.B[i], last.u)
         self.samples += 1
+        gain = max(MEAN_GAIN, 1.0 / self.samples)
+        for row in range(len(series)):
+            values, means = series[row, start:], self.means[row]
+            for i in range(n):
+                if abs(values[i]) < 1e100:
+                    means[i] += gain * (values[i] - means[i])
+                values[i] -= means[i]
         if self.samples % BATCH == 0:
             if dot(flat(series), flat(series)) < 1e200:
                 self.accumulate()
                 self.solve()
             for row in range(len(series)):
                 copy(series[row, BATCH * n :], series[row])
+
+    @kernel
+    def if_plausible(self, value: float) -> float:
+        """Return 0 for a wild prediction, which would swamp the sums for thousands of steps."""
+        return value if value**2 <= WILD**2 * self.peak else 0.0
 
     @kernel
     def accumulate(self) -> None:

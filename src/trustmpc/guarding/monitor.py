@@ -6,7 +6,7 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import bilinear, combine, copy, dot, is_finite, multiply
-from trustmpc.guarding.evidence import InputEvidence
+from trustmpc.guarding.evidence import WILD, InputEvidence
 from trustmpc.stepping import Transition
 from trustmpc.system import LinearSystem
 
@@ -24,7 +24,7 @@ BLOCK, FALLING = 20, 0.8
 # The advice was the cause if the roughness was this many times the baseline's. One probe raises the
 # reference by no more than that, since a plant that still rings would pass for a rougher world.
 CAUSE = 1.5
-# That holds if the inputs explain this share of the disturbance. If not, it takes two surges.
+# It also takes inputs that explain this share of the disturbance. After a cut, it is presumed.
 EVIDENT = 0.15
 # The authority is then cut by the same ratio, within these bounds.
 LEAST_CUT, MOST_CUT = 2.0, 4.0
@@ -69,8 +69,6 @@ class StabilityMonitor(Part):
     agreement: Kept[float]
     energy: Kept[float]
     """Their ratio is the scale at which the forecast's changes best explain those of w."""
-    presumed: Kept[float]
-    """The evidence that stands from the last cut, until the authority is whole again."""
     doubt: Kept[float]
     """The harm that may have been done since the last probe, as a share of the patience."""
     probing: Kept[int]
@@ -91,7 +89,7 @@ class StabilityMonitor(Part):
         self.input_effect, self.allowance = read_only(system.M - system.R), allowance
         self.share, self.cuts, self.samples, self.probing, self.linked = 1.0, 0, 0, 0, False
         self.roughness = self.norm = self.reference = self.own = self.saving = 0.0
-        self.agreement = self.energy = self.presumed = 0.0
+        self.agreement = self.energy = 0.0
         self.foretold, self.weighted = np.zeros(system.n), np.zeros(system.n)
         self.doubt = self.before = self.block = 0.0
         self.last_w, self.last_forecast = np.zeros(system.n), np.zeros(system.k)
@@ -121,7 +119,7 @@ class StabilityMonitor(Part):
         multiply(self.E, forecast, self.foretold)
         multiply(self.P, self.foretold, self.weighted)
         agreement, energy = dot(self.weighted, w), dot(self.weighted, self.foretold)
-        if linked and abs(agreement) + energy < np.inf:
+        if linked and energy < WILD**2 * self.evidence.peak:
             self.agreement += SCALE_GAIN * (agreement - self.agreement)
             self.energy += SCALE_GAIN * (energy - self.energy)
         scale = self.agreement / self.energy if self.energy else 0.0
@@ -152,7 +150,7 @@ class StabilityMonitor(Part):
         self.norm += max(RELAX, 1.0 / self.samples) * (steady - self.norm)
 
         # Near a resonance that has been found, the smallest departure can cause any roughness.
-        own = np.inf if self.presumed and self.share < 1.0 else self.own
+        own = np.inf if self.share < 1.0 else self.own
         explained = self.explained()
         harm = RESONANCE * explained**2 * min(self.roughness - self.reference, own)
         if self.evidence.predicts and self.roughness > SURGE * self.norm > 0.0:
@@ -169,7 +167,7 @@ class StabilityMonitor(Part):
     @kernel
     def explained(self) -> float:
         """Return the share of the disturbance that our own inputs are taken to explain."""
-        return max(self.evidence.share, self.presumed if self.share < 1.0 else 0.0)
+        return max(self.evidence.share, EVIDENT if self.share < 1.0 else 0.0)
 
     @kernel
     def probe(self, roughness: float) -> None:
@@ -187,13 +185,13 @@ class StabilityMonitor(Part):
 
     @kernel
     def conclude(self, during: float) -> None:
-        evident = self.explained() >= EVIDENT
-        self.reference = (
-            min(during, CAUSE * self.reference) if evident and self.reference else during
-        )
-        if self.before > (CAUSE if evident else 2.0 * SURGE) * self.reference:
-            self.presumed = EVIDENT if evident else 0.0
-            cut = min(max(self.before / self.reference, LEAST_CUT), MOST_CUT)
+        """Without evidence, a fall in roughness is the weather's or the forecast's doing."""
+        evident = self.evidence.share >= EVIDENT
+        if evident and self.reference:
+            during = min(during, CAUSE * self.reference)
+        relapse = self.share < 1.0 and self.before > SURGE * during
+        if relapse or (evident and self.before > CAUSE * during):
+            cut = min(max(self.before / during, LEAST_CUT), MOST_CUT)
             self.share, self.cuts = max(self.share / cut, 1e-6), self.cuts + 1
-        self.norm = self.reference
+        self.norm = self.reference = during
         self.probing, self.doubt, self.own, self.saving = 0, 0.0, 0.0, 0.0
