@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trustmpc.arrays import Array
+from trustmpc.arrays import Array, Matrix, Vector
 from trustmpc.errors import TrustMPCError
 
 Error: TypeAlias = type[TrustMPCError]
@@ -133,6 +133,20 @@ def _fitted(array: Array, shape: tuple[int | str, ...]) -> Array | None:
         ):
             return reading
     return None
+
+
+def as_rows(name: str, value: ArrayLike, width: int) -> Matrix:
+    """Return any number of rows, even none, as (rows, width). Entries may be unknown."""
+    values = as_floats(name, value)
+    if not values.size:
+        return np.empty((0, width))
+    return as_array(name, values, ("rows", width), allow_nan=True, allow_inf=True)
+
+
+def as_actual(actual: ArrayLike, channels: int) -> Vector:
+    """Return one step's actuals, which may be unknown. One number does not stand for several."""
+    values = as_array("actual", actual, ("k",), allow_nan=True, allow_inf=True)
+    return as_array("actual", values, (channels,), allow_nan=True, allow_inf=True)
 
 
 def read_only(array: ArrayLike) -> Array:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trustmpc.arrays import Cube, Integers, Matrix, Vector
+from trustmpc.arrays import Array, Integers, Matrix, Vector
 from trustmpc.battery.controller import Controller, as_controller
 from trustmpc.battery.history import History
 from trustmpc.battery.loop import Loop
@@ -17,7 +17,7 @@ from trustmpc.compiled import Part, kernel
 from trustmpc.compiled.algebra import clamp, fill
 from trustmpc.correction import Sources
 from trustmpc.errors import TrustMPCError
-from trustmpc.io.alignment import Forecasts, plain_mean
+from trustmpc.io.alignment import Forecasts, as_windows, plain_mean
 from trustmpc.stepping import Status
 
 # Compiled code cannot be interrupted, so it runs this many steps at a time.
@@ -173,9 +173,10 @@ class Simulator(Part):
     buy: Vector
     sell: Vector
     priced: Integers
-    forecast: Cube
-    by_issue: bool
-    """Whether `forecast` has rows for each step, and not one run of rows for all."""
+    forecast: Matrix
+    """This and the next two are from `as_windows`."""
+    rows: int
+    stride: int
     bills: Vector
     stored: Vector
     grid: Vector
@@ -191,8 +192,8 @@ class Simulator(Part):
         self.actual, self.priced = history.reported, history.priced
         self.buy, self.sell, self.settable = history.buy, history.sell, np.zeros(4)
         forecast = _forecast_for(run.controller, history)
-        self.by_issue = forecast.ndim == 3
-        self.forecast = np.ascontiguousarray(forecast if self.by_issue else forecast[None])
+        horizon, width = run.controller.horizon, 1 if forecast is None else forecast.shape[-1]
+        self.forecast, self.rows, self.stride = as_windows(forecast, horizon, width)
         for name in ("bills", "stored", "grid", "curtailed", "levels", "status", "credit"):
             setattr(self, name, getattr(run, name))
 
@@ -204,7 +205,7 @@ class Simulator(Part):
             if net != net:
                 self.rest(t)
                 continue
-            forecast = self.forecast[t] if self.by_issue else self.forecast[0][t:]
+            forecast = self.forecast[t * self.stride : t * self.stride + self.rows]
             stored, priced = self.stored[t], self.priced[t]
             loop.step(stored, self.buy[t:priced], self.sell[t:priced], forecast, np.nan, np.nan)
             self.status[t], self.credit[t] = loop.status, loop.law.credit()
@@ -230,13 +231,11 @@ class Simulator(Part):
         fill(self.levels[t], self.stored[t])
 
 
-def _forecast_for(controller: Controller, history: History) -> np.ndarray:
+def _forecast_for(controller: Controller, history: History) -> Array | None:
     """Return the forecast with the columns that a controller's loop takes."""
-    forecast = history.forecast
-    if controller.sources and forecast is not None:
-        first = next(iter(forecast.values())) if isinstance(forecast, dict) else forecast
-        sources = Sources(controller.sources, first.shape[-1])
-        forecast = sources.stack_history(forecast, controller.horizon)
-    if forecast is None:
-        return np.zeros((0, 1))
-    return plain_mean(forecast) if isinstance(forecast, dict) else forecast
+    if (forecast := history.forecast) is None:
+        return None
+    if not controller.sources:
+        return plain_mean(forecast)
+    first = next(iter(forecast.values())) if isinstance(forecast, dict) else forecast
+    return Sources(controller.sources, first.shape[-1]).stack_history(forecast, controller.horizon)

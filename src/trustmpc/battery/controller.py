@@ -13,7 +13,7 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.battery.law import Law
 from trustmpc.battery.loop import Loop
 from trustmpc.battery.policy import ControllerAdapter
-from trustmpc.battery.site import Battery, Levels
+from trustmpc.battery.site import Battery, Levels, check_site
 from trustmpc.checks import as_array, as_floats, whole_number
 from trustmpc.correction import Sources
 from trustmpc.errors import TrustMPCError
@@ -213,12 +213,6 @@ def as_controller(controller: Any) -> Controller:
             "`step(stored, buy, sell, forecast, actual)`"
         )
     return Custom(controller)
-
-
-def check_site(site: Battery) -> Battery:
-    if not isinstance(site, Battery):
-        raise TrustMPCError(f"site is {site!r}; pass a battery.Battery(capacity, power)")
-    return site
 
 
 def check_horizon(site: Battery, horizon: int | None) -> int:

@@ -5,12 +5,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from trustmpc.battery.controller import Controller, as_controller, check_horizon, check_site
+from trustmpc.battery.controller import Controller, as_controller, check_horizon
 from trustmpc.battery.guard import Guarded
 from trustmpc.battery.law import Law, Scheduled
 from trustmpc.battery.planned import AsForecast, Corrected
 from trustmpc.battery.policy import PolicyAdapter
-from trustmpc.battery.site import Battery
+from trustmpc.battery.site import Battery, check_site
 from trustmpc.checks import as_array, at_least_zero, finite
 from trustmpc.errors import TrustMPCError
 
@@ -200,5 +200,5 @@ def _guarded(
         raise TrustMPCError("baseline is for another battery; build both from the same one")
     if baseline is not None and baseline.sources:
         raise TrustMPCError("baseline has sources; give them to the guarded controller alone")
-    trusted = _self_consumption(site) if baseline is None else baseline.copy().loop.law
-    return Guarded(site, advice, trusted, at_least_zero("slack", slack), float(allowance))
+    rule = _self_consumption(site) if baseline is None else baseline.copy().loop.law
+    return Guarded(site, advice, rule, at_least_zero("slack", slack), float(allowance))

@@ -62,15 +62,15 @@ class Guarded(Law):
         if self.mismatch > MISMATCH * self.model.usable:
             status |= Status.MODEL_MISMATCH.value
 
-        trusted, risk = books.levels[slot, BASELINE], books.risks[slot]
-        self.baseline.propose(now, books.stored[BASELINE], trusted)
+        baseline, risk = books.levels[slot, BASELINE], books.risks[slot]
+        self.baseline.propose(now, books.stored[BASELINE], baseline)
         status |= self.advice.propose(now, stored, levels)
         if not now.is_priced():
             status |= Status.PRICE_MISSING.value
         if status & (Status.PRICE_MISSING.value | Status.ADVICE_FAILED.value):
-            copy(trusted, levels)
+            copy(baseline, levels)
         copy(levels, books.levels[slot, ADVICE])
-        if self.clip(levels, trusted, risk):
+        if self.clip(levels, baseline, risk):
             status |= Status.GUARD_ACTIVE.value
         copy(levels, books.levels[slot, OURS])
         return status
@@ -89,12 +89,12 @@ class Guarded(Law):
         return Status.ACTUAL_MISSING.value
 
     @kernel
-    def clip(self, levels: Vector, trusted: Vector, risk: Vector) -> bool:
+    def clip(self, levels: Vector, baseline: Vector, risk: Vector) -> bool:
         """Move the levels towards the baseline's until the credit covers their worst case."""
         raised = lowered = 0.0
         for i in range(4):
-            raised = max(raised, levels[i] - trusted[i])
-            lowered = max(lowered, trusted[i] - levels[i])
+            raised = max(raised, levels[i] - baseline[i])
+            lowered = max(lowered, baseline[i] - levels[i])
         # Whatever the levels, the power keeps two next states within this of each other.
         swing = self.model.up + self.model.down
         risk[RAISED], risk[LOWERED] = (
@@ -106,7 +106,7 @@ class Guarded(Law):
         above = risk[RAISED] if risk[RAISED] < min(raised, swing) else np.inf
         below = risk[LOWERED] if risk[LOWERED] < min(lowered, swing) else np.inf
         for i in range(4):
-            levels[i] = clamp(levels[i], trusted[i] - below, trusted[i] + above)
+            levels[i] = clamp(levels[i], baseline[i] - below, baseline[i] + above)
         return min(above, below) < np.inf
 
     @kernel

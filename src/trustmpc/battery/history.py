@@ -9,9 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Array, Integers, Matrix, Vector
-from trustmpc.battery.controller import check_site
 from trustmpc.battery.optimum import Optimum, optimum
-from trustmpc.battery.site import Battery
+from trustmpc.battery.site import Battery, check_site
 from trustmpc.checks import as_array, as_floats, at_least_zero, whole_number
 from trustmpc.errors import TrustMPCError
 from trustmpc.io.alignment import Forecasts, align
@@ -71,7 +70,7 @@ class History:
         return cls(
             site,
             powers,
-            given.interpolated.sum(axis=1) == 0,
+            given.whole_steps,
             buy,
             sell,
             priced,

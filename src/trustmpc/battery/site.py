@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple, Self
 
 from trustmpc.checks import at_least_zero, positive
-from trustmpc.errors import PlantError
+from trustmpc.errors import PlantError, TrustMPCError
 from trustmpc.system.arguments import seconds
 
 HOUR, DAY = 3600.0, 86400.0
@@ -150,3 +150,9 @@ class Battery:
 
 def _limit(name: str, value: float | None) -> float | None:
     return None if value is None else at_least_zero(name, value, PlantError)
+
+
+def check_site(site: Battery) -> Battery:
+    if not isinstance(site, Battery):
+        raise TrustMPCError(f"site is {site!r}; pass a battery.Battery(capacity, power)")
+    return site

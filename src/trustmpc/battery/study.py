@@ -17,8 +17,6 @@ from trustmpc.io.alignment import by_lead, plain_mean, source_names
 # Where there is no forecast, MPC plans on the mean of this many days, as home optimisers do.
 MEAN_OF_DAYS = 7
 
-Tell = Callable[[str, float | None], None]
-
 
 @dataclass(frozen=True, eq=False)
 class LineUp:
@@ -54,7 +52,10 @@ class LineUp:
         )
 
     def study(
-        self, history: History, others: Sequence[Battery] = (), tell: Tell = lambda *_: None
+        self,
+        history: History,
+        others: Sequence[Battery] = (),
+        tell: Callable[[str, float], object] = lambda *_: None,
     ) -> "Study":
         """Run every controller on a history, and `Adaptive` on `others` of another size too."""
         site, mpc = history.site, MPC(history.site, self.horizon)
@@ -143,10 +144,9 @@ class Study:
 def filled_forecast(history: History, horizon: int) -> Array:
     """Return the history's forecast, with the mean of recent days wherever it has none."""
     usual = recent_mean(history.reported, history.site.steps_per_day, horizon, MEAN_OF_DAYS)
-    given = history.forecast
-    if given is None:
+    if history.forecast is None:
         return usual
-    forecast = plain_mean(given) if isinstance(given, dict) else given
+    forecast = plain_mean(history.forecast)
     usual = usual if forecast.shape[-1] == 2 else usual[:, :1] - usual[:, 1:]
     if forecast.ndim == 3:
         forecast, usual = by_lead(forecast, horizon), by_lead(usual, horizon)

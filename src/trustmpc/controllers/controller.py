@@ -8,8 +8,7 @@ from numpy import ascontiguousarray, ndarray
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.checks import as_array, as_floats, whole_number
-from trustmpc.correction.corrector import as_actual
+from trustmpc.checks import as_actual, as_array, as_floats, as_rows, whole_number
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding import guard_of
 from trustmpc.io.alignment import Forecasts
@@ -238,10 +237,7 @@ def as_forecast(forecast: Forecasts, channels: int) -> Matrix:
             f"forecast has the sources {[*forecast][:9]}; pass one array, or name them in "
             "Adaptive(sources=...)"
         )
-    values = as_floats("forecast", () if forecast is None else forecast)
-    if not values.size:
-        return np.empty((0, channels))
-    return as_array("forecast", values, ("rows", channels), allow_nan=True, allow_inf=True)
+    return as_rows("forecast", () if forecast is None else forecast, channels)
 
 
 def as_reference(reference: ArrayLike, system: LinearSystem) -> Matrix:

@@ -69,5 +69,5 @@ def guarded(
 ) -> Guarded:
     """Check a guard's settings and put it around a law."""
     slack, allowance = positive("slack", slack), at_least_zero("allowance", allowance)
-    trusted = baseline_law(baseline, system, advice.horizon)
-    return Guarded(system, advice, on_shadow(trusted), slack, allowance, strict)
+    shadowed = on_shadow(baseline_law(baseline, system, advice.horizon))
+    return Guarded(system, advice, shadowed, slack, allowance, strict)

@@ -8,7 +8,7 @@ from trustmpc.compiled.algebra import copy, fill
 from trustmpc.correction.combination import TINY, Combination
 from trustmpc.correction.features import Features
 from trustmpc.correction.feeds import Feeds
-from trustmpc.correction.monitor import USELESS, VARIANCE
+from trustmpc.correction.health import USELESS, VARIANCE
 from trustmpc.correction.screening import LARGEST
 
 # A lead is not learned from if sources with wild entries have more than this share in it.
@@ -46,7 +46,7 @@ class Advice(Part):
             count += usable[lead]
         copy(usable, self.shares[0])
         self.feeds.weights[0, c] = self.present = count > 0.0
-        self.scale = self.feeds.monitor.scale[c] if count else 0.0
+        self.scale = self.feeds.health.scale[c] if count else 0.0
         if count:
             features.write_source(c, step, freshness, path, features.table)
 
@@ -78,7 +78,7 @@ class Advice(Part):
     @kernel
     def write_widths(self, c: int, forecast: Matrix, widths: Matrix) -> None:
         """Write the mean width of the sources' bands at each lead, or NaN."""
-        (sources, channels), scales = self.feeds.weights.shape, self.feeds.monitor.scale
+        (sources, channels), scales = self.feeds.weights.shape, self.feeds.health.scale
         for lead in range(len(widths)):
             total = weight = 0.0
             for s in range(sources if lead < len(forecast) else 0):
@@ -105,7 +105,7 @@ class CombinedAdvice(Advice):
     def write(self, c: int, step: int, freshness: float, edges: Integers) -> None:
         features, feeds, shares, usable = self.features, self.feeds, self.shares, self.usable
         first, groups = c * len(shares), len(edges) - 1
-        biases, useless = features.errors.mean[first:], USELESS * feeds.monitor.moments[c, VARIANCE]
+        biases, useless = features.errors.mean[first:], USELESS * feeds.health.moments[c, VARIANCE]
         for group in range(groups):
             start, stop = edges[group], edges[group + 1]
             self.combination.weigh(c * groups + group, feeds.paths, biases, start, stop, useless)
@@ -125,7 +125,7 @@ class CombinedAdvice(Advice):
         self.present = total > TINY
         for s in range(len(shares)):
             feeds.weights[s, c] /= total
-            self.scale += feeds.weights[s, c] * feeds.monitor.scale[first + s]
+            self.scale += feeds.weights[s, c] * feeds.health.scale[first + s]
 
     @kernel
     def sample(self, c: int, lead: int, entries: Vector) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Cube, Matrix, Vector
-from trustmpc.checks import as_array, whole_number
+from trustmpc.checks import as_actual, whole_number
 from trustmpc.correction.learner import Learner
 from trustmpc.correction.spread import as_levels
 from trustmpc.errors import TrustMPCError
@@ -148,12 +148,6 @@ class Corrector(Saveable):
     def max_delay(self) -> int:
         """The largest `ago`: three periods, and at least 200 steps."""
         return self._root.max_delay
-
-
-def as_actual(actual: ArrayLike, channels: int) -> Vector:
-    """Return one step's actuals, which may be unknown. One number does not stand for several."""
-    values = as_array("actual", actual, ("k",), allow_nan=True, allow_inf=True)
-    return as_array("actual", values, (channels,), allow_nan=True, allow_inf=True)
 
 
 def checked_delay(ago: int, learner: Learner) -> int:

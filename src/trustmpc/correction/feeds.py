@@ -6,7 +6,7 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import fill, is_finite
 from trustmpc.correction.features import Past
-from trustmpc.correction.monitor import Monitor
+from trustmpc.correction.health import FeedHealth
 from trustmpc.correction.screening import Screen
 
 # Errors persist, so that about this many of them tell as much of a bias as one would.
@@ -19,7 +19,7 @@ class Feeds(Part):
     saved = Saved("feeds")
 
     screen: Screen
-    monitor: Monitor
+    health: FeedHealth
     errors: Past
     weights: Kept[Matrix]
     """Each source's share in the last prediction, averaged over leads, shape (S, k)."""
@@ -35,18 +35,18 @@ class Feeds(Part):
     def __init__(self, channels: int, sources: int, horizon: int, errors: Past) -> None:
         feeds = channels * sources
         self.screen = Screen(channels, feeds)
-        self.monitor = Monitor(channels, feeds, horizon, errors.period)
+        self.health = FeedHealth(channels, feeds, horizon, errors.period)
         self.errors, self.weights = errors, np.zeros((sources, channels))
         self.paths, self.forecasts = np.zeros((sources, horizon)), np.zeros(sources)
 
     @kernel
     def read(self, c: int, forecast: Matrix, origin: float, firsts: Vector) -> bool:
         """Write `paths`, and row 0 as given into `firsts`. Tell whether any entry was set aside."""
-        monitor, (sources, channels) = self.monitor, self.weights.shape
+        health, (sources, channels) = self.health, self.weights.shape
         rows, rejected = min(len(forecast), self.paths.shape[1]), False
         for s in range(sources):
             feed, column, path = c * sources + s, s * channels + c, self.paths[s]
-            scale, offset, known = monitor.scale[feed], monitor.offset[feed], False
+            scale, offset, known = health.scale[feed], health.offset[feed], False
             for lead in range(rows):
                 value = forecast[lead, column] - origin
                 path[lead] = scale * value + offset if is_finite(value) else np.nan
@@ -54,7 +54,7 @@ class Feeds(Part):
             fill(path[rows:], np.nan)
             firsts[feed] = forecast[0, column] if rows else np.nan
             rejected |= self.screen.check(c, feed, path)
-            if monitor.is_suspended(feed):
+            if health.is_suspended(feed):
                 fill(path, np.nan)
                 rejected |= known
         return rejected
@@ -62,7 +62,7 @@ class Feeds(Part):
     @kernel
     def judge(self, c: int, firsts: Vector, origin: float, actual: float) -> float:
         """Compare a step's forecasts with its actual, and return what they foretold, or NaN."""
-        monitor, sources = self.monitor, len(self.forecasts)
+        health, sources = self.health, len(self.forecasts)
         self.broke = self.improved = False
         foretold, total = 0.0, 0.0
         for s in range(sources):
@@ -70,15 +70,15 @@ class Feeds(Part):
             given, self.forecasts[s] = firsts[feed] - origin, np.nan
             if not is_finite(given):
                 continue
-            forecast = monitor.scale[feed] * given + monitor.offset[feed]
+            forecast = health.scale[feed] * given + health.offset[feed]
             fit = self.screen.judge(c, feed, forecast, actual)
-            if monitor.is_fault(c, feed, forecast, actual):
-                self.broke |= monitor.faults[feed] > 1.0 and weight > 0.0
-            elif fit and not monitor.is_suspended(feed):
+            if health.is_fault(c, feed, forecast, actual):
+                self.broke |= health.faults[feed] > 1.0 and weight > 0.0
+            elif fit and not health.is_suspended(feed):
                 self.forecasts[s] = forecast
                 foretold += (weight + 1e-6) * (forecast + self.errors.last[feed])
                 total += weight + 1e-6
-            if monitor.review(c, feed, given, actual, self.screen.wild[feed] > 0.0):
+            if health.review(c, feed, given, actual, self.screen.wild[feed] > 0.0):
                 self.errors.forget(feed)
                 self.improved |= weight * sources > 0.5
         return foretold / total
@@ -86,17 +86,17 @@ class Feeds(Part):
     @kernel
     def remember(self, c: int, step: int, actual: float, jump: float, gap: int) -> None:
         """Remember the errors of the step just judged, given its actual without any spike."""
-        monitor, sources = self.monitor, len(self.forecasts)
+        health, sources = self.health, len(self.forecasts)
         self.screen.add(c, actual)
-        monitor.add_actual(c, actual)
+        health.add_actual(c, actual)
         error = bias = doubt = total = 0.0
         for s in range(sources):
             feed, own = c * sources + s, actual - self.forecasts[s]
             if own == own:
-                monitor.add_error(feed, own)
+                health.add_error(feed, own)
                 self.errors.add(feed, step, own, jump, gap)
                 weight = self.weights[s, c] + 1e-6
-                error, bias = error + weight * own, bias + weight * monitor.bias[feed]
+                error, bias = error + weight * own, bias + weight * health.bias[feed]
                 doubt, total = doubt + weight * self.doubt(feed), total + weight
 
         # An absent source would have erred as the others did, but for a bias that is beyond doubt.
@@ -104,16 +104,16 @@ class Feeds(Part):
             feed = c * sources + s
             if self.forecasts[s] == self.forecasts[s]:
                 continue
-            if not total or not monitor.samples[feed]:
+            if not total or not health.samples[feed]:
                 self.errors.pass_over(feed, step, gap)
                 continue
-            offset, limit = monitor.bias[feed] - bias / total, self.doubt(feed) + doubt / total
+            offset, limit = health.bias[feed] - bias / total, self.doubt(feed) + doubt / total
             offset = offset - limit / offset if offset**2 > limit else 0.0
             self.errors.add(feed, step, error / total + offset, jump, gap)
 
     @kernel
     def doubt(self, feed: int) -> float:
         """Return the variance of the estimate of a feed's bias."""
-        monitor = self.monitor
-        variance = monitor.usual[feed] - monitor.bias[feed] ** 2
-        return variance * PERSISTENCE / min(monitor.samples[feed], 1000.0)
+        health = self.health
+        variance = health.usual[feed] - health.bias[feed] ** 2
+        return variance * PERSISTENCE / min(health.samples[feed], 1000.0)

@@ -19,8 +19,8 @@ from trustmpc.correction.memory import (
     LEARNED,
     UNKNOWN,
     WAITING,
-    Log,
     Queue,
+    StepLog,
     group_ends,
     max_delay_of,
 )
@@ -65,7 +65,7 @@ class Learner(Part):
     advised: Predictor
     spread: NoSpread
     origin: Origin
-    log: Log
+    log: StepLog
     queue: Queue
 
     mean: Matrix
@@ -153,7 +153,7 @@ class Learner(Part):
         self.advised_at = self.unadvised_at + self.unadvised.predictions
         self.queue = Queue(k, horizon, self.advised_at + self.advised.predictions)
         self.origin = Origin(k)
-        self.log = Log(k, k * count, self.max_delay + horizon + 1)
+        self.log = StepLog(k, k * count, self.max_delay + horizon + 1)
 
         self.mean, self.slopes = np.zeros((horizon, k)), np.zeros((k, horizon))
         self.quantiles, self.weights = self.spread.quantiles, self.feeds.weights

@@ -33,7 +33,7 @@ def group_ends(horizon: int) -> Integers:
     return np.unique(np.geomspace(1, horizon, count).round()).astype(np.int64)
 
 
-class Log(Part):
+class StepLog(Part):
     """The recent steps, in rings whose row for step t is t modulo their length."""
 
     saved = Saved("log")

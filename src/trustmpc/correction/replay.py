@@ -7,6 +7,7 @@ from trustmpc.compiled import Part, flat, kernel
 from trustmpc.compiled.algebra import copy
 from trustmpc.correction.learner import Learner
 from trustmpc.errors import TrustMPCError
+from trustmpc.io.alignment import as_windows
 
 # The compiled loop returns this often, so that Ctrl-C works.
 CHUNK = 2048
@@ -19,7 +20,7 @@ class Replay(Part):
     learner: Learner
     actual: Matrix
     forecast: Matrix
-    """The forecast of step t is `rows` rows from row t x `stride`, so no window is ever copied."""
+    """This and the next two are from `as_windows`."""
     rows: int
     stride: int
     mean: Cube
@@ -35,12 +36,8 @@ class Replay(Part):
                 "pass fewer channels at a time, or step a Corrector yourself"
             )
         self.learner, self.actual = learner, np.ascontiguousarray(actual)
-        if forecast is None:
-            forecast = np.empty((0, learner.sources.width))
-        self.forecast = np.ascontiguousarray(forecast.reshape(-1, learner.sources.width))
-        self.rows, self.stride = len(learner.mean), 1
-        if forecast.ndim == 3:
-            self.rows = self.stride = forecast.shape[1]
+        horizon, width = len(learner.mean), learner.sources.width
+        self.forecast, self.rows, self.stride = as_windows(forecast, horizon, width)
         self.mean = np.empty((steps, *learner.mean.shape))
         self.quantiles = np.empty((levels, steps, size))
         self.weights = np.empty((steps, *learner.weights.shape))

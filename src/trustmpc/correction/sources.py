@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from trustmpc.arrays import Array, Matrix
-from trustmpc.checks import as_array, as_floats
+from trustmpc.checks import as_rows
 from trustmpc.errors import TrustMPCError
-from trustmpc.io.alignment import by_lead, source_names
+from trustmpc.io.alignment import bands_of, by_lead, source_names
 
-BAND = ("_p10", "_p90")
 # The weights of a channel's sources take time that grows with the square of their number.
 MAX_SOURCES = 100
 # What a forecast that is a plain array is called in results.
@@ -30,7 +29,7 @@ class Sources:
 
     def __init__(self, names: Iterable[str] | None, channels: int, *, bands: bool = False) -> None:
         self.channels, self.names = channels, _checked(names)
-        self.bands = tuple(name + end for name in self.names for end in BAND)
+        self.bands = bands_of(self.names)
         self.columns = self.names + self.bands if bands else self.names
         self.count = max(len(self.names), 1)
         self.width = max(len(self.columns), 1) * channels
@@ -91,11 +90,7 @@ class Sources:
                 return given
             if given.ndim == 1 and self.channels == 1:
                 return given[:, None]
-        name = f"forecast[{name!r}]" if self.names else name
-        values = as_floats(name, given)
-        if not values.size:
-            return np.empty((0, self.channels))
-        return as_array(name, values, ("rows", self.channels), allow_nan=True, allow_inf=True)
+        return as_rows(f"forecast[{name!r}]" if self.names else name, given, self.channels)
 
 
 def _checked(given: Iterable[str] | None) -> tuple[str, ...]:

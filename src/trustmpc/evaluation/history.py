@@ -72,14 +72,14 @@ class History:
             ):
                 reference = system.reference[: system.p]
         given = align(actual, forecast, system.k, gaps=False)
-        steps, measured = len(given.actual), given.interpolated.sum(axis=1) == 0
+        steps, measured = len(given.actual), given.whole_steps
         if not measured.any():
             raise TrustMPCError(
                 "every step has an interpolated actual, so none can be scored; leave out the "
                 "channels with the most gaps, or use another part of the data"
             )
         sources = given.forecast if isinstance(given.forecast, dict) else None
-        mean = plain_mean(given.forecast) if isinstance(given.forecast, dict) else given.forecast
+        mean = None if given.forecast is None else plain_mean(given.forecast)
         if reference is not None:
             rows = as_reference(reference, system)[: steps + 1]
             if len(rows) != 1 and len(rows) < steps:

@@ -9,8 +9,9 @@ from trustmpc.controllers import Controller
 from trustmpc.correction import Sources
 from trustmpc.evaluation.history import History
 from trustmpc.guarding import Balance, guard_of
+from trustmpc.io.alignment import as_windows
 from trustmpc.stepping import Loop
-from trustmpc.trust.panel import Panel
+from trustmpc.trust.panel import SourcePanel
 
 
 class Recorder(Part):
@@ -66,10 +67,10 @@ class Simulator(Part):
     states: Matrix
     reference: Matrix
     forecast: Matrix
-    """The forecast of step t is `rows` rows from row t x `stride`, so no window is ever copied."""
+    """This and the next two are from `as_windows`."""
     rows: int
     stride: int
-    panel: Panel
+    panel: SourcePanel
     has_sources: bool
     """If so, the forecast has them side by side, and reaches the loop through the panel."""
 
@@ -86,16 +87,11 @@ class Simulator(Part):
         self.states = np.empty((steps + 1, history.plant.n))
         self.states[0] = history.x0
         self.reference = np.empty((0, system.n)) if history.reference is None else history.reference
-        self.panel, self.has_sources = panel or Panel(Sources(None, system.k), 0), bool(panel)
+        self.panel, self.has_sources = panel or SourcePanel(Sources(None, system.k), 0), bool(panel)
         if panel:
             forecast = panel.layout.stack_history(history.sources or forecast, loop.law.horizon)
-        if forecast is None:
-            self.forecast, self.rows, self.stride = np.empty((0, self.panel.layout.width)), 0, 0
-        elif forecast.ndim == 2:
-            self.forecast, self.rows, self.stride = forecast, loop.law.horizon, 1
-        else:
-            self.forecast = forecast.reshape(-1, forecast.shape[2])
-            self.rows = self.stride = forecast.shape[1]
+        width = self.panel.layout.width
+        self.forecast, self.rows, self.stride = as_windows(forecast, loop.law.horizon, width)
 
     @kernel
     def run(self, start: int, stop: int) -> None:

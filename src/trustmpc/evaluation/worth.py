@@ -9,7 +9,7 @@ import numpy as np
 from trustmpc.arrays import Array, Matrix, Vector
 from trustmpc.correction import Correction, correct
 from trustmpc.correction.result import CORRECTED, LAST_PERIOD, LAST_VALUE
-from trustmpc.io.alignment import source_names
+from trustmpc.io.alignment import bands_of, source_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,7 +42,7 @@ class Worth:
         mark = "given " if sources.keys() & {CORRECTED, LAST_VALUE, LAST_PERIOD} else ""
         own = {mark + name: forecast[..., [channel]] for name, forecast in sources.items()}
         there = [name for name in source_names(own) if np.isfinite(own[name]).any()]
-        own = {n: f for n, f in own.items() if n in there or n[:-4] in there}
+        own = {n: f for n, f in own.items() if n in (*there, *bands_of(there))}
         actual = actual[:, channel]
         correction = correct(actual, own or None, horizon, period, **options)
         unaided = correction

@@ -16,7 +16,7 @@ from numba import njit
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled.algebra import affine, dot
 from trustmpc.compiled.caching import cached
-from trustmpc.system.kalman import with_loads
+from trustmpc.system.noise import with_loads
 
 # The first state is unknown: its variance is this many times the sensor's.
 DIFFUSE = 1e8

@@ -1,7 +1,7 @@
 """Pair the actuals and forecasts that a caller passes: arrays by position, pandas by label."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -37,6 +37,11 @@ class Aligned:
     def measured(self) -> Matrix:
         """The actuals, with NaN for those that were filled in."""
         return np.where(self.interpolated, np.nan, self.actual)
+
+    @property
+    def whole_steps(self) -> np.ndarray:
+        """Shape (T,): true at the steps in which no actual was filled in."""
+        return self.interpolated.sum(axis=1) == 0
 
 
 def align(
@@ -82,9 +87,15 @@ def align(
     )
 
 
+def bands_of(sources: Iterable[str]) -> tuple[str, ...]:
+    """The names under which sources may bring the ends of their bands, as "day_ahead_p10"."""
+    return tuple(name + end for name in sources for end in ("_p10", "_p90"))
+
+
 def source_names(sources: Mapping[str, object]) -> tuple[str, ...]:
-    """The names of the sources, without their bands such as "day_ahead_p10"."""
-    return tuple(n for n in sources if not (re.search("_p[19]0$", n) and n[:-4] in sources))
+    """The names of the sources, without their bands."""
+    bands = set(bands_of(sources))
+    return tuple(name for name in sources if name not in bands)
 
 
 def by_lead(forecast: Array, horizon: int) -> Array:
@@ -99,8 +110,21 @@ def by_lead(forecast: Array, horizon: int) -> Array:
     return result
 
 
-def plain_mean(sources: Mapping[str, Array]) -> Array:
-    """The mean of the sources that are there, and NaN where none is."""
+def as_windows(forecast: Array | None, horizon: int, width: int) -> tuple[Matrix, int, int]:
+    """Return a forecast of either shape as one matrix, with `rows` and `stride`.
+
+    The forecast of step t is `rows` rows from row t x `stride`, so no window is ever copied.
+    """
+    if forecast is None:
+        return np.empty((0, width)), 0, 0
+    rows, stride = (horizon, 1) if forecast.ndim == 2 else (forecast.shape[1],) * 2
+    return np.ascontiguousarray(forecast.reshape(-1, width)), rows, stride
+
+
+def plain_mean(sources: Array | Mapping[str, Array]) -> Array:
+    """The mean of the sources that are there, and NaN where none is. One array is its own mean."""
+    if not isinstance(sources, Mapping):
+        return sources
     forecasts = [sources[name] for name in source_names(sources)]
     if leads := [forecast.shape[1] for forecast in forecasts if forecast.ndim == 3]:
         # A source without issue times reaches any horizon, so it must reach the default one.

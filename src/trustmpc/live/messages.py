@@ -8,12 +8,12 @@ import numpy as np
 
 from trustmpc.arrays import Vector
 from trustmpc.errors import TrustMPCError
+from trustmpc.io.alignment import bands_of
 from trustmpc.live.clock import Clock
 from trustmpc.live.feeds import Series, as_row, as_series, is_series
 
 # These take one value for all steps to come, as well as a series.
 STANDING = ("buy", "sell", "price", "reference")
-BANDS = ("_p10", "_p90")
 
 
 def widths_of(controller: Any) -> dict[str, tuple[int, ...]]:
@@ -79,7 +79,7 @@ def _by_source(forecast: Any, sources: tuple[str, ...]) -> dict[str, Any]:
         return {"forecast": forecast}
     if not sources:
         raise TrustMPCError("forecast has sources but the controller has none; pass one series")
-    known = {f"{source}{band}" for source in sources for band in ("", *BANDS)}
+    known = {*sources, *bands_of(sources)}
     if unknown := [name for name in forecast if name not in known]:
         raise TrustMPCError(f"{unknown[0]!r:.60} is no source; use {', '.join(sources)}")
     return {f"forecast/{name}": series for name, series in forecast.items() if series is not None}

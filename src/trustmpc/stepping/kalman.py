@@ -20,7 +20,7 @@ from trustmpc.compiled.algebra import (
 from trustmpc.stepping.estimator import Estimator
 from trustmpc.stepping.law import StepContext, Transition
 from trustmpc.system import LinearSystem, OutputSystem
-from trustmpc.system.kalman import NoiseModel, step_response
+from trustmpc.system.noise import NoiseModel, step_response
 
 # The covariance counts as steady again once each variance is within this share of its limit.
 CONVERGED = 1e-9

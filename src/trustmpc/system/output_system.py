@@ -11,8 +11,8 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.checks import as_array, read_only
 from trustmpc.errors import PlantError
 from trustmpc.system import arguments
-from trustmpc.system.kalman import NoiseModel, noise_model
 from trustmpc.system.linear_system import LinearSystem
+from trustmpc.system.noise import NoiseModel, noise_model
 from trustmpc.system.state_space import output_arguments
 from trustmpc.system.steady import steady_state
 

@@ -14,7 +14,7 @@ from trustmpc.stepping import Status, StepContext, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.preview import forecast_gains
 from trustmpc.trust.channels import Channels, channels_for
-from trustmpc.trust.panel import Panel
+from trustmpc.trust.panel import SourcePanel
 from trustmpc.trust.rule import TrustRule
 
 
@@ -25,7 +25,7 @@ class LearnedTrust(TrustRule):
 
     channels: Channels
     learner: Learner
-    panel: Panel
+    panel: SourcePanel
     nominal: Vector
     """For each entry of a forecast with all its sources."""
     importance: Matrix
@@ -44,7 +44,7 @@ class LearnedTrust(TrustRule):
     ) -> None:
         super().__init__(system, horizon, trust=0.0)
         layout = Sources(sources, system.k)
-        self.panel = Panel(layout, horizon)
+        self.panel = SourcePanel(layout, horizon)
         given = np.full((horizon, layout.width), np.nan)
         self.nominal = read_only(np.tile(system.nominal, horizon * layout.count))
         self.channels = channels_for(system, given, self.corrected, self.trust)
@@ -130,7 +130,7 @@ class LearnedTrust(TrustRule):
         return self.panel.layout.named(shares / np.maximum((self.channels.C != 0.0).sum(axis=0), 1))
 
 
-def shared_panel(rules: list[LearnedTrust], horizon: int) -> Panel | None:
+def shared_panel(rules: list[LearnedTrust], horizon: int) -> SourcePanel | None:
     """Give all rules that name their sources one panel, and return it."""
     named = [rule for rule in rules if rule.panel.layout.names]
     if not named:
@@ -140,7 +140,7 @@ def shared_panel(rules: list[LearnedTrust], horizon: int) -> Panel | None:
             f"the controllers inside have different sources, {sorted(kinds)}; give all the same"
         )
     panel = next((rule.panel for rule in named if len(rule.panel.mean) == horizon), None)
-    panel = panel or Panel(named[0].panel.layout, horizon)
+    panel = panel or SourcePanel(named[0].panel.layout, horizon)
     for rule in named:
         rule.panel = panel
     return panel

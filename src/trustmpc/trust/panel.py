@@ -8,7 +8,7 @@ from trustmpc.compiled.algebra import copy, is_finite
 from trustmpc.correction import Sources
 
 
-class Panel(Part):
+class SourcePanel(Part):
     """Holds the sources side by side. Every law is given their plain mean as its forecast."""
 
     stacked: Matrix

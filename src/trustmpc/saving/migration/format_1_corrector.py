@@ -15,7 +15,7 @@ RULE: dict[str, str | Dropped] = {
     "unadvised.": "corrector/unadvised/",
     "screen.": "corrector/screen/",
     "spikes.": "corrector/spikes/",
-    "units.": "corrector/monitor/",
+    "units.": "corrector/health/",
     "step": "corrector/step",
     "unadvised.actuals": Dropped("advised.actuals is the same"),
     "unadvised.clock": Dropped("advised.clock is the same"),
@@ -47,7 +47,7 @@ def rule(old: Fields, fresh: Fields, system: Any) -> Fields:
     learner["queue/queued"] = _queue(first["queue/queued"], learner, step, clock, len(forecast))
     for name, fixed in (("advised/models", 3), ("unadvised/models", 1)):
         learner[name] = learner[name][:, :-fixed]  # The last ones never changed.
-    learner |= _monitor(learner)
+    learner |= _health(learner)
     learner["feeds/weights"] = 1.0 * known.any(axis=0, keepdims=True)
     new |= {f"corrector/{name}": value for name, value in learner.items()}
     return {f"learned/{name}": value for name, value in new.items()}
@@ -80,15 +80,15 @@ def _queue(empty: np.ndarray, learner: Fields, step: int, clock: int, horizon: i
     return queued
 
 
-def _monitor(learner: Fields) -> Fields:
+def _health(learner: Fields) -> Fields:
     """Estimate what was not kept: the variance of the actuals, and the size of the errors."""
     bias, peak = learner["errors/mean"], learner["screen/peak"]
     noise = learner["advised/noise"].reshape(len(bias), -1).max(axis=1) if len(bias) else bias
     count = np.minimum(learner["screen/samples"], 24)
     return {
-        "monitor/sums": np.pad(learner["monitor/sums"], ((0, 0), (0, 1))),
-        "monitor/moments": np.column_stack([count, learner["actuals/mean"], (peak / 3.0) ** 2]),
-        "monitor/samples": np.minimum(learner["errors/samples"], 120).astype(float),
-        "monitor/bias": bias,
-        "monitor/usual": bias**2 + noise,
+        "health/sums": np.pad(learner["health/sums"], ((0, 0), (0, 1))),
+        "health/moments": np.column_stack([count, learner["actuals/mean"], (peak / 3.0) ** 2]),
+        "health/samples": np.minimum(learner["errors/samples"], 120).astype(float),
+        "health/bias": bias,
+        "health/usual": bias**2 + noise,
     }

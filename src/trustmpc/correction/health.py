@@ -26,10 +26,10 @@ COUNT, FORECAST, ACTUAL, FORECAST_SQUARES, ACTUAL_SQUARES, PRODUCTS, ERROR_SQUAR
 MEAN, VARIANCE = 1, 2
 
 
-class Monitor(Part):
+class FeedHealth(Part):
     """For each feed, keeps scale x forecast + offset, which is the forecast until that fails."""
 
-    saved = Saved("monitor")
+    saved = Saved("health")
 
     horizon: int
     shortest_block: float
