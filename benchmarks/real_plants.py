@@ -141,10 +141,19 @@ def limited_cases(seed, steps=600):
     }
 
 
+def unstable_case(seed, most):
+    """Return a random unstable plant, and gusts in which LQR asks for up to `most` of its limit."""
+    rng = np.random.default_rng(seed)
+    system = random_plant(rng, (1.02, 1.4))
+    actual = gusts(rng, 500, system.k, rng.choice([0, 0.9]))
+    largest = np.abs(tm.backtest(tm.LQR(system), actual).inputs).max()
+    return system.replace(u_min=-1, u_max=1), actual * rng.uniform(0.2, most) / largest
+
+
 def false_forecasts(actual, onsets, factors=FACTORS):
     """Yield forecasts that are multiplied from a step on, or that hold one false value."""
     for onset, factor in product(onsets, factors):
-        steps = np.arange(len(actual))
+        steps = np.arange(len(actual)).reshape(-1, *[1] * (actual.ndim - 1))
         yield np.where(steps >= onset, factor * actual, actual)
         yield np.where(steps == onset, factor, actual)
 
@@ -204,21 +213,14 @@ def false_forecast_rows():
 
 
 def unstable_rows():
-    """LQR's largest input without limits would be 0.2 to 1.3 times the limit."""
     ratios = {kind: [] for kind in GUARDED}
     for seed in range(10_000, 10_150):
-        rng = np.random.default_rng(seed)
-        system = random_plant(rng, (1.02, 1.4), u_min=-1, u_max=1)
-        actual = gusts(rng, 500, system.k, rng.choice([0, 0.9]))
-        free = tm.backtest(tm.LQR(system.replace(u_min=None, u_max=None)), actual)
-        scale = rng.uniform(0.2, 1.3) / np.abs(free.inputs).max()
-        baseline = tm.backtest(tm.LQR(system), scale * actual)
-        for kind, build in GUARDED.items() if baseline.cost < 5 * scale**2 * free.cost else ():
-            for factor in (-1000, -10, 30):
-                forecast = scale * actual * np.where(np.arange(500) < 300, 1, factor)[:, None]
-                ratios[kind].append(
-                    tm.backtest(build(system), scale * actual, forecast).cost / baseline.cost
-                )
+        system, actual = unstable_case(seed, most=1.3)
+        baseline = tm.backtest(tm.LQR(system), actual).cost
+        free = tm.backtest(tm.LQR(system.replace(u_min=None, u_max=None)), actual).cost
+        for kind, build in GUARDED.items() if baseline < 5 * free else ():
+            for forecast in false_forecasts(actual, [300], (-1000, -10, 30)):
+                ratios[kind].append(tm.backtest(build(system), actual, forecast).cost / baseline)
     return [summary(kind, found) for kind, found in ratios.items()]
 
 

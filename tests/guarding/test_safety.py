@@ -77,6 +77,14 @@ def test_a_false_forecast_cannot_ride_on_such_a_danger(false):
     assert run.violations == 0 and np.abs(run.states).max() < 4
 
 
+@pytest.mark.parametrize("seed", range(25))
+def test_no_false_forecast_loses_a_random_unstable_plant(seed):
+    system, actual = real.unstable_case(seed, most=1.0)
+    baseline = tm.backtest(tm.LQR(system), actual)
+    for forecast in real.false_forecasts(actual, [300], (-1000, -10, 30)):
+        assert tm.backtest(tm.Guard(tm.MPC(system)), actual, forecast).cost <= 1.25 * baseline.cost
+
+
 def test_the_null_controllable_region_of_a_scalar_plant_is_exact():
     region = NullControllable(tm.LinearSystem(1.2, 1, 1, 1, u_min=-1, u_max=2))
     assert region.room[0][:: int(region.pull[0, 0])] == pytest.approx([10, 5], 1e-4)

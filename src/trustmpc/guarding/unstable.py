@@ -27,6 +27,8 @@ STRETCH = 1.5
 STAYS = 2
 # The admitted input is found to within 2^-HALVINGS of the way.
 HALVINGS = 5
+# The gain of the advice's record.
+RECORD_GAIN = 0.3
 # A policy may not lead outwards past the first share of the region, nor anywhere past the second.
 INNER, OUTER = 0.3, 0.6
 
@@ -51,6 +53,7 @@ class Recovery(SafetyFilter):
 
     rollout: Rollout
     regulator: Regulator
+    E: Matrix
     P: Matrix
     effort: Matrix
     """K'MK, whose slope points to where more input is needed."""
@@ -62,6 +65,8 @@ class Recovery(SafetyFilter):
     steps: int
     average: Kept[Vector]
     peak: Kept[Vector]
+    advantage: Kept[float]
+    """How often the advice was nearer than no forecast of late, less how often it was further."""
     first: Vector
     usual: Vector
     error: Vector
@@ -74,6 +79,7 @@ class Recovery(SafetyFilter):
         most = np.diag(system.K @ np.linalg.pinv(system.P, hermitian=True) @ system.K.T)
         self.linear = float(np.min(room**2 / (most + 1e-300)))
         self.effort = read_only(system.K.T @ system.M @ system.K)
+        self.E, self.advantage = system.E, 0.0
         self.mirror, self.gain = read_only(system.A / radius**2), 1.0 - 1.0 / radius
         self.steps = int(np.clip(GROWTH / np.log(radius), FEWEST, MOST))
         self.average, self.peak, self.error, self.calm = (np.zeros(system.n) for _ in range(4))
@@ -92,7 +98,7 @@ class Recovery(SafetyFilter):
                     safe = middle
                 else:
                     unsafe = middle
-        else:
+        elif self.advantage >= 0.0:
             # Where LQR loses the plant with no disturbance at all, a better plan is taken.
             lost = self.outcome(now, x, move, 0.0, False)
             if lost and self.outcome(now, x, move, move.distance, False) < lost:
@@ -127,8 +133,16 @@ class Recovery(SafetyFilter):
 
     @kernel
     def observe(self, last: Transition) -> None:
+        if not last.measured:
+            return
+        multiply(self.E, last.expected, self.error)
+        expected = bilinear(self.error, self.P, self.error)
+        nearer = (
+            2.0 * bilinear(self.error, self.P, last.w) - expected if expected < np.inf else -1.0
+        )
+        self.advantage += RECORD_GAIN * (np.sign(nearer) - self.advantage)
         multiply(self.mirror, self.average, self.error)
-        for i in range(len(last.w) if last.measured else 0):
+        for i in range(len(last.w)):
             self.average[i] = self.error[i] + self.gain * last.w[i]
             self.peak[i] = max((1.0 - FADE) * self.peak[i], abs(self.average[i]))
 
