@@ -32,8 +32,8 @@ from .evaluation import backtest as backtest
 from .evaluation import compare as compare
 from .evaluation import robustness as robustness
 from .evaluation import simulate as simulate
+from .evaluation.line_up import study as study
 from .evaluation.study import Study as Study
-from .evaluation.study import study as study
 from .identification import identify as identify
 from .io import Series as Series
 from .io import read_series as read_series

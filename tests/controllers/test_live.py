@@ -37,7 +37,7 @@ def test_the_status_says_what_happened_in_the_last_step_only():
     assert str(guard.status) == "guard active"
 
 
-def test_a_missing_entry_is_filled_from_the_model_and_the_trusted_forecast():
+def test_a_missing_entry_is_filled_from_the_model_and_the_corrected_forecast():
     actual, _ = SERIES
     blind, seeing = tm.MPC(FREE, HORIZON), tm.MPC(FREE, HORIZON)
     x = X0

@@ -89,7 +89,7 @@ UNPLANNED = {"Policy", "Guard of a policy", "Mix", "FixedGain"} | {n for n in BU
 
 
 @pytest.mark.parametrize("name", sorted(BUILDERS.keys() - UNPLANNED))
-def test_a_reference_is_fully_trusted_and_never_taken_for_a_disturbance(name):
+def test_a_reference_is_fully_believed_and_never_taken_for_a_disturbance(name):
     calm = np.tile(SYSTEM.nominal, (30, 1))
     run, mpc = (
         tm.backtest(BUILDERS[key](SYSTEM), calm, calm, X0, reference=PATH) for key in (name, "MPC")

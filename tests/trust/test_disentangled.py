@@ -53,7 +53,7 @@ def test_one_channel_without_forgetting_is_self_tuning(options):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_an_exact_source_is_trusted_and_a_garbage_one_is_not(seed):
+def test_an_exact_source_earns_trust_and_a_garbage_one_none(seed):
     series = exact_and_garbage(3000, seed)
     ours = tm.backtest(tm.Disentangled(TWO_SOURCES), *series)
     theirs = tm.backtest(tm.SelfTuning(TWO_SOURCES), *series)

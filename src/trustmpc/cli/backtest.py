@@ -20,7 +20,7 @@ from trustmpc.cli.output import answer, check_outputs, paragraph
 from trustmpc.cli.progress import show_progress
 
 if TYPE_CHECKING:
-    from trustmpc.evaluation.study import LineUp
+    from trustmpc.evaluation.line_up import LineUp
     from trustmpc.report import Report
 
 DEMO_NOTES = (

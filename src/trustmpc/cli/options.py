@@ -13,7 +13,7 @@ from trustmpc.errors import TrustMPCError
 
 if TYPE_CHECKING:
     from trustmpc.arrays import Matrix
-    from trustmpc.evaluation.study import LineUp
+    from trustmpc.evaluation.line_up import LineUp
     from trustmpc.io import Series
     from trustmpc.system import LinearSystem
 
@@ -151,7 +151,7 @@ class Tuning:
 
     def line_up(self, usual_period: int | None, channels: int = 1) -> "LineUp":
         """Return the controllers to run on data that repeat after `usual_period` steps."""
-        from trustmpc.evaluation.study import LineUp
+        from trustmpc.evaluation.line_up import LineUp
 
         period = choose_period(self.period, usual_period, channels)
         slack = None if self.no_guard else LineUp.slack if self.slack is None else self.slack

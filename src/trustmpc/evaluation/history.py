@@ -149,6 +149,10 @@ class History:
         """The names of the sources without their bands, or None if the forecast is one array."""
         return None if self.sources is None else source_names(self.sources)
 
+    @cached_property
+    def has_forecast(self) -> bool:
+        return self.forecast is not None and bool(np.isfinite(self.forecast).any())
+
     def without_forecast(self) -> Self:
         """Return the same history with no advice."""
         return replace(self, forecast=None, sources=None)

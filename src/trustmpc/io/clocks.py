@@ -19,7 +19,7 @@ _RULES = (
 
 
 @dataclass(frozen=True)
-class Clock:
+class WallClock:
     """A rule that turns the times on a wall clock into times that run evenly.
 
     A zone that was `guessed` tells when the clocks change but not where they are, so its times
@@ -96,7 +96,7 @@ def on_wall(utc: Ticks, zone: tzinfo) -> Ticks:
 
 def find_clock(
     stamps: Stamps, series: Ticks, filled: np.ndarray, zone: tzinfo | None
-) -> Clock | None:
+) -> WallClock | None:
     """Return the clock of `zone`, or else one whose changes explain a skipped or repeated hour."""
     counts = stamps.midnights is not None
     if not (zone or counts or np.diff(stamps.ticks, 2).any()):
@@ -107,11 +107,11 @@ def find_clock(
     if counts and zone:  # Not every zone changes on a Sunday.
         near = np.arange(len(series))
     if not near.size:
-        return Clock(zone) if zone else None
+        return WallClock(zone) if zone else None
     midnights = None if stamps.midnights is None else stamps.midnights[near]
     stamps, series = replace(stamps, ticks=stamps.ticks[near], midnights=midnights), series[near]
 
-    def flaws(clock: Clock | None) -> float:
+    def flaws(clock: WallClock | None) -> float:
         ticks = clock.even(stamps, series).ticks if clock else within_days(stamps)
         exists = ticks != NO_TIME
         strides = np.diff(distinct(ticks))
@@ -121,7 +121,7 @@ def find_clock(
         return gaps + repeats.sum() + 3 * (filled[near] & ~exists).sum()
 
     zones = [zone] if zone else [ZoneInfo(rule) for rule in _RULES]
-    clocks: list[Clock | None] = [] if zone else [None]
+    clocks: list[WallClock | None] = [] if zone else [None]
     for style in ("plain", "late", "counted"):
-        clocks += [Clock(z, not zone, style) for z in zones if counts or style != "counted"]
+        clocks += [WallClock(z, not zone, style) for z in zones if counts or style != "counted"]
     return min(clocks, key=flaws)

@@ -11,7 +11,7 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.errors import DataError
 from trustmpc.io import names
 from trustmpc.io.cells import Stamps, blank_marked, read_numbers, read_stamps
-from trustmpc.io.clocks import Clock, find_clock, on_wall, within_days
+from trustmpc.io.clocks import WallClock, find_clock, on_wall, within_days
 from trustmpc.io.columns import Keys
 from trustmpc.io.limits import check_size
 from trustmpc.io.options import Spelling
@@ -157,7 +157,7 @@ def on_one_clock(tables: list[Records], zone: tzinfo | None) -> list[Records]:
         find_clock(r.time, r.series(), r.filled, zone) if r.time.clock == "wall" else None
         for r in tables
     ]
-    shared = Clock(zone) if zone else next(filter(None, clocks), None)
+    shared = WallClock(zone) if zone else next(filter(None, clocks), None)
     if shared and shared.guessed:
         table = tables[clocks.index(shared)].table
         table.notes.append(
@@ -168,7 +168,7 @@ def on_one_clock(tables: list[Records], zone: tzinfo | None) -> list[Records]:
     return [_evened(r, clock or shared) for r, clock in zip(tables, clocks, strict=True)]
 
 
-def _evened(records: Records, clock: Clock | None) -> Records:
+def _evened(records: Records, clock: WallClock | None) -> Records:
     time, issue = records.time, records.issue
     if clock and time.clock == "wall":
         time = clock.even(time, records.series())
