@@ -84,3 +84,20 @@ def test_the_house_beats_pi_in_error_and_in_money(shared):
 def test_the_column_beats_pi_on_plants_that_differ_from_its_model():
     for row in column_rows():
         assert row["MPC over PI"] < 0.5 and row["largest move"] <= 0.05
+
+
+@pytest.mark.parametrize("noise", [None, 0.0, 0.05])
+@pytest.mark.parametrize("error", [0.2, 1.0, np.nan])
+def test_prices_do_not_drive_adaptive_through_its_limits(noise, error):
+    rng, hours = np.random.default_rng(0), np.arange(800)
+    outdoor = 5 + 4 * np.sin(hours / 3.82) + lfilter([0.3], [1, -0.9], rng.normal(size=800))
+    forecast = outdoor + lfilter([error], [1, -0.7], rng.normal(size=800))
+    house = {"A": 0.9, "B": 0.5, "E": 0.1, "Q": 2e-3, "R": 2e-5, "reference": 21.5, "u_min": 0}
+    if noise is None:
+        system = tm.LinearSystem(**house, x_min=20, x_max=23, steady_input=True)
+    else:
+        system = tm.OutputSystem(**house, C=1, noise=noise, y_min=20, y_max=23)
+    record = {"x0": [21.5], "price": np.where(hours % 24 >= 17, 0.3, 0.1)}
+    run = tm.backtest(tm.Adaptive(system, period=24), outdoor, forecast, **record)
+    assert run.violations <= 0.03 * len(hours)
+    assert run.money < 0.9 * tm.backtest(tm.LQR(system), outdoor, **record).money

@@ -71,7 +71,7 @@ class Adaptive(Controller):
         planner = planner_for(system, rule.forecast, error_bound)
         if system.steady_input:
             planner = Denoising(system, horizon, planner)
-        law: Law = Planned(system, rule, planner)
+        law: Law = Planned(system, rule, planner, wary=True)
         if slack is not None:
             law = guarded(system, law, slack, allowance, baseline, strict)
         elif allowance or baseline or strict:

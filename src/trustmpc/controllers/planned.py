@@ -9,6 +9,7 @@ from trustmpc.compiled import Saved, kernel
 from trustmpc.compiled.algebra import copy, multiply
 from trustmpc.controllers.controller import Controller
 from trustmpc.planning import Planner, planner_for
+from trustmpc.planning.back_off import BackOff
 from trustmpc.stepping import Law, StepContext, Transition
 from trustmpc.stepping.law import copy_disturbance
 from trustmpc.system import LinearSystem
@@ -22,13 +23,17 @@ class Planned(Law):
 
     rule: TrustRule
     planner: Planner
+    back_off: BackOff
     E: Matrix
     seen: Transition
     """The last step as the rule is shown it, if the channels are known apart from the rest."""
 
-    def __init__(self, system: LinearSystem, rule: TrustRule, planner: Planner) -> None:
+    def __init__(
+        self, system: LinearSystem, rule: TrustRule, planner: Planner, *, wary: bool = False
+    ) -> None:
         super().__init__(system, len(rule.corrected), learns=rule.learns)
         self.rule, self.planner = rule, planner
+        self.back_off = BackOff(system, planner, wary=wary)
         self.E, self.seen = system.E, Transition(system)
         self.trust, self.corrected = rule.trust, rule.corrected
 
@@ -36,10 +41,12 @@ class Planned(Law):
     def propose(self, now: StepContext, x: Vector, forecast: Matrix, u: Vector) -> int:
         status = self.rule.forecast.read(forecast)
         self.rule.weigh(now)
+        self.back_off.set_margins(now)
         return status | self.rule.status | self.planner.plan(now, x, self.corrected, u)
 
     @kernel
     def observe(self, last: Transition) -> None:
+        self.back_off.observe(last)
         if last.revealed:
             seen = self.seen
             copy_disturbance(last, seen)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trustmpc.arrays import Integers, Matrix, Vector
+from trustmpc.arrays import Matrix, Vector
 from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Saved, flat, kernel
 from trustmpc.compiled.algebra import (
@@ -19,18 +19,12 @@ from trustmpc.planning.limited import LimitedPlanner
 from trustmpc.planning.planner import ClosedForm, Planner
 from trustmpc.stepping import StepContext
 from trustmpc.system import OutputSystem
-from trustmpc.system.linear_system import limited_states
 
 # The gain of the mean error of a measured channel's forecast.
 ERROR_GAIN = 0.2
 # A forecast counts here for at most WILD times the size of its channel, so that a wild one leaves
 # no trace. Only forecasts that keep coming raise that size, by RISE at each step.
 WILD, RISE, DECAY = 10.0, 1.5, 0.999
-# A plan stays inside its output limits by this many of the filter's errors, times the root of the
-# lead up to ANSWERED steps past the dead time. Nearer leads have less, to absorb an error gently.
-BACK_OFF, ANSWERED = 2.0, 3
-# No margin takes more than this share of the room between two limits.
-MOST_ROOM = 0.25
 
 
 class OffsetFreePlanner(Planner):
@@ -55,11 +49,6 @@ class OffsetFreePlanner(Planner):
     missed: Kept[Vector]
     expected: Kept[Vector]
     """Row 0 of the last corrected forecast, or NaN at the start of an episode."""
-    margin: Matrix
-    """That of `inner`, or empty if it has no output limits or has margins of its own."""
-    limited: Integers
-    growth: Vector
-    widest: Vector
     size: Kept[Vector]
     known: Matrix
     """Where the forecast has advice."""
@@ -79,13 +68,6 @@ class OffsetFreePlanner(Planner):
         self.entry = read_only(corrected[:, : system.order] @ system.stated("E"))
         self.lift, self.load_entry = system.lift, system.load_entry
         self.shift, self.missed, self.expected = np.zeros(size), np.zeros(k), np.full(k, np.nan)
-        self.limited = np.flatnonzero(limited_states(system))
-        self.margin = np.zeros((0, 0))
-        if type(inner) is LimitedPlanner and len(self.limited):
-            self.margin = inner.margin = inner.margin.copy()
-        leads = np.arange(1, len(self.margin) + 1).clip(max=ANSWERED + system.stated("delay").max())
-        self.growth = read_only(BACK_OFF * np.sqrt(leads))
-        self.widest = read_only(MOST_ROOM * (system.x_max - system.x_min).min(axis=0))
         self.known, self.held = known, np.zeros_like(known)
         self.size = np.zeros(k)
         self.unheard, self.earlier, self.x = np.zeros(k), np.zeros(size), np.zeros(system.n)
@@ -119,10 +101,6 @@ class OffsetFreePlanner(Planner):
         copy(now.offset, offset)
         add_product(1.0, self.E, unheard, offset)
         add_product(1.0, self.load_entry, shift[len(shift) - self.load_entry.shape[1] :], offset)
-        for lead in range(len(self.margin)):
-            for column, i in enumerate(self.limited):
-                margin = min(self.growth[lead] * now.surprise[i], self.widest[i])
-                self.margin[lead, len(u) + column] = margin
         copy(x, self.x)
         add_product(1.0, self.lift, shift, self.x)
         return self.inner.plan(now, self.x, self.held, u)
