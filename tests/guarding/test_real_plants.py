@@ -136,6 +136,34 @@ def test_the_bound_holds_on_the_true_states_while_readings_are_missing(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
+def test_the_shadow_fills_a_missing_reading_from_the_measured_actual(seed):
+    rng, system = np.random.default_rng(seed), random_plant(seed, radius=0.9)
+    actual, _ = random_series(seed, system, steps=100)
+    gaps = np.where(rng.random((100, system.n)) < 0.5, np.nan, 0.0)
+
+    def states(controller):
+        found = [np.zeros(system.n)]
+        for t, row in enumerate(actual):
+            u = controller.step(found[-1] + gaps[t], actual=actual[t - 1] if t else None)
+            found.append(system.A @ found[-1] + system.B @ u + system.E @ (row - system.nominal))
+        return np.array(found)
+
+    def useless(x):
+        return np.full(system.m, np.nan)
+
+    assert states(tm.Guard(tm.Policy(system, useless))) == pytest.approx(states(tm.LQR(system)))
+
+
+@pytest.mark.parametrize("rounding", [0.0, 1e-16, 1e-15])
+def test_rounding_in_a_quiet_start_does_not_make_outliers_of_real_disturbances(rounding):
+    system, rng = tm.LinearSystem(A=0.9, B=1, Q=1, R=1, reference=5), np.random.default_rng(0)
+    controller, x = tm.Adaptive(system), np.ones(1)
+    for t in range(60):
+        x = (0.9 * x + controller.step(x) + (t >= 20)) * (1 + rounding * rng.normal())
+    assert controller.corrected_forecast[0, 0] == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("noise", [0.0, 1e-4, 1e-2])
 def test_noise_in_the_input_that_is_read_back_keeps_the_guarantee(noise, seed):
     system, rng = random_plant(seed), np.random.default_rng(seed)

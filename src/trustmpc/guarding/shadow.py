@@ -11,7 +11,7 @@ from trustmpc.system import LinearSystem
 
 
 class Shadow(Part):
-    """Its state is ours less the gap. What we could not read, it fills without the advice."""
+    """Its state is ours less the gap. What we could not read, it fills as the baseline would."""
 
     saved = Saved(baseline="baseline", estimator="shadow", last="shadow")
 
@@ -35,6 +35,8 @@ class Shadow(Part):
         combine(x, -1.0, gap, reading)
         if not now.measured:
             combine(reading, 1.0, now.missing, reading)
+            copy(now.actual, last.actual)
+        last.has_actual = not now.measured
         copy(self.baseline.corrected[0], last.expected)
         self.estimator.update(reading, now.reference[0], last, False)
         combine(state, -1.0, now.reference[0], last.error)

@@ -11,6 +11,7 @@ from trustmpc.compiled.algebra import (
     combine,
     copy,
     dot,
+    fill,
     is_finite,
     multiply,
     weighted_squares,
@@ -24,6 +25,8 @@ OUTLIER, EARLY_ROOM = 30.0, 200.0
 # The squared peak shrinks by DECAY at each step. An outlier raises it by RISE, so that one wild
 # reading is soon forgotten, and what keeps coming is soon accepted.
 DECAY, RISE = 0.999, 2.0
+# A disturbance below this share of the state is rounding, which must not pass for the usual size.
+ROUNDING = 1e-13
 
 
 class Estimator(Part):
@@ -89,6 +92,9 @@ class Estimator(Part):
     def is_outlier(self, last: Transition) -> bool:
         """Add a disturbance to the record, and tell whether it looks like a sensor's fault."""
         size = weighted_squares(self.weights, last.w)
+        if size < ROUNDING**2 * weighted_squares(self.weights, self.x) < np.inf:
+            size = 0.0
+            fill(last.w, 0.0)
         factor = (OUTLIER + EARLY_ROOM / max(self.samples, 1)) ** 2
         outlier = size > factor * self.peak
         if outlier:

@@ -121,6 +121,7 @@ def copy_disturbance(source: Transition, out: Transition) -> None:
     copy(source.expected, out.expected)
     copy(source.steady_u, out.steady_u)
     copy(source.steady_noise, out.steady_noise)
+    copy(source.actual, out.actual)
     copy(source.channels, out.channels)
     out.measured, out.outlier, out.revealed = source.measured, source.outlier, source.revealed
 
