@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from trustmpc.arrays import Array, Cube, Matrix
+from trustmpc.arrays import Array, Cube, Matrix, Vector
 from trustmpc.checks import whole_number
 from trustmpc.correction.corrector import Corrector
 from trustmpc.correction.replay import Replay
@@ -24,6 +24,13 @@ if TYPE_CHECKING:
     from trustmpc.io import Series
 
 LAST_VALUE, LAST_PERIOD, CORRECTED = "last value", "last period", "corrected"
+
+
+class Errors(NamedTuple):
+    """A run's error over all leads, and at each."""
+
+    overall: float
+    by_lead: Vector
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +76,7 @@ class Correction:
     @cached_property
     def error(self) -> float:
         """The corrected forecast's error over all leads."""
-        return float(_mean(self._misses(self._informed(self.mean))))
+        return self._errors_with(self._forecasts).overall
 
     @cached_property
     def errors(self) -> pd.DataFrame:
@@ -101,7 +108,12 @@ class Correction:
     @cached_property
     def error_without_forecast(self) -> float:
         """The error of predicting from the past alone."""
-        return self._error_with(())
+        return self._errors_with(()).overall
+
+    @property
+    def errors_without_forecast(self) -> Vector:
+        """The same by lead."""
+        return self._errors_with(()).by_lead.copy()
 
     @cached_property
     def worth(self) -> pd.DataFrame:
@@ -117,12 +129,12 @@ class Correction:
         for name, forecast in self._forecasts.items():
             misses = self._misses(by_lead(forecast, self.corrector.horizon))
             there, others = np.isfinite(misses), self._forecasts.keys() - {name}
-            without = self._error_with(others) if others else self.error_without_forecast
+            without = self._errors_with(others).overall
             rows[name] = (
                 there.sum() / max(np.isfinite(ours).sum(), 1),
                 _mean(misses),
                 _mean(ours[there]),
-                self._error_with({name}),
+                self._errors_with({name}).overall,
                 without,
                 1.0 - self.error / without if without else 0.0,
             )
@@ -215,17 +227,28 @@ class Correction:
     def _share(self, hits: np.ndarray, counted: Any = True) -> Array:
         return _mean(np.where(np.isfinite(self._truth) & counted, hits, np.nan), (0, 2))
 
-    def _error_with(self, names: Iterable[str]) -> float:
+    def _errors_with(self, names: Iterable[str]) -> Errors:
+        """Return the errors of a run that has only these sources. No run is made twice."""
+        if (kept := frozenset(names)) not in self._known_errors:
+            misses = self._misses(self._informed(self._mean_with(kept)))
+            self._known_errors[kept] = Errors(float(_mean(misses)), _mean(misses, (0, 2)))
+        return self._known_errors[kept]
+
+    def _mean_with(self, names: frozenset[str]) -> Cube:
         kept = {name: f for name, f in self._forecasts.items() if name in names}
         if len(kept) == len(self._forecasts):
-            return self.error
+            return self.mean
         settings = self.corrector.arguments()
         settings.update(sources=tuple(kept) or None, quantiles=())
         learner = Corrector(**settings)._root
         forecast = learner.sources.stack_history(kept or None, self.corrector.horizon)
         replay = Replay(learner, self.actual, forecast)
         replay.run()
-        return float(_mean(self._misses(self._informed(replay.mean))))
+        return replay.mean
+
+    @cached_property
+    def _known_errors(self) -> dict[frozenset[str], Errors]:
+        return {}
 
 
 def _before_each(index: Any) -> Any:

@@ -11,6 +11,7 @@ from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.backtest import replay
 from trustmpc.evaluation.history import History
 from trustmpc.evaluation.run import Run
+from trustmpc.io.alignment import Forecasts
 from trustmpc.system import LinearSystem
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 def compare(
     controllers: Mapping[str, AnyController] | Iterable[AnyController],
     actual: ArrayLike,
-    forecast: ArrayLike | None = None,
+    forecast: Forecasts = None,
     x0: ArrayLike | None = None,
     *,
     reference: ArrayLike | None = None,

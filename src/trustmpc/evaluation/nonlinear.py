@@ -9,6 +9,7 @@ from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.history import MAX_STEPS, History
 from trustmpc.evaluation.run import Run
 from trustmpc.evaluation.simulator import Simulator
+from trustmpc.io.alignment import Forecasts
 from trustmpc.system.linearise import Dynamics, as_next_state
 
 # Once the state is this many times its first size, a numerical error in `dynamics` is put down to
@@ -23,7 +24,7 @@ def simulate(
     steps: int | None = None,
     *,
     actual: ArrayLike | None = None,
-    forecast: ArrayLike | None = None,
+    forecast: Forecasts = None,
     reference: ArrayLike | None = None,
 ) -> Run:
     """Run a reset copy of a controller on `next x = dynamics(x, u) + E (actual - nominal)`.

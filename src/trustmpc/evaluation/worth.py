@@ -43,15 +43,11 @@ class Worth:
         own = {mark + name: forecast[..., [channel]] for name, forecast in sources.items()}
         there = [name for name in source_names(own) if np.isfinite(own[name]).any()]
         own = {n: f for n, f in own.items() if n in (*there, *bands_of(there))}
-        actual = actual[:, channel]
-        correction = correct(actual, own or None, horizon, period, **options)
-        unaided = correction
-        if own:
-            unaided = correct(actual, None, horizon, period, **options | {"quantiles": ()})
+        correction = correct(actual[:, channel], own or None, horizon, period, **options)
         errors = {str(name): column.to_numpy() for name, column in correction.errors.items()}
         given = {name: errors.pop(name) for name in source_names(own)}
         rules = {"corrected": errors.pop("corrected")}
-        rules["past actuals alone"] = unaided.errors["corrected"].to_numpy()
+        rules["past actuals alone"] = correction.errors_without_forecast
         weights = [float(weight.mean()) for weight in correction.weights.values()]
         return cls(correction, rules | errors, given, correction.worth.assign(weight=weights))
 
