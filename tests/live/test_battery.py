@@ -81,3 +81,34 @@ def test_mistakes_in_a_batterys_message_are_refused(start):
         live.update("2025-03-29", {"2025-03-29": 1.0})
     with pytest.raises(tm.TrustMPCError, match="put the load first"):
         live.update("2025-03-29", 1.0, actual=actual[["solar", "load"]])
+
+
+@pytest.mark.parametrize("stored", [1.6, 100, -999])
+def test_a_charge_that_cannot_be_in_kwh_is_refused(start, stored):
+    live = start(Adaptive(SITE))
+    with pytest.raises(tm.TrustMPCError, match="stored energy in kWh"):
+        live.update("2025-03-29", stored * SITE.capacity)
+    assert "levels" in live.update("2025-03-29", 1.1 * SITE.capacity)
+
+
+def test_a_tariff_stands_on_the_local_clock_until_another_price_comes(tmp_path):
+    heard, path = [], tmp_path / "state.tmpc"
+
+    def listen(stored, buy, sell, forecast):
+        heard.append(buy.copy())
+        return 0.0
+
+    tm.battery.Policy(Battery(capacity=10, power=5, dt="1h"), listen).save(path)
+
+    def prices(time, **news):
+        tm.Live(path, "Europe/Berlin", policy=listen).update(time, 1.0, **news)
+        return heard[-1][:8].tolist()
+
+    first = prices("2025-03-01T00:00", buy="00:30=0.1,05:00=0.3", sell=0)
+    assert first == [0.2, 0.1, 0.1, 0.1, 0.1, 0.3, 0.3, 0.3]
+    # Weeks later the clocks skip 02:00, and a series overrules one hour.
+    later = prices("2025-03-30T00:00", buy={"2025-03-30T06:00": 0.9})
+    assert later == [0.2, 0.1, 0.1, 0.1, 0.3, 0.9, 0.3, 0.3]
+    assert prices("2025-03-31T00:00", buy=0.25) == [0.25] * 8
+    with pytest.raises(tm.TrustMPCError, match="from each time of day on"):
+        prices("2025-04-01T00:00", buy="25:00=0.1")

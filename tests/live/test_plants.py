@@ -82,8 +82,8 @@ def test_outputs_with_actuals_and_prices_equal_their_backtest(start):
     controller, (actual, forecast), at = tm.Adaptive(house, 8), load(60), times(60)
     price = pd.Series(np.arange(60.0) % 5, at)
     run, live = tm.backtest(controller, actual, forecast, price=price.values), start(controller)
-    for t in range(60):
-        news = {"forecast": pd.Series(forecast, at), "price": price} if t == 0 else {}
+    for t in range(60):  # A message's price is for an hour, which is four steps.
+        news = {"forecast": pd.Series(forecast, at), "price": 4 * price} if t == 0 else {}
         answer = live.update(at[t], run.outputs[t], actual=pd.Series(actual, at)[:t], **news)
         assert_allclose(answer["input"], run.inputs[t], atol=1e-8)
 

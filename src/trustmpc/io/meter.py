@@ -18,9 +18,10 @@ from trustmpc.io.cells import to_ticks
 from trustmpc.io.columns import find_keys, look_up, undecided, value_columns
 from trustmpc.io.options import require
 from trustmpc.io.reader import read_series
-from trustmpc.io.resampling import DAY, HOUR, MINUTE, Grid, Ticks, resample
+from trustmpc.io.resampling import DAY, HOUR, Grid, Ticks, resample
 from trustmpc.io.series import Series
 from trustmpc.io.tables import Source, Table, open_table
+from trustmpc.io.tariff import NUMBER, read_tariff, step_prices
 from trustmpc.io.wording import counted, listing, option
 
 Price: TypeAlias = float | str | Mapping[str, float] | None
@@ -32,7 +33,6 @@ _CENTS = names.vocabulary("ct c cent cents p pence rp rappen öre øre ore")
 _PER_KWH = {"kwh": 1.0, "cents": 0.01, "mwh": 0.001}
 _CURRENCY = r"[$€£¥]|(?<![A-Za-z])(?i:EUR|USD|GBP|CHF|AUD|NZD|CAD|SEK|NOK|DKK|PLN|JPY)(?![A-Za-z])"
 _DEAREST = 5.0  # A usual price above this is hardly per kWh, and would make the bill nonsense.
-_NUMBER = r"[-+]?\s*(?:\d+\.?\d*|\.\d+)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -272,12 +272,12 @@ class _Prices:
         if isinstance(given, Mapping):
             given = ",".join(f"{time}={price}" for time, price in given.items())
         given = self._default(keyword) if given is None else given
-        if isinstance(given, Real) or re.fullmatch(_NUMBER, str(given).strip()):
+        if isinstance(given, Real) or re.fullmatch(NUMBER, str(given).strip()):
             require(bool(np.isfinite(float(given))), keyword, given, "a finite price")
             return np.full(len(self.series.actual), float(given))
         if "=" in (text := str(given)):
             return self._tariff(keyword, text)
-        sums = re.fullmatch(rf"(.*?)\s*(?:\*\s*({_NUMBER}))?\s*((?=[-+]){_NUMBER})?", text.strip())
+        sums = re.fullmatch(rf"(.*?)\s*(?:\*\s*({NUMBER}))?\s*((?=[-+]){NUMBER})?", text.strip())
         whole = not sums or any(text in table.kinds for table, _ in self.tables)
         name, factor, added = (text, None, None) if whole or not sums else sums.groups()
         prices = self._column(keyword, name) * float((factor or "1").replace(" ", ""))
@@ -303,26 +303,12 @@ class _Prices:
         return 0.0
 
     def _tariff(self, keyword: str, text: str) -> Vector:
-        parts = [part.strip() for part in re.split("[,;]", text) if part.strip()]
-        found = [
-            re.fullmatch(rf"([01]?\d|2[0-3])(?::([0-5]\d))?\s*=\s*({_NUMBER})", p) for p in parts
-        ]
-        tariff = {60 * int(m[1]) + int(m[2] or 0): float(m[3]) for m in found if m}
-        wanted = "the price from each time of day on, as in '07:00=0.3,22:00=0.1'"
-        require(len(tariff) == len(parts), keyword, text, wanted)
-        # A minute's price is that of the last change, which may be yesterday's.
-        changes, prices = np.array(sorted(tariff.items())).T
-        minutes = prices[np.searchsorted(changes, np.arange(1440), "right") - 1]
-        starts, length = (
-            _starts(self.series) % DAY // MINUTE,
-            max(self.series.grid.step // MINUTE, 1),
-        )
-        means = {t: minutes[np.arange(t, t + length) % 1440].mean() for t in np.unique(starts)}
+        tariff = read_tariff(option(keyword), text)
         if self.series.times is not None and str(self.series.times.tz) == "UTC":
             self.notes.append(
                 f"The tariff follows the file's clock; {option('timezone')} sets another."
             )
-        return np.round(pd.Series(starts).map(means).to_numpy(float), 12)
+        return step_prices(tariff, _starts(self.series), self.series.grid.step)
 
     def _column(self, keyword: str, name: str) -> Vector:
         holding = [(table, reading) for table, reading in self.tables if name in table.kinds]

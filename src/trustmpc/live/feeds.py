@@ -10,6 +10,7 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.checks import as_floats
 from trustmpc.errors import TrustMPCError
 from trustmpc.io.resampling import JITTER, NO_TIME, Blend, Grid, Kind, Ticks, periods, usual_stride
+from trustmpc.io.tariff import step_prices
 from trustmpc.live.clock import LEAP, Clock
 
 MAX_STAMPS = 100_000
@@ -83,6 +84,8 @@ class Feed:
         The step of row 0.
     constant
         What a step holds until a series says otherwise.
+    tariff
+        Or else, unless it is empty, the price of each minute of the local day.
     stamps, stamped
         The latest ticks that came and their rows, after any that are still `NO_TIME`.
     """
@@ -90,6 +93,7 @@ class Feed:
     first: int
     rows: Matrix
     constant: Vector
+    tariff: Vector = field(default_factory=lambda: np.zeros(0))
     stamps: Ticks = field(default_factory=lambda: np.zeros(0, np.int64))
     stamped: Matrix = field(default_factory=lambda: np.zeros((0, 0)))
 
@@ -113,6 +117,20 @@ class Feed:
     def hold(self, step: int, row: Vector) -> None:
         """Set a value for a step and all after it."""
         self.since(step)[:] = self.constant = row
+        self.tariff = np.zeros(0)
+
+    def follow(self, step: int, tariff: Vector) -> None:
+        """Set a tariff for a step and all after it."""
+        self.hold(step, np.full(1, np.nan))
+        self.tariff = tariff
+
+    def prices(self, clock: Clock, step: int, count: int) -> Matrix:
+        """Return some steps' prices, without the unknown ones at their end."""
+        rows = self.since(step)[:count]
+        if self.tariff.size:  # It is placed only now, since the clocks may have changed.
+            usual = step_prices(self.tariff, clock.walls(step, len(rows)), clock.dt)
+            rows = np.where(np.isnan(rows), usual[:, None], rows)
+        return rows[: np.flatnonzero(np.isfinite(rows).any(axis=1)).max(initial=-1) + 1]
 
     def add_ahead(self, series: Series, clock: Clock, step: int, kind: Kind) -> None:
         """Take forecasts or prices, for the steps from the present one on."""

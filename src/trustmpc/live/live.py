@@ -84,6 +84,7 @@ class Live:
         series
             `forecast` and `actual`; for a plant `applied`, `reference` and `price`; for a battery
             `buy` and `sell`. A series is a pandas object or a dict, from the starts of steps.
+            A price is for an hour of one unit, as for a kWh, and may be "07:00=0.3,22:00=0.1".
 
         Returns
         -------

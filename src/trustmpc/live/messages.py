@@ -9,11 +9,13 @@ import numpy as np
 from trustmpc.arrays import Vector
 from trustmpc.errors import TrustMPCError
 from trustmpc.io.alignment import bands_of
+from trustmpc.io.tariff import read_tariff
 from trustmpc.live.clock import Clock
 from trustmpc.live.feeds import Series, as_row, as_series, is_series
 
+PRICES = ("buy", "sell", "price")
 # These take one value for all steps to come, as well as a series.
-STANDING = ("buy", "sell", "price", "reference")
+STANDING = (*PRICES, "reference")
 
 
 def widths_of(controller: Any) -> dict[str, tuple[int, ...]]:
@@ -28,14 +30,15 @@ def widths_of(controller: Any) -> dict[str, tuple[int, ...]]:
 
 @dataclass
 class Message:
-    """The plain values and the series of a message. A source's name is "forecast/<source>"."""
+    """A message's plain values, series and tariffs. A source's name is "forecast/<source>"."""
 
     values: dict[str, Vector]
     series: dict[str, Series]
+    tariffs: dict[str, Vector]
 
     @classmethod
     def of(cls, fields: dict[str, Any], controller: Any, clock: Clock, now: int) -> "Message":
-        widths, message = widths_of(controller), cls({}, {})
+        widths, message = widths_of(controller), cls({}, {}, {})
         if unknown := fields.keys() - widths.keys():
             raise TrustMPCError(f"{min(unknown)!r:.60} is no field; use time, {', '.join(widths)}")
         if "state" not in fields:
@@ -48,13 +51,25 @@ class Message:
                 from trustmpc.battery.history import check_columns
 
                 check_columns(len(value.columns), value.columns, None)
-            if name == "applied" or (name in ("state", *STANDING) and not is_series(value)):
+            if name in PRICES and width == (1,) and isinstance(value, str) and "=" in value:
+                message.tariffs[name] = read_tariff(name, value)
+            elif name == "applied" or (name in ("state", *STANDING) and not is_series(value)):
                 message.values[name] = as_row(name, value, width)
             elif np.isfinite((series := as_series(name, value, width, clock, now)).values).any():
                 message.series[name] = series
-        if "state" in message.series and hasattr(controller, "site"):
-            raise TrustMPCError("state has stamps; pass the energy that is stored now, or null")
+        if hasattr(controller, "site"):
+            message._check_stored(controller.site.capacity)
         return message
+
+    def _check_stored(self, capacity: float) -> None:
+        if "state" in self.series:
+            raise TrustMPCError("state has stamps; pass the energy that is stored now, or null")
+        # A gauge may err a little. A percentage or watt-hours would be taken for a full battery.
+        if "state" in self.values and abs((kwh := self.values["state"][0]) / capacity - 0.5) > 1:
+            raise TrustMPCError(
+                f"state is {kwh:g}, but the battery holds {capacity:g} kWh; pass the stored energy "
+                "in kWh, or null"
+            )
 
     def check_ended(self, clock: Clock, step: int, repeated: bool) -> None:
         """Refuse actuals for the future, and those that are stamped at the end of their step."""

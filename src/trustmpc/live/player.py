@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.io.resampling import DAY
+from trustmpc.io.resampling import DAY, HOUR
 from trustmpc.live.clock import Clock, steps_of
 from trustmpc.live.feeds import Feed
 from trustmpc.live.gaps import bridge, derive
@@ -62,6 +62,8 @@ class Player:
                 self._feed(name, len(row)).hold(step, row)
             elif not repeated:
                 self._feed(name, len(row)).put(step - (name == "applied"), row[None])
+        for name, tariff in message.tariffs.items():
+            self._feed(name, 1).follow(step, tariff)
         for name, series in message.series.items():
             feed = self._feed(name, series.values.shape[1])
             if name == "state":
@@ -137,13 +139,13 @@ class Player:
             usual = controller.system.reference[: rows.shape[1]]
             options["reference"] = np.where(np.isnan(rows), usual, rows)
         if "price" in self.feeds:
-            options["price"] = self._known("price", step)
+            options["price"] = self._prices("price", step) * (self.clock.dt / HOUR)
         if actual is not None:
             options["actual"] = actual
         return controller.step(self._rows("state", step)[0], self._forecast(step), **options)
 
     def _play_battery(self, step: int) -> Any:
-        buy, sell = (self._known(name, step)[:, 0] for name in ("buy", "sell"))
+        buy, sell = (self._prices(name, step)[:, 0] for name in ("buy", "sell"))
         stored, actual = float(self._rows("state", step)[0, 0]), self._row("learned", step - 1)
         return self.controller.step(stored, buy, sell, self._forecast(step), actual)
 
@@ -167,10 +169,9 @@ class Player:
         }
         return by_source.get("", by_source or None)
 
-    def _known(self, name: str, step: int) -> Matrix:
-        """Return the rows of a horizon, without the unknown ones at its end."""
-        rows = self._rows(name, step)[: self.horizon]
-        return rows[: np.flatnonzero(np.isfinite(rows).any(axis=1)).max(initial=-1) + 1]
+    def _prices(self, name: str, step: int) -> Matrix:
+        feed = self._feed(name, widths_of(self.controller)[name][0])
+        return feed.prices(self.clock, step, self.horizon)
 
     def _rows(self, name: str, step: int) -> Matrix:
         if name not in self.feeds:
