@@ -259,3 +259,19 @@ def test_published_files(shared):
     assert_array_equal(zones.forecast[0], [612.0, 180.9, 356.9, 41.2])
     notes = " ".join(tm.read_series(shared("data/eia930_azps.csv")).notes)
     assert "264 values in 5 runs" in notes and "9993" in notes
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_long_tails_and_chance_zeros_are_no_faults(seed):
+    def faults(values):
+        notes = tm.read_series(pd.DataFrame({"actual": values})).notes
+        return [note for note in notes if "if these are" in note]
+
+    rng, wave = np.random.default_rng(seed), np.sin(np.arange(5000) / 50)
+    tailed = rng.permutation(1 - np.log(np.linspace(1e-4, 1, 5000)))
+    frost, thaw = 5 * wave, np.round(np.maximum(np.minimum(60 + 60 * wave, 7), 0), 1)
+    frost[80] = 0
+    assert faults(tailed) == faults(frost) == faults(thaw[:300]) == []
+    tailed[7], frost[80:90] = 30, 0
+    assert "such as 30" in faults(tailed)[0]
+    assert "10 values in 1 run" in faults(frost)[0]

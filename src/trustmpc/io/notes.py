@@ -14,6 +14,8 @@ from trustmpc.io.wording import counted, duration, listing, option
 
 _LEAST_VALUES = 20  # Fewer do not show what is usual.
 _RESTING_SHARE = 0.2  # A series that is zero this often rests there, like solar power at night.
+_GAP = 0.25  # Of the usual range: how far beyond it the worst value must lie to be worth a note.
+_CHANCE_ZEROS = 3  # A series with both signs, such as a temperature, may rest at 0 for so long.
 _OTHER_UNIT = 8.0  # No forecast is this many times off on average, unless its unit is another.
 
 
@@ -92,11 +94,13 @@ def outage_notes(records: Records, name: str, track: Track) -> Iterator[str]:
             f"{table.frame.index[track.rows[starts[longest]]]}; if these are outages, {fix}."
         )
     wild = _wild(values)
-    if wild.any():
-        worst = np.argmax(np.abs(values - np.median(values)) * wild)
+    low, high = values[~wild].min(), values[~wild].max()
+    beyond = np.maximum(low - values, values - high)
+    # The long tail of a home's load or of prices passes the fences too, but leaves no gap.
+    if beyond[worst := np.argmax(beyond)] > _GAP * (high - low):
         yield (
             f"{name!r} has {counted(wild.sum(), 'value')} far outside its usual "
-            f"{values[~wild].min():g} to {values[~wild].max():g}, such as {values[worst]:g} in row "
+            f"{low:g} to {high:g}, such as {values[worst]:g} in row "
             f"{table.frame.index[track.rows[worst]]}; if these are faults, give "
             f"{option('valid_range')}."
         )
@@ -119,8 +123,10 @@ def _dropouts(values: Vector, ticks: Ticks, dated: bool) -> tuple[Ticks, Ticks, 
         size, live = np.abs(np.r_[0.0, values, 0.0]), values[~zero]
         jump = np.maximum(size[starts], size[ends + 1])
         rarely_small = np.quantile(np.abs(live), 0.05) > 0.25 * np.median(np.abs(live))
-        abrupt = jump > max(0.25 * np.median(np.abs(live)), 8 * np.median(np.abs(np.diff(live))))
-        suspect = abrupt | (rarely_small and (live > 0).all())
+        steady = rarely_small and (live > 0).all()
+        abrupt = steady | (jump > 8 * np.median(np.abs(np.diff(live))))
+        by_chance = (np.quantile(live, 0.01) < 0) & (ends - starts <= _CHANCE_ZEROS)
+        suspect = abrupt & (jump > 0.25 * np.median(np.abs(live))) & ~by_chance
     return starts[suspect], ends[suspect], resting
 
 
