@@ -109,3 +109,19 @@ def test_the_mean_of_recent_days_was_known_a_horizon_before():
 def test_errors_name_the_fix(arguments, message):
     result = run(*arguments)
     assert result.exit_code == 1 and message in result.stderr
+
+
+def test_selling_from_the_battery_is_pointed_out():
+    def said(*prices):
+        return " ".join(run("home.csv", *SIZE, "--out", "s.csv", *prices).stdout.split())
+
+    assert "from the battery to the grid" not in said("--buy", "0.3", "--sell", "0.05")
+    text, steps = said("--buy", "0=0.05,5=0.3", "--sell", "0.2"), pd.read_csv("s.csv")
+    delivered = (steps.load_kw - steps.solar_kw - steps.grid_kw).clip(lower=0)
+    sold = np.minimum(delivered, -steps.grid_kw).clip(lower=0).sum()
+    assert f"sells {sold:.0f} kWh from the battery to the grid" in text
+
+
+def test_messages_name_the_flag_alone(home):
+    home.drop(columns="price").to_csv("unpriced.csv")
+    assert "or --buy as a price" in run("unpriced.csv", *SIZE).stderr

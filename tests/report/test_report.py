@@ -216,6 +216,8 @@ def test_a_saving_comes_with_the_store_and_the_ramps_that_it_takes():
     power, capacity = np.abs(supply - (load - 100)).max(), np.ptp(stored) / 4
     said = f"power of {power:.3g} in the unit of load, and a capacity of {capacity:.3g} in that"
     assert said in report.page.context and "not money" in report.page.context
+    in_watts = tm.Report(report.study, channels="load (kW)").page.context
+    assert f"power of {power:.3g} kW, and a capacity of {capacity:.3g} kWh." in in_watts
     ramp = np.abs(np.diff(supply)).max()
     figures = {"lowest": supply.min(), "highest": supply.max(), "largest_ramp": ramp}
     assert report.summary()["inputs"] == [{"name": "supply above nominal", **figures}]
@@ -258,3 +260,8 @@ def test_a_large_plant_shows_the_channels_that_matter_and_lists_all():
 )
 def test_numbers_at_the_edges(value, text):
     assert formats.number(value) == text
+
+
+def test_a_controller_that_predicts_nothing_has_no_chart_of_its_predictions(report):
+    assert "close-up" in report.charts
+    assert "close-up" not in tm.Report({"ours": tm.backtest(tm.LQR(SYSTEM), ACTUAL)}).charts

@@ -1,5 +1,6 @@
 """`trustmpc identify`."""
 
+import shlex
 from dataclasses import fields, make_dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from trustmpc.cli.options import AsJson, Columns, Reading, ReportFile, option
-from trustmpc.cli.output import answer, check_outputs
+from trustmpc.cli.output import answer, check_outputs, say
 from trustmpc.cli.progress import show_progress
 from trustmpc.errors import TrustMPCError
 
@@ -73,3 +74,7 @@ def identify(
         if report:
             page.write(report)
     answer(fit_summary(fit, columns) | {"notes": notes} if as_json else page, path, report)
+    if actual and not as_json:
+        flags = [word for name in actual for word in ("--actual", name)]
+        words = ["trustmpc", "backtest", str(log), "--system", str(path), *flags]
+        say(f"Next, to control it: {shlex.join(words)}")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import textwrap
 from collections.abc import Sequence
@@ -56,19 +57,20 @@ def answer(shown: "Page | dict[str, Any]", *written: Path | None) -> None:
             paragraph(f"{table.title}. {table.caption}")
             print_table(table, MOST_ROWS)
     if any(written):
-        say(f"Wrote {' and '.join(str(path) for path in written if path)}")
+        *others, last = (str(path) for path in written if path)
+        say(f"Wrote {', '.join(others)}{' and ' * bool(others)}{last}")
 
 
 def say(text: str) -> None:
     """Write a message to stderr."""
-    typer.echo(_printable(text), err=True)
+    typer.echo(_printable(_with_flags(text)), err=True)
 
 
 def paragraph(text: str, *, first: str = "", bold: bool = False) -> None:
     """Write wrapped text to stdout, hanging from `first`."""
     width = max(min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST), 40)
     lines = textwrap.wrap(
-        _printable(text),
+        _printable(_with_flags(text)),
         width,
         initial_indent=first,
         subsequent_indent=" " * len(first),
@@ -120,6 +122,11 @@ def _fault(path: Path, inputs: Sequence[Path | None], suffixes: tuple[str, ...] 
     if not all(os.access(place, os.W_OK) for place in (folder, path) if place.exists()):
         return "permission is denied; choose another place"
     return ""
+
+
+def _with_flags(text: str) -> str:
+    """The reader names an option both ways, as `day_first= (--day-first)`. Keep the shell's."""
+    return re.sub(r"\b\w+= \((--[\w-]+)\)", r"\1", text)
 
 
 def _printable(text: str) -> str:

@@ -166,7 +166,7 @@ class BillReport:
 
     def _risk(self) -> Card:
         study, worst = self.study, self._money(self.study.worst_loss)
-        behind = f"It was at worst {worst} behind"
+        behind = f"It was {'never' if worst == self._money(0.0) else f'at worst {worst}'} behind"
         if math.isnan(study.bound):
             return Card("Risk", "No guard", f"{behind} {self._rule}, but nothing bounds that.")
         text = f"That is guaranteed against {self._rule}, whatever is predicted. {behind}."
@@ -179,6 +179,13 @@ class BillReport:
             f"With {self._rule} it makes {rule.cycles:,.0f}. The peak import is {ours} kW, against "
             f"{theirs} kW."
         )
+        load, solar = self.study.history.actual.T
+        beyond_solar = np.fmax(-run.grid - np.maximum(solar - load, 0.0), 0.0)
+        if (sold := beyond_solar.sum() * self.study.history.site.dt / 3600) >= 1:
+            text += (
+                f" It sells {sold:,.0f} kWh from the battery to the grid, which your contract and "
+                "inverter must allow."
+            )
         if run.violations or rule.violations:
             text += (
                 f" The import limit was passed in {formats.steps(run.violations)}, against "

@@ -74,7 +74,8 @@ class Charts:
 
     def close_up(self) -> Chart | None:
         start = len(self.history.actual) - CLOSE_UP
-        if not self.disturbed or start <= CLOSE_UP:
+        predicts = self.study.has_forecast or np.ptp(self.run.corrected_forecast, axis=0).any()
+        if not (self.disturbed and predicts) or start <= CLOSE_UP:
             return None
         caption = f"The last {steps(CLOSE_UP)}, with what {self.subject} expected just before each."
         panels = [self._channel(c, start, corrected=True) for c in self.shown]

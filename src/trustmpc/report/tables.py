@@ -84,12 +84,13 @@ def parts_table(study: Study) -> Table:
     for j in np.flatnonzero(limited_states(study.history.plant)[: system.p])[:MOST_PARTS]:
         heading = f"Discomfort: {system.state_names[j]}"
         columns[heading] = [number(round(score.discomfort[j], 6), 3) for score in scores]
-    caption = (
-        f"Energy is an input times {'hours' if system.dt else 'steps'}. Discomfort is likewise how "
-        "far a reading lay outside its limits."
-    )
-    highlight = list(study.runs).index(study.subject)
-    return Table.of(columns, "Money, energy and discomfort", caption, highlight)
+    parts = ["money"] * any(math.isfinite(score.money) for score in scores) + ["energy"]
+    caption = f"Energy is an input times {'hours' if system.dt else 'steps'}."
+    if any(heading.startswith("Discomfort") for heading in columns):
+        parts.append("discomfort")
+        caption += " Discomfort is likewise how far a reading lay outside its limits."
+    heading = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]])).capitalize()
+    return Table.of(columns, heading, caption, list(study.runs).index(study.subject))
 
 
 def range_table(study: Study) -> Table:

@@ -1,6 +1,7 @@
 """A study's answer in sentences, for the terminal and the page alike."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -142,10 +143,13 @@ def _store(study: Study, channels: Sequence[str]) -> Iterator[str]:
     capacity, time = store.highest - store.lowest, "steps"
     if system.dt:
         capacity, time = capacity * system.dt / 3600, "hours"
+    power, energy = f"in the unit of {channels[c]}", f"in that unit times {time}"
+    if unit := re.search(r"\(([kMG]?W)\)$", channels[c]):
+        power, energy = unit[1], f"{unit[1]}h" if system.dt else f"{unit[1]} times steps"
     yield (
         f"It takes {'a store' if system.n == 1 else 'stores, the largest'} with a power of "
-        f"{number(store.largest_ramp, 3)} in the unit of {channels[c]}, and a capacity of "
-        f"{number(capacity, 3)} in that unit times {time}."
+        f"{number(store.largest_ramp, 3)} {power}, and a capacity of "
+        f"{number(capacity, 3)} {energy}."
     )
 
 
