@@ -26,8 +26,8 @@ def mean_costs(cases):
     """Return the mean cost of OPT, of each rival at its best setting, and of Adaptive."""
     system, period = cases[0].system, cases[0].period
     entrants = rivals(system) | {
-        "Adaptive": [tm.Adaptive(system, period=period, slack=None)],
-        "guarded": [tm.Adaptive(system, period=period)],
+        "Adaptive": [tm.Adaptive(system, period=period)],
+        "no guard": [tm.Adaptive(system, period=period, slack=None)],
     }
 
     def run(controller, case):
@@ -92,13 +92,12 @@ def with_binding_limits(case):
 def score(name, cases):
     costs = mean_costs(cases)
     excess, ratio = costs - costs["OPT"], costs / costs["OPT"]
-    given_up = (costs["guarded"] - costs["Adaptive"]) / (costs["LQR"] - costs["Adaptive"])
+    entrants = [*rivals(cases[0].system), "Adaptive", "no guard"]
     return {
         "Case": name,
-        **{entrant: f"{ratio[entrant]:.4f}" for entrant in [*rivals(cases[0].system), "Adaptive"]},
+        **{entrant: f"{ratio[entrant]:.4f}" for entrant in entrants},
         "Best rival's excess / ours": excess["best rival"] / excess["Adaptive"],
-        "SelfTuning's / ours": excess["SelfTuning"] / excess["Adaptive"],
-        "Guard gives up": f"{given_up:.2%}",
+        "The same, no guard": excess["best rival"] / excess["no guard"],
     }
 
 
@@ -126,11 +125,10 @@ def generated_rows():
             {"noise": noise},
         )
     families["bad, then good"] = (scenarios.improving_forecast, {})
-    rows = [
+    return [
         score(name, [make(seed=seed, **options) for seed in range(20)])
         for name, (make, options) in families.items()
     ]
-    return [{key: row[key] for key in list(row)[:-2]} for row in rows]
 
 
 def fault_row(case, start=4000):
@@ -154,9 +152,9 @@ def fault_row(case, start=4000):
 def limited_row(case):
     system = with_binding_limits(case)
     entrants = [tm.LQR(system), tm.MPC(system), tm.SelfTuning(system)]
-    entrants += [tm.Adaptive(system, period=24, slack=slack) for slack in (None, 0.1)]
+    entrants += [tm.Adaptive(system, period=24, slack=slack) for slack in (0.1, None)]
     ratios = tm.compare(entrants, case.actual, case.forecast)["ratio"]
-    names = ("LQR", "MPC", "SelfTuning", "Adaptive", "with its guard")
+    names = ("LQR", "MPC", "SelfTuning", "Adaptive", "no guard")
     return {"Case": case.name} | {n: f"{r:.4f}" for n, r in zip(names, ratios, strict=True)}
 
 
@@ -164,7 +162,7 @@ def main():
     table("Generated cases: cost / OPT, mean of 20 seeds", generated_rows())
     load = [case for area in AREAS for case in load_cases(area)]
     rows = [score(case.name, [case]) for case in load]
-    means = {key: gmean([row[key] for row in rows]) for key in list(rows[0])[-3:-1]}
+    means = {key: gmean([row[key] for row in rows]) for key in list(rows[0])[-2:]}
     table("Load: cost / OPT", [*rows, {"Case": "geometric mean", **means}])
     others = [*load_cases("azps", cleaned=False), *wind_cases()]
     table("Outages and wind: cost / OPT", [score(case.name, [case]) for case in others])

@@ -37,7 +37,7 @@ def test_it_beats_every_rival_on_real_load(data):
     assert all(e["Adaptive"] < e["best rival"] for e in excesses)
     assert gmean([e["best rival"] / e["Adaptive"] for e in excesses]) > 2
     assert gmean([e["SelfTuning"] / e["Adaptive"] for e in excesses]) > 7
-    assert all(c["guarded"] - c["Adaptive"] < 0.005 * (c["LQR"] - c["Adaptive"]) for c in costs)
+    assert all(c["Adaptive"] - c["no guard"] < 0.005 * (c["LQR"] - c["no guard"]) for c in costs)
 
 
 def test_it_beats_every_rival_on_outages_and_wind(data):
@@ -45,7 +45,7 @@ def test_it_beats_every_rival_on_outages_and_wind(data):
         data
     ):
         costs = scoreboard.mean_costs([case])
-        assert costs["Adaptive"] < costs["best rival"], case.name
+        assert costs["no guard"] < costs["best rival"], case.name
 
 
 @pytest.mark.parametrize("area", scoreboard.AREAS)
@@ -66,7 +66,7 @@ def test_it_beats_mpc_and_self_tuning_under_binding_limits(data, request, area, 
 def test_learning_more_does_not_hurt_on_white_noise(steps, noise):
     cases = [tm.scenarios.white_noise(steps=steps, noise=noise, seed=s) for s in range(5)]
     costs = scoreboard.mean_costs(cases)
-    assert costs["Adaptive"] < 1.1 * costs["best rival"]
+    assert costs["no guard"] < 1.1 * costs["best rival"]
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_it_beats_every_rival_on_generated_cases(make, options, factor):
     costs = scoreboard.mean_costs(
         [getattr(tm.scenarios, make)(seed=s, **options) for s in range(5)]
     )
-    assert factor * (costs["Adaptive"] - costs["OPT"]) < costs["best rival"] - costs["OPT"]
+    assert factor * (costs["no guard"] - costs["OPT"]) < costs["best rival"] - costs["OPT"]
 
 
 @pytest.mark.parametrize("kind", ["load", "white", "wave"])
