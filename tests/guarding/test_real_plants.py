@@ -72,6 +72,14 @@ def test_sensor_noise_on_a_tank_is_not_chased(steps, noise):
         assert cost <= 1.1 and travel <= 1.5
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_sensor_noise_does_not_pass_for_a_wrong_model(seed):
+    controller, actual = tm.Adaptive(real.house(15), period=96), real.weather(700, 96)
+    errors = 0.1 * np.random.default_rng(seed).normal(size=700)
+    real.with_sensor_error(controller, actual, actual, errors)
+    assert tm.Status.MODEL_SUSPECT not in controller.status
+
+
 @pytest.mark.parametrize("minutes", [15, 5])
 def test_sensor_noise_earns_a_false_forecast_no_credit(minutes):
     system, actual = real.house(minutes), real.weather(1500, 1440 // minutes)

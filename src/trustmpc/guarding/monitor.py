@@ -1,5 +1,7 @@
 """Tests on the plant whether the advice itself causes the disturbances that it answers."""
 
+import math
+
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
@@ -24,8 +26,9 @@ BLOCK, FALLING = 20, 0.8
 # The advice was the cause if the roughness was this many times the baseline's. One probe raises the
 # reference by no more than that, since a plant that still rings would pass for a rougher world.
 CAUSE = 1.5
-# It also takes inputs that explain this share of the disturbance. After a cut, it is presumed.
-EVIDENT = 0.15
+# That is where the inputs explain a CLEAR share of the disturbance. Noisy sensors can make it
+# EVIDENT, and then it takes a surge. After a cut, that much is presumed.
+EVIDENT, CLEAR = 0.15, 0.4
 # The authority is then cut by the same ratio, within these bounds.
 LEAST_CUT, MOST_CUT = 2.0, 4.0
 # It grows back by this share at each step, over the number of cuts.
@@ -186,11 +189,11 @@ class StabilityMonitor(Part):
     @kernel
     def conclude(self, during: float) -> None:
         """Without evidence, a fall in roughness is the weather's or the forecast's doing."""
-        evident = self.evidence.share >= EVIDENT
-        if evident and self.reference:
+        # Many states average out the chance in a level.
+        clear = self.evidence.share * math.sqrt(len(self.last_w)) >= CLEAR
+        if clear and self.reference:
             during = min(during, CAUSE * self.reference)
-        relapse = self.share < 1.0 and self.before > SURGE * during
-        if relapse or (evident and self.before > CAUSE * during):
+        if self.explained() >= EVIDENT and self.before > (CAUSE if clear else SURGE) * during:
             cut = min(max(self.before / during, LEAST_CUT), MOST_CUT)
             self.share, self.cuts = max(self.share / cut, 1e-6), self.cuts + 1
         self.norm = self.reference = during
