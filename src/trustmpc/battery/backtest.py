@@ -78,6 +78,11 @@ class Run:
         return float(np.maximum(-np.diff(self.stored), 0.0).sum() / self.history.site.usable)
 
     @property
+    def peak_import(self) -> float:
+        """The largest mean power from the grid in kW, or 0 if it only exported."""
+        return max(float(self.grid.max()), 0.0)
+
+    @property
     def violations(self) -> int:
         """The number of steps whose import passed the limit."""
         limit = self.history.site.import_limit

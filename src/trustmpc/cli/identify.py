@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from trustmpc.cli.options import AsJson, Columns, Reading, ReportFile, option
-from trustmpc.cli.output import answer, check_outputs, say
+from trustmpc.cli.output import answer, check_plant_file, say
 from trustmpc.cli.progress import show_progress
 from trustmpc.errors import TrustMPCError
 
@@ -35,11 +35,7 @@ def identify(
     reading: LogReading,
 ) -> None:
     """Fit a plant to a log of its sensors and inputs, and write it as a plant file."""
-    if path.suffix.lower() != ".toml":
-        raise TrustMPCError(f"{path} is the file to write, so end it in .toml; the log comes first")
-    check_outputs([log], plant=path, report=report)
-    if path.exists() and not force:
-        raise TrustMPCError(f"{path} exists; give another name, or --force to replace it")
+    check_plant_file(path, force, "the log comes first", [log], report=report)
     columns = [*output, *input, *(actual or ())]
     if len(set(columns)) < len(columns):
         raise TrustMPCError("a column is named twice; each is one output, input or actual")

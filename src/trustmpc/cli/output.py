@@ -14,7 +14,9 @@ import typer
 from trustmpc.errors import TrustMPCError
 
 if TYPE_CHECKING:
-    from trustmpc.report.page import Card, Page, Table
+    from trustmpc.report.page import Card, Page, TextTable
+
+Inputs = Sequence[Path | list[Path] | None]
 
 MOST_ROWS = 12
 _WIDEST = 100
@@ -22,7 +24,7 @@ _WIDEST = 100
 _SUFFIXES = {"report": (".html", ".htm"), "out": (".csv",), "save": (".tmpc",)}
 
 
-def check_outputs(inputs: Sequence[Path | list[Path] | None], **outputs: Path | None) -> None:
+def check_outputs(inputs: Inputs, **outputs: Path | None) -> None:
     """Refuse, before any work, outputs that cannot be written or that would destroy other files.
 
     Each keyword is the name of an option, such as `report`, `out` or `save`.
@@ -36,6 +38,17 @@ def check_outputs(inputs: Sequence[Path | list[Path] | None], **outputs: Path | 
         raise TrustMPCError(f"--out is {given['out']}, but it is CSV; end its name with .csv")
     if len({path.resolve() for path in given.values()}) < len(given):
         raise TrustMPCError(f"two of --{', --'.join(given)} share a name; give each its own")
+
+
+def check_plant_file(
+    path: Path, force: bool, hint: str, inputs: Inputs, **outputs: Path | None
+) -> None:
+    """Check a plant file that is to be written, with the other outputs. `hint` places the data."""
+    if path.suffix.lower() != ".toml":
+        raise TrustMPCError(f"{path} is the file to write, so end it in .toml; {hint}")
+    check_outputs(inputs, plant=path, **outputs)
+    if path.exists() and not force:
+        raise TrustMPCError(f"{path} exists; give another name, or --force to replace it")
 
 
 def answer(shown: "Page | dict[str, Any]", *written: Path | None) -> None:
@@ -87,7 +100,7 @@ def print_cards(cards: "Sequence[Card]") -> None:
         paragraph(f"{card.verdict}. {card.text}", first=f"{card.topic}:".ljust(width))
 
 
-def print_table(table: "Table", most: int | None = None) -> None:
+def print_table(table: "TextTable", most: int | None = None) -> None:
     """Write a table's first rows to stdout, with no cell cut short."""
     from rich import box
     from rich.console import Console

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from trustmpc.cli.options import Reading, option
-from trustmpc.cli.output import check_outputs, paragraph
+from trustmpc.cli.output import check_plant_file, paragraph
 from trustmpc.cli.progress import show_progress
 from trustmpc.errors import TrustMPCError
 
@@ -26,11 +26,7 @@ def plant(
 
     It holds the default plant, a store for each channel. The options for reading apply to --data.
     """
-    if path.suffix.lower() != ".toml":
-        raise TrustMPCError(f"{path} is the file to write, so end it in .toml; data goes in --data")
-    check_outputs([data, reading.forecast_source], plant=path)
-    if path.exists() and not force:
-        raise TrustMPCError(f"{path} exists; give another name, or --force to replace it")
+    check_plant_file(path, force, "data goes in --data", [data, reading.forecast_source])
     if data is None and reading != Reading():
         raise TrustMPCError("the options for reading need a file to read; give --data")
     with show_progress() as tell:

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from trustmpc.report import formats
-from trustmpc.report.page import Table, render
+from trustmpc.report.page import TextTable, render
 
 # What "about" and "near" mean in every criterion: 10% of a cost, or 0.1 of trust.
 NEAR = 0.1
@@ -80,7 +80,7 @@ def tally(findings: Sequence[Finding]) -> str:
     return f"Our numbers bear out {sum(held)} of {len(held)} claims"
 
 
-def _cells(table: pd.DataFrame) -> Table:
+def _cells(table: pd.DataFrame) -> TextTable:
     flat = table.reset_index()
     rows = [[c if isinstance(c, str) else number(c) for c in row] for row in flat.to_numpy()]
-    return Table(list(flat.columns), rows)
+    return TextTable(list(flat.columns), rows)

@@ -13,7 +13,7 @@ from trustmpc.battery.study import MEAN_OF_DAYS, Study
 from trustmpc.report import formats
 from trustmpc.report.bill_charts import bill_charts
 from trustmpc.report.formats import UNKNOWN, number, percent
-from trustmpc.report.page import Card, Page, Table
+from trustmpc.report.page import Card, Page, TextTable
 from trustmpc.stepping import Status
 
 YEAR_IN_HOURS = 8760
@@ -73,7 +73,7 @@ class BillReport:
                 "bill": each.bill,
                 "saving": study.runs["none"].bill - each.bill,
                 "cycles": each.cycles,
-                "peak_import": max(float(each.grid.max()), 0.0),
+                "peak_import": each.peak_import,
                 "violations": each.violations,
                 "curtailed": float(each.curtailed.sum() * study.history.site.hours),
             }
@@ -174,7 +174,7 @@ class BillReport:
 
     def _use(self) -> Card:
         run, rule = self.study.run, self.study.runs[self.study.baseline]
-        ours, theirs = (number(max(each.grid.max(), 0.0), 3) for each in (run, rule))
+        ours, theirs = (number(each.peak_import, 3) for each in (run, rule))
         text = (
             f"With {self._rule} it makes {rule.cycles:,.0f}. The peak import is {ours} kW, against "
             f"{theirs} kW."
@@ -207,7 +207,7 @@ class BillReport:
             "Forecast", f"{'Saves' if added > 0 else 'Costs'} {self._money(abs(added))}", text
         )
 
-    def _bills(self) -> Table:
+    def _bills(self) -> TextTable:
         study, runs = self.study, self.study.runs.values()
         bills = [*(run.bill for run in runs), study.run.optimal_bill]
         best = "Perfect foresight" + ("" if study.run.optimum_is_exact else " (lower bound)")
@@ -216,12 +216,12 @@ class BillReport:
             "Bill": [self._money(bill, False) for bill in bills],
             "Saving": [self._money(bills[0] - bill, False) for bill in bills],
             "Full cycles": [*(f"{run.cycles:,.0f}" for run in runs), UNKNOWN],
-            "Peak import, kW": [*(f"{max(run.grid.max(), 0.0):,.1f}" for run in runs), UNKNOWN],
+            "Peak import, kW": [*(f"{run.peak_import:,.1f}" for run in runs), UNKNOWN],
         }
         caption = "The saving is on the bill with no battery. A negative bill is income."
-        return Table.of(columns, "Bills", caption, [*study.runs].index("adaptive"))
+        return TextTable.of(columns, "Bills", caption, [*study.runs].index("adaptive"))
 
-    def _sizes(self) -> Table:
+    def _sizes(self) -> TextTable:
         sizes, site = self.study.sizes, self.study.history.site
         years = self.study.history.measured.sum() * site.hours / YEAR_IN_HOURS
         capacities = np.array([0.0, *(size.capacity for size in sizes)])
@@ -241,19 +241,21 @@ class BillReport:
         )
         if years < 0.9:
             caption += " The data cover less than a year, so other seasons may differ."
-        return Table.of(columns, "Sizes", caption, capacities[1:].tolist().index(site.capacity))
+        return TextTable.of(columns, "Sizes", caption, capacities[1:].tolist().index(site.capacity))
 
     def _by_month(self) -> pd.DataFrame:
         bills = pd.DataFrame({name: run.bills for name, run in self.study.runs.items()})
         return bills.groupby(self.starts.to_period("M")).sum()
 
-    def _months(self) -> Table:
+    def _months(self) -> TextTable:
         months, rule = self._by_month(), self.study.baseline
         shown = {TITLES[name]: months[name] for name in ("none", rule, "adaptive")}
         shown["Adaptive saves"] = months[rule] - months["adaptive"]
         columns = {name: [self._money(x, False) for x in bills] for name, bills in shown.items()}
         names = [month.strftime("%b %Y") for month in months.index]
-        return Table.of({"Month": names, **columns}, "Months", f"The saving is on {self._rule}.")
+        return TextTable.of(
+            {"Month": names, **columns}, "Months", f"The saving is on {self._rule}."
+        )
 
     def _assumptions(self) -> Iterator[str]:
         run, history = self.study.run, self.study.history

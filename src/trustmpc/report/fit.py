@@ -10,7 +10,7 @@ from trustmpc.identification import Fit
 from trustmpc.io.wording import counted, duration
 from trustmpc.report.drawing import GREY, INK, MOST_PANELS, TEAL, Chart, Line, Panel
 from trustmpc.report.formats import number, percent, span
-from trustmpc.report.page import Card, Page, Table
+from trustmpc.report.page import Card, Page, TextTable
 
 SHOWN_LEADS = (1, 2, 3, 6, 12, 24)
 # A log shows where an output settles if its time constant is within this share of the length.
@@ -60,7 +60,7 @@ def fit_page(fit: Fit, log: pd.DataFrame, title: str, times: Any, notes: Sequenc
         "the inputs known. Persistence predicts that the output stays as it is.",
         cards=[_card(name, found, fit.dt, len(log)) for name, found in outputs.items()],
         tables=[
-            Table.of(
+            TextTable.of(
                 {"steps ahead": [str(lead) for lead in shown.index], **cells},
                 "Error by lead",
                 "Root mean square, in the output's unit.",

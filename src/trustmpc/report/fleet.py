@@ -10,7 +10,7 @@ import pandas as pd
 
 from trustmpc.report.drawing import PALETTE, Chart, Line, Panel
 from trustmpc.report.formats import UNKNOWN, compared, number, percent, ratio, title
-from trustmpc.report.page import Card, Table, render
+from trustmpc.report.page import Card, TextTable, render
 
 # The page lists no more sites or failures than this. The results file has them all.
 MOST_LISTED = 500
@@ -80,7 +80,7 @@ class Fleet:
             sentences.append(str(error) if str(error).startswith(where) else f"{where}: {error}")
         return sentences
 
-    def controller_table(self) -> Table:
+    def controller_table(self) -> TextTable:
         """Return a row for each controller and choice of settings."""
         done = self._done
         least = done.groupby("scenario")["cost"].transform("min")
@@ -97,13 +97,13 @@ class Fleet:
         }
         if done["violations"].any():
             columns["Steps outside limits"] = [f"{v:,}" for v in groups["violations"].sum()]
-        return Table.of(columns, "Every controller", highlight=0 if len(self._own) else None)
+        return TextTable.of(columns, "Every controller", highlight=0 if len(self._own) else None)
 
-    def site_table(self) -> Table:
+    def site_table(self) -> TextTable:
         """Return the subject's result at each site, the worst first."""
         own, done = self._own.head(MOST_LISTED), self._done
         cheapest = done.sort_values("cost", kind="stable").groupby("scenario")["label"].first()
-        return Table.of(
+        return TextTable.of(
             {
                 "Site": list(own["scenario"]),
                 "Steps": [f"{steps:,}" for steps in own["steps"]],

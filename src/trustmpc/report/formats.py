@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+from trustmpc.io.wording import counted
+
 UNKNOWN = "n/a"
 # Below this a share is written as 0.0%.
 UNSEEN = 0.0005
@@ -61,7 +63,7 @@ def ratio(value: float) -> str:
 
 
 def steps(count: int) -> str:
-    return f"{count:,} step{'' if count == 1 else 's'}"
+    return counted(count, "step")
 
 
 def span(count: int, times: Any = None) -> str:

@@ -30,7 +30,7 @@ class Card:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """Rows of text, each named by its first cell. Row number `highlight` stands out."""
 
     headings: list[str]
@@ -64,7 +64,7 @@ class Page:
     headline: str
     context: str
     cards: Sequence[Card] = ()
-    tables: Sequence[Table] = ()
+    tables: Sequence[TextTable] = ()
     charts: Callable[[], Iterable[Chart]] = tuple
     """Called only for HTML, as charts may take more runs."""
     notes: Sequence[str] = ()

@@ -10,7 +10,7 @@ import numpy as np
 from trustmpc.evaluation.run import Run
 from trustmpc.evaluation.study import Study
 from trustmpc.report.formats import UNKNOWN, number, percent, ratio, title
-from trustmpc.report.page import Table
+from trustmpc.report.page import TextTable
 from trustmpc.stepping import Status
 from trustmpc.system import LinearSystem, OutputSystem
 from trustmpc.system.linear_system import limited_states
@@ -48,14 +48,14 @@ def ranges(run: Run, kind: str) -> list[Range]:
     return [Range(name, *row) for name, row in zip(names, figures, strict=True)]
 
 
-def every_table(study: Study, channels: Sequence[str]) -> list[Table]:
+def every_table(study: Study, channels: Sequence[str]) -> list[TextTable]:
     """Return the tables of the page."""
     apart = study.history.price is not None or isinstance(study.history.system, OutputSystem)
     parts = [parts_table(study)] if apart else []
     return [score_table(study), *parts, range_table(study), channel_table(study, channels)]
 
 
-def score_table(study: Study) -> Table:
+def score_table(study: Study) -> TextTable:
     """Return a row for each run."""
     scores = list(study.scores.values())
     has_ratio = study.optimal_cost > study.negligible_cost
@@ -69,10 +69,10 @@ def score_table(study: Study) -> Table:
     if study.history.plant.has_state_limits:
         columns["Steps outside limits"] = [f"{s.violations:,}" for s in scores]
     caption = f"Savings are against {title(study.baseline)}." if study.baseline else ""
-    return Table.of(columns, "Every controller", caption, list(study.runs).index(study.subject))
+    return TextTable.of(columns, "Every controller", caption, list(study.runs).index(study.subject))
 
 
-def parts_table(study: Study) -> Table:
+def parts_table(study: Study) -> TextTable:
     """Return a row for each run, with its money, energy and discomfort apart."""
     system, scores = study.history.system, study.scores.values()
     columns = {
@@ -90,10 +90,10 @@ def parts_table(study: Study) -> Table:
         parts.append("discomfort")
         caption += " Discomfort is likewise how far a reading lay outside its limits."
     heading = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]])).capitalize()
-    return Table.of(columns, heading, caption, list(study.runs).index(study.subject))
+    return TextTable.of(columns, heading, caption, list(study.runs).index(study.subject))
 
 
-def range_table(study: Study) -> Table:
+def range_table(study: Study) -> TextTable:
     """Return a row for each input and state, with its range under the subject and the baseline."""
     columns = {}
     for name in dict.fromkeys([study.subject, study.baseline or study.subject]):
@@ -105,10 +105,10 @@ def range_table(study: Study) -> Table:
         ]
         columns[f"Ramp{under}"] = [number(row.largest_ramp, 3) for row in rows]
     caption = f"The peaks under {title(study.subject)}, and the largest change in one step."
-    return Table.of(columns, "What it takes", caption)
+    return TextTable.of(columns, "What it takes", caption)
 
 
-def channel_table(study: Study, channels: Sequence[str]) -> Table:
+def channel_table(study: Study, channels: Sequence[str]) -> TextTable:
     """Return a row for each channel, with what the subject learned of it."""
     figures = channel_figures(study)
     headings = {
@@ -123,7 +123,7 @@ def channel_table(study: Study, channels: Sequence[str]) -> Table:
         write = _trust if key.endswith("trust") else lambda value: number(value, 3)
         columns[heading] = [write(value) for value in figures[key]]
     caption = "Errors are root-mean-square, one step ahead, in the channel's own unit."
-    return Table.of(columns, "Each channel", caption)
+    return TextTable.of(columns, "Each channel", caption)
 
 
 def channel_figures(study: Study) -> dict[str, list[float]]:

@@ -12,7 +12,7 @@ from trustmpc.evaluation.worth import Worth, reduction
 from trustmpc.report import drawing
 from trustmpc.report.drawing import GREY, INK, PALETTE, TEAL, Chart, Line, Panel
 from trustmpc.report.formats import CHANCE, compared, number, percent, span, steps
-from trustmpc.report.page import Card, Page, Table
+from trustmpc.report.page import Card, Page, TextTable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,7 +84,7 @@ class WorthReport:
             f"{', where it has a value' if present < 1 else ''}."
         )
 
-    def tables(self, remark: str = "") -> list[Table]:
+    def tables(self, remark: str = "") -> list[TextTable]:
         """Return the errors by lead, and what each source adds if there are several."""
         leads = np.unique(np.ceil(np.array([0, 0.25, 0.5, 1]) * self.horizon).clip(1)).astype(int)
         rows = []
@@ -100,7 +100,7 @@ class WorthReport:
             ]
         headings = ["Prediction", "All leads", *(f"{lead:,} ahead" for lead in leads)]
         caption = f"Mean absolute errors in the channel's own unit, by steps ahead.{remark}"
-        table = Table(headings, rows, "Error by lead", caption, 0)
+        table = TextTable(headings, rows, "Error by lead", caption, 0)
         return [table, self._source_table()] if self.several else [table]
 
     def charts(self) -> dict[str, Chart]:
@@ -195,7 +195,7 @@ class WorthReport:
             text = f"It is meant to hold 80% of the actuals. By lead it holds {low} to {high}."
             yield Card("Band", f"Covers {percent(covered)}", text)
 
-    def _source_table(self) -> Table:
+    def _source_table(self) -> TextTable:
         columns = {
             "Mean weight": ("weight", percent),
             "Present": ("present", percent),
@@ -210,7 +210,7 @@ class WorthReport:
             for name, row in worth.sources.iterrows()
         ]
         caption = "A source adds the share of the error that is left by all the others, corrected."
-        return Table(["Source", *columns], rows, "Each source", caption)
+        return TextTable(["Source", *columns], rows, "Each source", caption)
 
     def _close_up(self) -> Chart:
         lead = min(self.horizon, self.steps) - 1
