@@ -44,6 +44,11 @@ def test_imports_point_only_up_the_table(graph):
     assert [(a, b) for a in graph for b in graph[a] if layer(b) > layer(a)] == []
 
 
+def test_the_corrector_imports_no_plant(graph):
+    imported = {b for a in graph if a.startswith("trustmpc.correction") for b in graph[a]}
+    assert [module for module in imported if module.startswith("trustmpc.system")] == []
+
+
 def test_no_files_import_each_other_in_a_circle(graph):
     TopologicalSorter(graph).prepare()
 

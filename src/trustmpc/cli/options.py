@@ -128,7 +128,7 @@ class Pricing:
         """Return the steps that have prices, and the price of each input for one step."""
         if self == Pricing():
             return series, None
-        from trustmpc.io.meter import input_prices
+        from trustmpc.io.prices import input_prices
 
         return input_prices(path, series, plant, **vars(self), **reading.keywords)
 

@@ -1,6 +1,7 @@
 """Decide which columns hold the times, the labels and the values."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
@@ -239,3 +240,12 @@ def value_columns(table: Table, keys: Keys) -> list[str]:
         for name in keys.others(table)
         if not is_by_product(name) and (table.kinds[name] != "empty" or names.is_telling(name))
     ]
+
+
+def measured_columns(table: Table, reading: dict[str, Any]) -> list[str]:
+    """Those of them that are no forecasts, under some options of `read_series`."""
+    keys = find_keys(table, reading.get("time"), reading.get("issue_time"), reading.get("channel"))
+    # Numbers with their unit beside them must be an error, and not a site without that column.
+    worded = [n for n in table.of_kind("text") if names.quantity(n) and n not in keys.channel]
+    worded = [name for name in worded if table.text(name).str.match(r"-?\d+[.,]\d").mean() > 0.2]
+    return [n for n in value_columns(table, keys) + worded if not names.says(n, names.FORECAST)]

@@ -10,6 +10,7 @@ def vocabulary(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+EXPORT = vocabulary("export exports exported sell selling sold feed feedin fit einspeisung")
 FORECAST = vocabulary(
     "forecast forecasts forecasted fcst fcast fc predicted prediction predictions pred yhat hat "
     "expected projected prognosis prognose"

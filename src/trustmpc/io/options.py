@@ -38,6 +38,11 @@ def require(holds: bool, keyword: str, value: object, wanted: str) -> None:
         raise DataError(f"{option(keyword)} is {value!r}; give {wanted}")
 
 
+def encoding_in(reading: dict[str, Any]) -> str:
+    """Return the encoding under some options of `read_series`."""
+    return reading.get("encoding", "utf-8-sig")
+
+
 def as_list(value: Any) -> list[Any]:
     """Accept none, one or several."""
     return [] if value is None else list(value) if pd.api.types.is_list_like(value) else [value]

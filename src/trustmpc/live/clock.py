@@ -35,11 +35,6 @@ def as_time(name: str, stamp: Any) -> datetime:
     )
 
 
-def steps_of(controller: Any) -> int:
-    """Return how many steps a controller has begun or skipped, which is the number of its next."""
-    return int(controller.steps if hasattr(controller, "site") else controller.loop.now.step)
-
-
 def as_zone(name: str) -> str:
     try:
         return ZoneInfo(name).key

@@ -18,7 +18,7 @@ MAX_STAMPS = 100_000
 RECENT = 128
 
 
-class Series(NamedTuple):
+class Stamped(NamedTuple):
     """Values (N, width) at sorted, distinct ticks."""
 
     ticks: Ticks
@@ -38,7 +38,7 @@ def as_row(name: str, given: Any, widths: tuple[int, ...]) -> Vector:
     return _as_rows(name, [given], widths)[0]
 
 
-def as_series(name: str, given: Any, widths: tuple[int, ...], clock: Clock, now: int) -> Series:
+def as_series(name: str, given: Any, widths: tuple[int, ...], clock: Clock, now: int) -> Stamped:
     """Check a mapping from stamps to rows, or a pandas object with dates for its index."""
     if not is_series(given):
         raise TrustMPCError(
@@ -68,10 +68,10 @@ def _as_rows(name: str, rows: list[Any], widths: tuple[int, ...]) -> Matrix:
     return np.where(np.isfinite(filled), filled, np.nan)
 
 
-def _newest(ticks: Ticks, values: Matrix) -> Series:
+def _newest(ticks: Ticks, values: Matrix) -> Stamped:
     """Sort by stamp, and keep the last row of each."""
     distinct, last = np.unique(ticks[::-1], return_index=True)
-    return Series(distinct, values[::-1][last])
+    return Stamped(distinct, values[::-1][last])
 
 
 @dataclass
@@ -132,7 +132,7 @@ class Feed:
             rows = np.where(np.isnan(rows), usual[:, None], rows)
         return rows[: np.flatnonzero(np.isfinite(rows).any(axis=1)).max(initial=-1) + 1]
 
-    def add_ahead(self, series: Series, clock: Clock, step: int, kind: Kind) -> None:
+    def add_ahead(self, series: Stamped, clock: Clock, step: int, kind: Kind) -> None:
         """Take forecasts or prices, for the steps from the present one on."""
         recent, grid = self._remember(series), clock.grid(step, len(self.since(step)))
         stride = usual_stride(
@@ -140,7 +140,7 @@ class Feed:
         )
         self.put(step, _placed(series, periods(series.ticks, stride, False), grid, kind))
 
-    def add_past(self, series: Series, clock: Clock, step: int) -> None:
+    def add_past(self, series: Stamped, clock: Clock, step: int) -> None:
         """Take measured means, for the steps that they complete before the present one."""
         recent = self._remember(series)
         lengths = periods(recent.ticks, usual_stride(np.diff(recent.ticks), clock.dt), False)
@@ -150,7 +150,7 @@ class Feed:
             grid = clock.grid(self.first, end - self.first)
             self.put(self.first, _placed(recent, lengths, grid, "mean"))
 
-    def add_readings(self, series: Series, clock: Clock, step: int) -> None:
+    def add_readings(self, series: Stamped, clock: Clock, step: int) -> None:
         """Take values at instants, for the steps up to the present one that start at them."""
         grid = clock.grid(self.first, step + 1 - self.first)
         steps = grid.nearest(series.ticks)
@@ -159,7 +159,7 @@ class Feed:
             if 0 <= steps[i] < grid.length and miss[i] <= JITTER * clock.dt:
                 self.put(self.first + steps[i], series.values[i : i + 1])
 
-    def _remember(self, series: Series) -> Series:
+    def _remember(self, series: Stamped) -> Stamped:
         """Return a series together with the recent ones."""
         known, width = self.stamps != NO_TIME, self.rows.shape[1]
         values = np.concatenate([self.stamped[known].reshape(-1, width), series.values])
@@ -169,7 +169,7 @@ class Feed:
         return both
 
 
-def _placed(series: Series, lengths: Ticks, grid: Grid, kind: Kind) -> Matrix:
+def _placed(series: Stamped, lengths: Ticks, grid: Grid, kind: Kind) -> Matrix:
     steps, off = np.divmod(series.ticks - grid.start, grid.step)
     if not off.any() and (lengths == grid.step).all():  # The usual case needs no blending.
         rows = np.full((grid.length, series.values.shape[1]), np.nan)

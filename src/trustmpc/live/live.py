@@ -14,8 +14,9 @@ from filelock import FileLock, Timeout
 from trustmpc import saving
 from trustmpc.errors import DataError, TrustMPCError
 from trustmpc.io.resampling import SECOND, usual_stride
-from trustmpc.live.clock import Clock, as_time, as_zone, steps_of
+from trustmpc.live.clock import Clock, as_time, as_zone
 from trustmpc.live.feeds import Feed
+from trustmpc.live.kinds import plant_of, steps_of
 from trustmpc.live.messages import Message
 from trustmpc.live.player import Player
 from trustmpc.live.schedules import Timetable, timetables
@@ -200,13 +201,13 @@ def save(controller: Any, path: str | os.PathLike[str], time: Any, *, schedule: 
 
 
 def _clock_for(controller: Any) -> Clock:
-    plant = getattr(controller, "site", None) or getattr(controller, "system", None)
+    plant = plant_of(controller)
     if getattr(plant, "dt", None) is None:
         raise TrustMPCError(
             "running by the clock needs a controller whose plant has a dt; build the plant with "
             'one, such as dt="15min", and save the controller again'
         )
-    return Clock(round(plant.dt * SECOND))  # type: ignore[union-attr]
+    return Clock(round(plant.dt * SECOND))
 
 
 def _write(path: Any, player: Player, step: int | None, answer: dict[str, Any]) -> None:

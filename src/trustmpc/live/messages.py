@@ -11,21 +11,12 @@ from trustmpc.errors import TrustMPCError
 from trustmpc.io.alignment import bands_of
 from trustmpc.io.tariff import read_tariff
 from trustmpc.live.clock import Clock
-from trustmpc.live.feeds import Series, as_row, as_series, is_series
+from trustmpc.live.feeds import Stamped, as_row, as_series, is_series
+from trustmpc.live.kinds import runs_battery, sources_of, widths_of
 
 PRICES = ("buy", "sell", "price")
 # These take one value for all steps to come, as well as a series.
 STANDING = (*PRICES, "reference")
-
-
-def widths_of(controller: Any) -> dict[str, tuple[int, ...]]:
-    """Return the fields of a controller's messages, with how many numbers a step may have."""
-    if hasattr(controller, "site"):
-        return {"state": (1,), "forecast": (2, 1), "actual": (2, 1), "buy": (1,), "sell": (1,)}
-    system = controller.system
-    read, channels, inputs = (getattr(system, "p", system.n),), (system.k,), (system.m,)
-    of_channels = {"forecast": channels, "actual": channels}
-    return {"state": read, **of_channels, "applied": inputs, "reference": read, "price": inputs}
 
 
 @dataclass
@@ -33,7 +24,7 @@ class Message:
     """A message's plain values, series and tariffs. A source's name is "forecast/<source>"."""
 
     values: dict[str, Vector]
-    series: dict[str, Series]
+    series: dict[str, Stamped]
     tariffs: dict[str, Vector]
 
     @classmethod
@@ -44,10 +35,10 @@ class Message:
         if "state" not in fields:
             raise TrustMPCError("state is absent; pass it, with null for what was not measured")
         given = {name: value for name, value in fields.items() if value is not None}
-        given |= _by_source(given.pop("forecast", {}), _sources_of(controller))
+        given |= _by_source(given.pop("forecast", {}), sources_of(controller))
         for name, value in given.items():
             width = widths[name.partition("/")[0]]
-            if hasattr(controller, "site") and hasattr(value, "columns"):
+            if runs_battery(controller) and hasattr(value, "columns"):
                 from trustmpc.battery.history import check_columns
 
                 check_columns(len(value.columns), value.columns, None)
@@ -57,7 +48,7 @@ class Message:
                 message.values[name] = as_row(name, value, width)
             elif np.isfinite((series := as_series(name, value, width, clock, now)).values).any():
                 message.series[name] = series
-        if hasattr(controller, "site"):
+        if runs_battery(controller):
             message._check_stored(controller.site.capacity)
         return message
 
@@ -80,11 +71,6 @@ class Message:
                     "actual is for a step that has not ended; stamp each value with the start of "
                     "the time that it covers"
                 )
-
-
-def _sources_of(controller: Any) -> tuple[str, ...]:
-    sources = controller.sources
-    return sources if isinstance(sources, tuple) else ()  # A `Pipeline` has an array by this name.
 
 
 def _by_source(forecast: Any, sources: tuple[str, ...]) -> dict[str, Any]:

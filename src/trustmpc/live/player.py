@@ -7,10 +7,11 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.io.resampling import DAY, HOUR
-from trustmpc.live.clock import Clock, steps_of
+from trustmpc.live.clock import Clock
 from trustmpc.live.feeds import Feed
 from trustmpc.live.gaps import bridge, derive
-from trustmpc.live.messages import Message, widths_of
+from trustmpc.live.kinds import runs_battery, steps_of, widths_of
+from trustmpc.live.messages import Message
 from trustmpc.live.schedules import Timetable
 from trustmpc.stepping import Status
 from trustmpc.system import LinearSystem
@@ -77,7 +78,7 @@ class Player:
 
     def decide(self, step: int) -> dict[str, Any]:
         """Bring the controller up to a step, and return the fields of the answer."""
-        if hasattr(self.controller, "site"):
+        if runs_battery(self.controller):
             return _answer(self._advance(step), 0, levels=self._play_battery(step)._asdict())
         unread = Status.MEASUREMENT_MISSING * bool(np.isnan(self._rows("state", step)[0]).any())
         inputs, settled = self._feed("input", self.controller.system.m), self._settled(step)

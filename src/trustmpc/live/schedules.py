@@ -7,7 +7,8 @@ import numpy as np
 
 from trustmpc.arrays import Integers, Matrix
 from trustmpc.io.resampling import DAY
-from trustmpc.live.clock import Clock, steps_of
+from trustmpc.live.clock import Clock
+from trustmpc.live.kinds import runs_battery, steps_of
 
 WEEK = 7 * DAY
 _MONDAY = 4 * DAY  # The first one of 1970.
@@ -85,7 +86,7 @@ def _rows_of(owner: Any) -> dict[str, Matrix]:
 
 def _owners(controller: Any) -> dict[str, Any]:
     """Return what may have a schedule, by the argument of `replace` that changes it."""
-    if not hasattr(controller, "site"):
+    if not runs_battery(controller):
         return {"system": controller.system}
     settings = controller.settings
     owners = {
