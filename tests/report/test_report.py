@@ -216,8 +216,9 @@ def test_a_saving_comes_with_the_store_and_the_ramps_that_it_takes():
     power, capacity = np.abs(supply - (load - 100)).max(), np.ptp(stored) / 4
     said = f"power of {power:.3g} in the unit of load, and a capacity of {capacity:.3g} in that"
     assert said in report.page.context and "not money" in report.page.context
-    in_watts = tm.Report(report.study, channels="load (kW)").page.context
-    assert f"power of {power:.3g} kW, and a capacity of {capacity:.3g} kWh." in in_watts
+    for name, unit in {"load (W)": "W", "kW": "kW", "actual_mw": "MW", "Load [GW]": "GW"}.items():
+        said = f"power of {power:.3g} {unit}, and a capacity of {capacity:.3g} {unit}h."
+        assert said in tm.Report(report.study, channels=name).page.context
     ramp = np.abs(np.diff(supply)).max()
     figures = {"lowest": supply.min(), "highest": supply.max(), "largest_ramp": ramp}
     assert report.summary()["inputs"] == [{"name": "supply above nominal", **figures}]

@@ -8,7 +8,7 @@ from typing import Any
 
 from trustmpc.cli.output import say
 
-COMPILING = "Compiling the controllers. This happens once, and later runs start quickly."
+COMPILING = "Compiling. This happens once for each kind of job, and later runs start quickly."
 
 # Seconds before the first line in a log, and between the later ones.
 FIRST_LINE, NEXT_LINE = 5.0, 15.0

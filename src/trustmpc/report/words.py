@@ -1,13 +1,13 @@
 """A study's answer in sentences, for the terminal and the page alike."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from trustmpc.controllers import Adaptive
 from trustmpc.evaluation.study import Study
+from trustmpc.io import names
 from trustmpc.report.formats import CHANCE, UNSEEN, compared, number, percent, ratio, steps, title
 from trustmpc.report.page import Card
 from trustmpc.report.tables import ranges, reading
@@ -18,6 +18,7 @@ from trustmpc.system import OutputSystem
 CLEAR_SHARE = 0.15
 # A guard that takes more than this share of the cost is worth loosening.
 DEAR_GUARD = 0.05
+_POWERS: dict[object, str] = {names.unit(unit): unit for unit in ("W", "kW", "MW", "GW")}
 
 
 def headline(study: Study) -> str:
@@ -144,8 +145,8 @@ def _store(study: Study, channels: Sequence[str]) -> Iterator[str]:
     if system.dt:
         capacity, time = capacity * system.dt / 3600, "hours"
     power, energy = f"in the unit of {channels[c]}", f"in that unit times {time}"
-    if unit := re.search(r"\(([kMG]?W)\)$", channels[c]):
-        power, energy = unit[1], f"{unit[1]}h" if system.dt else f"{unit[1]} times steps"
+    if unit := _POWERS.get(names.unit(channels[c])):
+        power, energy = unit, f"{unit}h" if system.dt else f"{unit} times steps"
     yield (
         f"It takes {'a store' if system.n == 1 else 'stores, the largest'} with a power of "
         f"{number(store.largest_ramp, 3)} {power}, and a capacity of "
