@@ -41,6 +41,18 @@ def test_the_plant_is_found_through_gaps_and_glitches(delay, thermostat):
     assert (fit.errors["model"] < fit.errors["persistence"]).all()
 
 
+@pytest.mark.parametrize(("signal", "code"), [(0, -999), (1, 65535), (1, 1e300), (2, -9999)])
+def test_a_run_of_error_codes_in_any_signal_counts_as_missing(signal, code):
+    log = room_log(0)
+    log[signal][100:110] = code
+    assert_allclose(identify(*log, dt="1h", order=1).gain, [[4, 1]], rtol=0.08)
+
+
+def test_an_input_that_really_reaches_999_keeps_it():
+    y, u, outdoor = room_log(0, thermostat=True)
+    assert_allclose(identify(y, 111 * u, outdoor, dt="1h", order=1).gain, [[4 / 111, 1]], rtol=0.08)
+
+
 def test_the_system_responds_as_the_logged_plant_does_on_every_path():
     rng = np.random.default_rng(1)
     u = rng.normal(size=(100, 2)).repeat(5, axis=0) * [1, 100] + [3, 500]

@@ -16,6 +16,8 @@ from trustmpc.system import arguments
 MAX_STEPS, MAX_COLUMNS = 200_000, 12
 # A reading is a glitch if it leaves its neighbours by this many times the larger usual steps.
 GLITCH = 10.0
+# What loggers write for a failed reading. Anything past HUGE is such a code too.
+ERROR_CODES, HUGE = (999.0, 999.9, 9999.0, 9999.9, 99999.0, 32767.0, 32768.0, 65535.0), 1e15
 # An input that other signals explain to this share of its spread has no say of its own.
 EXPLAINED = 1e-3
 
@@ -123,7 +125,18 @@ def _columns(name: str, value: ArrayLike) -> Matrix:
             "columns"
         )
     _check_length(len(array))
-    return np.where(np.isfinite(array), array, np.nan)
+    return _without_codes(np.where(np.abs(array) < HUGE, array, np.nan))
+
+
+def _without_codes(signals: Matrix) -> Matrix:
+    """Blank the error codes that lie further from a signal's other values than those spread."""
+    for column in signals.T:
+        coded = np.isin(np.abs(column).round(1), ERROR_CODES)
+        others = column[~coded & np.isfinite(column)]
+        if len(others) and (spread := np.ptp(others)):
+            apart = (column < others.min() - spread) | (column > others.max() + spread)
+            column[coded & apart] = np.nan
+    return signals
 
 
 def _names(noun: str, value: Any, count: int) -> tuple[str, ...]:
