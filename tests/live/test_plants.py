@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import trustmpc as tm
+from trustmpc.forecasting import Pipeline
 
 STORE = tm.plants.storage(10.0, dt="15min")
 
@@ -88,8 +89,10 @@ def test_outputs_with_actuals_and_prices_equal_their_backtest(start):
         assert_allclose(answer["input"], run.inputs[t], atol=1e-8)
 
 
-def test_sources_are_kept_apart(start):
-    controller, (actual, forecast), at = tm.Adaptive(STORE, sources=("a", "b")), load(50), times(50)
+@pytest.mark.parametrize("wrap", [tm.Adaptive.copy, Pipeline])
+def test_sources_are_kept_apart(start, wrap):
+    controller = wrap(tm.Adaptive(STORE, sources=("a", "b")))
+    (actual, forecast), at = load(50), times(50)
     run, live = tm.backtest(controller, actual, {"a": forecast, "b": actual}), start(controller)
     for t in range(50):
         given = {"b": pd.Series(actual, at)} | ({} if t else {"a": pd.Series(forecast, at)})

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 
 def runs_battery(controller: Any) -> bool:
     return hasattr(controller, "site")  # Asking for its class would import the package.
@@ -19,7 +21,9 @@ def steps_of(controller: Any) -> int:
 
 def sources_of(controller: Any) -> tuple[str, ...]:
     sources = controller.sources
-    return sources if isinstance(sources, tuple) else ()  # A `Pipeline` has an array by this name.
+    if isinstance(sources, np.ndarray):  # A `Pipeline` means other sources by that name.
+        return sources_of(controller.settings["controller"])
+    return tuple(sources or ())
 
 
 def widths_of(controller: Any) -> dict[str, tuple[int, ...]]:
