@@ -80,6 +80,19 @@ def test_a_cross_validation_table_comes_back_with_new_columns():
     assert list(result.weights) == ["Biased", "Noise"]
 
 
+@pytest.mark.parametrize("start", [50, 700])
+def test_series_of_a_cross_validation_table_may_cover_different_dates(start):
+    def rows(name, first):
+        y = 5 + np.sin(np.arange(400) / 3)
+        times = pd.date_range("2024-01-01", periods=first + 400, freq="h")[first:]
+        cutoffs = (times[::4] - pd.Timedelta("1h")).repeat(4)
+        return pd.DataFrame({"unique_id": name, "ds": times, "cutoff": cutoffs, "y": y, "M": y + 2})
+
+    table = tm.correct(pd.concat([rows("a", 0), rows("b", start)]), horizon=4).to_frame()
+    assert table.corrected.notna().all()
+    assert_allclose(table.corrected.iloc[400:], table.corrected.iloc[:400], atol=0.01)
+
+
 def test_its_corrector_goes_on_from_the_end():
     result = tm.correct(ACTUAL[:-2], np.column_stack([ACTUAL[:-2], ACTUAL[1:-1]]) + 5, horizon=2)
     assert_allclose(result.corrector.predict(ACTUAL[-2:] + 5)[:, 0], ACTUAL[-2:], atol=0.05)

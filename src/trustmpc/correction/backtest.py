@@ -49,7 +49,7 @@ def correct(
 
         if forecast is not None:
             raise TrustMPCError("a cross-validation table holds its own forecasts; pass it alone")
-        table = actual.copy(), (series := read_series(actual, horizon=horizon))
+        table = actual.copy(), (series := read_series(actual, horizon=horizon, trim=False))
         actual, forecast = series.actual, series.sources or None
     given = align(actual, forecast)
     columns: Any = getattr(forecast, "columns", ())

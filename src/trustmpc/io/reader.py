@@ -48,6 +48,7 @@ def read_series(
     missing: float | str | Sequence[float | str] | None = None,
     valid_range: tuple[float | None, float | None] | None = None,
     max_gap: Length = None,
+    trim: bool = True,
     cumulative: bool | None = None,
     day_first: bool | None = None,
     decimal: Literal[".", ","] | None = None,
@@ -87,6 +88,9 @@ def read_series(
         Actuals and forecasts outside it are missing. Either end may be None.
     max_gap : duration or int, optional
         The longest gap in the actuals to interpolate: 7 days, or 168 steps without dates.
+    trim : bool
+        Whether to keep only the span that all channels share. If not, a shorter one's ends are
+        held, and marked as interpolated.
     cumulative : bool, optional
         Whether the actuals are a meter's running totals, whose differences are wanted.
     day_first : bool, optional
@@ -151,7 +155,9 @@ def read_series(
     ending = stamps == "end" if stamps else main.time.ending
     slots = [(label, column) for label in main.channels for column in pairs]
     check_size(table.name, len(slots), "channels", f"name fewer in {option('actual')}")
-    grid, values, tracks, snapped, trimmed = place_actuals(main, slots, ending, max_gap, cumulative)
+    grid, values, tracks, snapped, trimmed = place_actuals(
+        main, slots, ending, max_gap, cumulative, trim
+    )
     placer = Placer(grid, ending, int(horizon), shift, int((snapped - main.time.ticks).max()))
     timed = tables[1:] if others else [_with_actuals(main, snapped, ending)]
     sources = placer.place(

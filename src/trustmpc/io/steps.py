@@ -41,6 +41,7 @@ def place_actuals(
     ending: bool,
     max_gap: Length,
     cumulative: bool | None,
+    trim: bool = True,
 ) -> Steps:
     """Find the steps, and give each an actual for each of the `slots`, a label and a column."""
     table, ticks, dated = records.table, records.time.ticks, records.time.clock != "count"
@@ -85,7 +86,7 @@ def place_actuals(
         if len(tracks[j].rows) < 2:
             fix = f"leave it out, or check {option('missing')} and {option('valid_range')}"
             raise DataError(f"{table.name} has too few actuals for {title!r}; {fix}")
-    grid, actual = _filled(records, [*zip(titles, tracks, strict=True)], grid, max_gap)
+    grid, actual = _filled(records, [*zip(titles, tracks, strict=True)], grid, max_gap, trim)
     edges = grid.edges(ending) + ending
     outside = distinct(snapped[(snapped < edges[0]) | (snapped >= edges[-1])])
     return Steps(grid, actual, tracks, snapped, max(len(outside) - bool(cumulative), 0))
@@ -151,12 +152,13 @@ def _resampled(track: Track, grid: Grid, ending: bool, energy: bool) -> Track:
 
 
 def _filled(
-    records: Records, tracks: list[tuple[str, Track]], grid: Grid, max_gap: Length
+    records: Records, tracks: list[tuple[str, Track]], grid: Grid, max_gap: Length, trim: bool
 ) -> tuple[Grid, Actuals]:
-    """Return the span where every channel has actuals, and those actuals, (T, k)."""
+    """Return the span where every channel has actuals, or else any, and the actuals, (T, k)."""
     table, dated, step = records.table, records.time.clock != "count", grid.step
     numbers = [grid.nearest(track.ticks) for _, track in tracks]
-    first, last = max(int(own[0]) for own in numbers), min(int(own[-1]) for own in numbers)
+    starts, ends = ([int(own[end]) for own in numbers] for end in (0, -1))
+    first, last = (max(starts), min(ends)) if trim else (min(starts), max(ends))
     if last <= first:
         raise DataError(f"the channels of {table.name} do not overlap in time; read each alone")
     longest, length = max(_MAX_GAP, 3 * step) if dated else _MAX_GAP_STEPS * step, last - first + 1
@@ -165,7 +167,8 @@ def _filled(
         require(longest >= 0, "max_gap", max_gap, "a length of zero or more")
     for (name, track), own in zip(tracks, numbers, strict=True):
         gaps = (np.diff(own) - 1) * step * ((own[1:] > first) & (own[:-1] < last))
-        sparse = max_gap is None and len(own) < _LEAST_MEASURED * length
+        span = length if trim else own[-1] - own[0]
+        sparse = max_gap is None and len(own) < _LEAST_MEASURED * span
         if gaps.max() > longest or sparse or length > LIMITS["steps"]:
             i = np.argmax(gaps)
             before, after = table.frame.index[track.rows[i : i + 2]]
