@@ -108,3 +108,17 @@ def test_a_shallow_copy_is_independent_too(kind):
     controller, series = BUILDERS[kind](FREE), random_series(2, FREE)
     from_copy, _ = drive(copy.copy(controller), *series, X0)
     assert_array_equal(drive(controller, *series, X0)[0], from_copy)
+
+
+def test_a_subclass_may_keep_its_own_state_weights_and_sources():
+    class Counting(tm.MPC):
+        def __init__(self, system):
+            super().__init__(system)
+            self.state, self.weights, self.sources = 0, [1.0], "mine"
+
+        def step(self, x, forecast):
+            self.state += 1
+            return super().step(x, forecast)
+
+    ran = tm.backtest(Counting(FREE), *random_series(2, FREE, steps=20)).controller
+    assert (ran.state, ran.weights, ran.sources) == (20, [1.0], "mine")

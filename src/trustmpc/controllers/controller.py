@@ -1,7 +1,8 @@
 """What every controller offers: `step`, and all that goes with running for months."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from functools import cached_property
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 from numpy import ascontiguousarray, ndarray
@@ -18,8 +19,17 @@ from trustmpc.system import LinearSystem, OutputSystem
 from trustmpc.system.linear_system import first_difference
 from trustmpc.trust.learned import LearnedTrust, shared_panel
 
+T = TypeVar("T")
+
 _NO_ROWS = np.empty((0, 0))
 _FLOAT = np.dtype(np.float64)
+
+
+class _Overridable(cached_property[T]):
+    """A property whose name is so common that a user's subclass may keep its own value there."""
+
+    def __get__(self, controller: Any, owner: type | None = None) -> Any:
+        return self if controller is None else self.func(controller)
 
 
 class Controller(Saveable):
@@ -176,17 +186,17 @@ class Controller(Saveable):
         """How many steps ahead it looks."""
         return self.loop.law.horizon
 
-    @property
+    @_Overridable
     def sources(self) -> tuple[str, ...] | None:
         """The names of the forecast's sources, or None if it is one array."""
         return self._panel.layout.names if self._panel else None
 
-    @property
+    @_Overridable
     def weights(self) -> dict[str, Vector]:
         """Each source's share in the last step's corrected forecast, shape (k,)."""
         return self._learners[0].weights() if self._learners else {}
 
-    @property
+    @_Overridable
     def state(self) -> Vector:
         """The estimate of the state at the last step: (n,), or (order,) for an `OutputSystem`."""
         x, p = self.loop.estimator.x, self.system.p

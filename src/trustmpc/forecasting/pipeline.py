@@ -91,7 +91,7 @@ class Pipeline(Controller):
         return self.loop.law
 
     @property
-    def sources(self) -> Matrix:  # type: ignore[override]
+    def sources(self) -> Matrix:
         """The sources over the last fit's window, shape (rows, k). Unused columns are zero."""
         fitted, sources = self._law.fitted, self._law.sources
         return sources.take(range(max(0, fitted - len(sources)), fitted), 0, mode="wrap")

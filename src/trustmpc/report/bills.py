@@ -14,6 +14,7 @@ from trustmpc.report import formats
 from trustmpc.report.bill_charts import bill_charts
 from trustmpc.report.formats import UNKNOWN, number, percent
 from trustmpc.report.page import Card, Page, TextTable
+from trustmpc.report.tables import status_names
 from trustmpc.stepping import Status
 
 YEAR_IN_HOURS = 8760
@@ -121,9 +122,7 @@ class BillReport:
                 "bill": run.bills,
                 "baseline_bill": self.study.runs[self.study.baseline].bills,
                 "credit": run.credit,
-                "status": pd.Series(run.status).map(
-                    {s: str(Status(int(s))) for s in {*run.status}}
-                ),
+                "status": status_names(run.status),
             }
         )
 

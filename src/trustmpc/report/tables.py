@@ -202,12 +202,11 @@ def step_frame(study: Study, channels: Sequence[str], times: Any) -> "pd.DataFra
         ("input", system.input_names, run.inputs),
         *([] if history.price is None else [("price", system.input_names, history.price)]),
     ]
-    flags = {value: Status(value) for value in np.unique(run.status).tolist()}
     last = {
         "cost": run.stage_costs[:-1],
         "baseline_cost": study.runs[study.baseline].stage_costs[:-1] if study.baseline else np.nan,
         "credit": run.credit,
-        "status": pd.Series(run.status).map({value: flag.name for value, flag in flags.items()}),
+        "status": status_names(run.status),
         "interpolated": ~history.measured,
     }
     first = {"step": np.arange(len(run.inputs)), **({} if times is None else {"time": times})}
@@ -219,3 +218,9 @@ def step_frame(study: Study, channels: Sequence[str], times: Any) -> "pd.DataFra
 
 def _trust(value: float) -> str:
     return f"{value:z.2f}" if abs(value) < 100 else number(value, 3)
+
+
+def status_names(status: np.ndarray) -> np.ndarray:
+    """Return each step's flags as text, such as "GUARD_ACTIVE|INPUT_LIMIT"."""
+    values, which = np.unique(status, return_inverse=True)
+    return np.array([Status(value).name for value in values.tolist()], object)[which]
