@@ -266,3 +266,8 @@ def test_numbers_at_the_edges(value, text):
 def test_a_controller_that_predicts_nothing_has_no_chart_of_its_predictions(report):
     assert "close-up" in report.charts
     assert "close-up" not in tm.Report({"ours": tm.backtest(tm.LQR(SYSTEM), ACTUAL)}).charts
+
+
+def test_a_price_is_drawn_for_an_hour_as_a_tariff_states_it():
+    run = tm.backtest(tm.LQR(SYSTEM.replace(dt="15min")), ACTUAL, price=np.full(600, 0.05))
+    assert tm.Report({"ours": run}).figure("price").axes[0].lines[0].get_ydata()[0] == 0.2

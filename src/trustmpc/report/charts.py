@@ -164,6 +164,9 @@ class Charts:
     def price(self) -> Chart | None:
         if (price := self.history.price) is None:
             return None
+        price, time = (
+            (price * 3600 / dt, "an hour") if (dt := self.system.dt) else (price, "a step")
+        )
         x = np.arange(len(price))[-CLOSE_UP:]
         names = dict.fromkeys([self.study.baseline or self.study.subject, self.study.subject])
         panels = []
@@ -171,7 +174,7 @@ class Charts:
             panels.append(Panel(f"Price of {label}", [Line("Price", price[x, i], AMBER, x=x)]))
             lines = [replace(self._line(n, self.study.runs[n].inputs[x, i]), x=x) for n in names]
             panels.append(Panel(label, lines))
-        caption = f"The last {steps(len(x))}. A price is for one unit of the input for one step."
+        caption = f"The last {steps(len(x))}. A price is for one unit of the input for {time}."
         return self._over_time("Inputs against their price", caption, panels)
 
     def _signals(
