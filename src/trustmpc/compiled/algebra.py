@@ -15,6 +15,8 @@ inner_loop: Any = njit(fastmath={"reassoc", "contract"}, no_cpython_wrapper=True
 @inner_loop
 def dot(a: Vector, b: Vector) -> float:
     """Return a'b, over the length of a."""
+    if len(a) == 1:  # Many plants have one state or input, and the loop is slow to start.
+        return a[0] * b[0]
     total = 0.0
     for i in range(len(a)):
         total += a[i] * b[i]
@@ -62,7 +64,12 @@ def advance(A: Matrix, x: Vector, B: Matrix, u: Vector, drift: Vector, out: Vect
 
 @inner_loop
 def bilinear(x: Vector, A: Matrix, y: Vector) -> float:
-    """Return x'A y."""
+    """Return x'A y. The loops are too long to be inlined, so a single entry goes round them."""
+    return x[0] * (A[0, 0] * y[0]) if A.size == 1 else _bilinear(x, A, y)
+
+
+@inner_loop
+def _bilinear(x: Vector, A: Matrix, y: Vector) -> float:
     total = 0.0
     for i in range(len(A)):
         total += x[i] * dot(A[i], y)

@@ -8,16 +8,7 @@ import numpy as np
 from trustmpc.arrays import Cube, Matrix, Vector
 from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, kernel
-from trustmpc.compiled.algebra import (
-    add_product,
-    bilinear,
-    combine,
-    copy,
-    dot,
-    fill,
-    is_finite,
-    multiply,
-)
+from trustmpc.compiled.algebra import bilinear, combine, copy, dot, fill, is_finite
 from trustmpc.stepping import StepContext, Transition
 from trustmpc.system import LinearSystem
 
@@ -155,8 +146,10 @@ class Budget(Balance):
         return self.credit + self.believed(saved) + released
 
     @kernel
-    def affordable(self, ours: Transition, theirs: Transition, direction: Vector) -> float:
-        """Return the largest r >= 0 for which the credit pays for the input ours.u + r direction.
+    def affordable(
+        self, ours: Transition, theirs: Transition, direction: Vector, distance: float
+    ) -> float:
+        """Return the largest r in [0, distance] for which the credit pays for ours.u + r direction.
 
         The credit after the step is room - 2 b r - a r^2.
         """
@@ -165,6 +158,8 @@ class Budget(Balance):
         a = bilinear(direction, self.curvature[int(self.priced)], direction)
         b = bilinear(direction, self.slope[int(self.priced)], self.next_gap)
         b += weight * bilinear(direction, self.R, u) + 0.5 * dot(self.price, direction)
+        if distance * (2.0 * b + a * distance) < room:
+            return distance
         root = math.hypot(b, math.sqrt(a) * math.sqrt(room))
         return room / (root + b) if b > 0.0 else (root - b) / a
 
@@ -236,8 +231,8 @@ class Budget(Balance):
     def next_reserve(self, ours: Transition, theirs: Transition) -> float:
         """Return the reserve after a step. Leave its `difference` of inputs, and the `next_gap`."""
         combine(ours.u, -1.0, theirs.u, self.difference)
-        multiply(self.A, self.gap, self.next_gap)
-        add_product(1.0, self.B, self.difference, self.next_gap)
+        for i in range(len(self.gap)):
+            self.next_gap[i] = dot(self.A[i], self.gap) + dot(self.B[i], self.difference)
         return self.kappa * bilinear(self.next_gap, self.V[int(self.priced)], self.next_gap)
 
     @kernel

@@ -147,7 +147,9 @@ class Guarded(Law):
         if move.distance == 0.0:
             self.instability.admit(now, self.x, move)
             return True
-        affordable = self.budget.affordable(self.ours, self.shadow.last, move.direction)
+        affordable = self.budget.affordable(
+            self.ours, self.shadow.last, move.direction, move.distance
+        )
         allowed = self.monitor.authority() * move.distance
         move.reach = min(affordable, allowed) if affordable > 0.0 else 0.0
         move.dearest_step = self.budget.peak

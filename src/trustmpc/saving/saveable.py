@@ -195,6 +195,8 @@ class Saveable:
         self._lock = threading.RLock()
         self._attach()
         self._attached = {"_attached", *vars(self)} - before
+        # After `vars`, Python reads attributes quickly only from a dictionary that shares no keys.
+        self.__dict__ = dict(vars(self).items())
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = type(self).__new__(type(self))
