@@ -39,6 +39,68 @@ SURGE = 3.0
 RELAX = 0.002
 
 
+class Changes(Part):
+    """The squared changes in the disturbance and in our own input, from one step to the next."""
+
+    saved = Saved("changes")
+
+    E: Matrix
+    P: Matrix
+    input_effect: Matrix
+    """B'PB."""
+    linked: Kept[bool]
+    """Whether the three fields below are of the step just before."""
+    w: Kept[Vector]
+    forecast: Kept[Vector]
+    departure: Kept[Vector]
+    agreement: Kept[float]
+    energy: Kept[float]
+    """Their ratio is the scale at which the forecast's changes best explain those of w."""
+    roughness: float
+    """The change in w, less what the forecast explains."""
+    own: float
+    """The most of it that our departures from the baseline could cause, by arriving late."""
+    foretold: Vector
+    weighted: Vector
+
+    def __init__(self, system: LinearSystem) -> None:
+        self.E, self.P, self.input_effect = system.E, system.P, read_only(system.M - system.R)
+        self.linked, self.w = False, np.zeros(system.n)
+        self.forecast, self.departure = np.zeros(system.k), np.zeros(system.m)
+        self.agreement = self.energy = self.roughness = self.own = 0.0
+        self.foretold, self.weighted = np.zeros(system.n), np.zeros(system.n)
+
+    @kernel
+    def measure(self, last: Transition, forecast: Vector, departure: Vector, wild: float) -> bool:
+        """Write `roughness` and `own`, and tell whether they are sound.
+
+        A squared change in the forecast beyond `wild` says nothing of its scale.
+        """
+        linked, self.linked = self.linked and last.measured, last.measured
+        combine(self.w, -1.0, last.w, self.w)
+        combine(self.forecast, -1.0, forecast, self.forecast)
+        combine(self.departure, -1.0, departure, self.departure)
+        self.own = 4.0 * bilinear(self.departure, self.input_effect, self.departure)
+
+        multiply(self.E, self.forecast, self.foretold)
+        multiply(self.P, self.foretold, self.weighted)
+        agreement, energy = dot(self.weighted, self.w), dot(self.weighted, self.foretold)
+        if linked and energy < wild:
+            self.agreement += SCALE_GAIN * (agreement - self.agreement)
+            self.energy += SCALE_GAIN * (energy - self.energy)
+        scale = self.agreement / self.energy if self.energy else 0.0
+        whole, explained = (
+            bilinear(self.w, self.P, self.w),
+            scale * (2 * agreement - scale * energy),
+        )
+        self.roughness = max(whole - explained, 0.0) if explained > 0.0 else whole
+
+        copy(last.w, self.w)
+        copy(forecast, self.forecast)
+        copy(departure, self.departure)
+        return linked and self.roughness + self.own < np.inf
+
+
 class StabilityMonitor(Part):
     """Withdraws the advice for a while when the plant gets rough, and sees whether it calms down.
 
@@ -52,10 +114,7 @@ class StabilityMonitor(Part):
     )
 
     evidence: InputEvidence
-    E: Matrix
-    P: Matrix
-    input_effect: Matrix
-    """B'PB."""
+    changes: Changes
     allowance: float
     share: Kept[float]
     """How much of the way to the proposal may be gone, outside a probe."""
@@ -63,40 +122,27 @@ class StabilityMonitor(Part):
     samples: Kept[int]
     roughness: Kept[float]
     norm: Kept[float]
+    """Its level over the long run."""
     reference: Kept[float]
     """The roughness under the baseline, or 0 before the first probe."""
     own: Kept[float]
-    """The most roughness that our departures from the baseline could cause, by arriving late."""
     saving: Kept[float]
     """What the budget believes that a step saves."""
-    agreement: Kept[float]
-    energy: Kept[float]
-    """Their ratio is the scale at which the forecast's changes best explain those of w."""
     doubt: Kept[float]
     """The harm that may have been done since the last probe, as a share of the patience."""
     probing: Kept[int]
     """The number of the step within a probe, or 0."""
     before: Kept[float]
     block: Kept[float]
-    linked: Kept[bool]
-    """Whether the three fields below are of the step just before."""
-    last_w: Kept[Vector]
-    last_forecast: Kept[Vector]
-    last_departure: Kept[Vector]
+    """The roughness when the probe began, and in its present block."""
     known: Vector
-    foretold: Vector
-    weighted: Vector
 
     def __init__(self, system: LinearSystem, allowance: float) -> None:
-        self.evidence, self.E, self.P = InputEvidence(system), system.E, system.P
-        self.input_effect, self.allowance = read_only(system.M - system.R), allowance
-        self.share, self.cuts, self.samples, self.probing, self.linked = 1.0, 0, 0, 0, False
+        self.evidence, self.changes = InputEvidence(system), Changes(system)
+        self.allowance, self.known = allowance, np.zeros(system.k)
+        self.share, self.cuts, self.samples, self.probing = 1.0, 0, 0, 0
         self.roughness = self.norm = self.reference = self.own = self.saving = 0.0
-        self.agreement = self.energy = 0.0
-        self.foretold, self.weighted = np.zeros(system.n), np.zeros(system.n)
         self.doubt = self.before = self.block = 0.0
-        self.last_w, self.last_forecast = np.zeros(system.n), np.zeros(system.k)
-        self.last_departure, self.known = np.zeros(system.m), np.zeros(system.k)
 
     @kernel
     def authority(self) -> float:
@@ -113,29 +159,12 @@ class StabilityMonitor(Part):
             known[c] = last.actual[c] if is_finite(last.actual[c]) else last.forecast[c]
         if last.measured:
             self.evidence.add(last, known)
-        linked, self.linked = self.linked and last.measured, last.measured
-        w, forecast, moved = self.last_w, self.last_forecast, self.last_departure
-        combine(w, -1.0, last.w, w)
-        combine(forecast, -1.0, known, forecast)
-        combine(moved, -1.0, departure, moved)
-        roughness, own = bilinear(w, self.P, w), 4.0 * bilinear(moved, self.input_effect, moved)
-        multiply(self.E, forecast, self.foretold)
-        multiply(self.P, self.foretold, self.weighted)
-        agreement, energy = dot(self.weighted, w), dot(self.weighted, self.foretold)
-        if linked and energy < WILD**2 * self.evidence.peak:
-            self.agreement += SCALE_GAIN * (agreement - self.agreement)
-            self.energy += SCALE_GAIN * (energy - self.energy)
-        scale = self.agreement / self.energy if self.energy else 0.0
-        unforecast = max(roughness - scale * (2.0 * agreement - scale * energy), 0.0)
-        roughness = unforecast if unforecast < roughness else roughness
-        copy(last.w, w)
-        copy(known, forecast)
-        copy(departure, moved)
-        if linked and roughness + own < np.inf:
+        changes = self.changes
+        if changes.measure(last, known, departure, WILD**2 * self.evidence.peak):
             if self.probing:
-                self.probe(roughness)
+                self.probe(changes.roughness)
             else:
-                self.watch(roughness, own, saving, usual)
+                self.watch(changes.roughness, changes.own, saving, usual)
 
     @kernel
     def watch(self, roughness: float, own: float, saving: float, usual: float) -> None:
@@ -152,6 +181,14 @@ class StabilityMonitor(Part):
         steady = steady if self.samples > BLOCK and self.norm else self.roughness
         self.norm += max(RELAX, 1.0 / self.samples) * (steady - self.norm)
 
+        harm = self.possible_harm() - max(self.saving, 0.0)
+        self.doubt = max(self.doubt + harm / (self.allowance + PATIENCE * usual + 1e-300), 0.0)
+        if self.doubt > 1.0:
+            self.probing, self.before = 1, self.roughness
+
+    @kernel
+    def possible_harm(self) -> float:
+        """Return what the roughness that we may be causing could cost in a step."""
         # Near a resonance that has been found, the smallest departure can cause any roughness.
         own = np.inf if self.share < 1.0 else self.own
         explained = self.explained()
@@ -159,13 +196,9 @@ class StabilityMonitor(Part):
         if self.evidence.predicts and self.roughness > SURGE * self.norm > 0.0:
             # A learner's prediction hides what the inputs explain, so a surge needs less evidence.
             growth = self.roughness / (SURGE * self.norm)
-            harm = max(
-                harm, growth * explained / EVIDENT * min(self.roughness * (1 - 1 / growth), own)
-            )
-        harm -= max(self.saving, 0.0)
-        self.doubt = max(self.doubt + harm / (self.allowance + PATIENCE * usual + 1e-300), 0.0)
-        if self.doubt > 1.0:
-            self.probing, self.before = 1, self.roughness
+            surge = min(self.roughness - SURGE * self.norm, own)
+            harm = max(harm, growth * explained / EVIDENT * surge)
+        return harm
 
     @kernel
     def explained(self) -> float:
@@ -190,7 +223,7 @@ class StabilityMonitor(Part):
     def conclude(self, during: float) -> None:
         """Without evidence, a fall in roughness is the weather's or the forecast's doing."""
         # Many states average out the chance in a level.
-        clear = self.evidence.share * math.sqrt(len(self.last_w)) >= CLEAR
+        clear = self.evidence.share * math.sqrt(len(self.changes.w)) >= CLEAR
         if clear and self.reference:
             during = min(during, CAUSE * self.reference)
         if self.explained() >= EVIDENT and self.before > (CAUSE if clear else SURGE) * during:

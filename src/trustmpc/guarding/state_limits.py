@@ -159,7 +159,7 @@ class StateLimits(SafetyFilter):
         self.foresee(now, x, move, move.fallback, self.room[: len(self.effect)])
         # The advice's recent error, as a share of what disturbances vary by.
         size = squares(self.weights, self.radius[len(self.effect) - 1])
-        doubt = math.sqrt(self.miss / size) if self.miss < size else 1.0 * (self.miss > 0.0)
+        erring = math.sqrt(self.miss / size) if self.miss < size else 1.0 * (self.miss > 0.0)
         held_back = move.reach < move.distance
         self.alert = (
             ALERT if held_back and self.in_danger(move.direction) else max(self.alert - 1, 0)
@@ -167,15 +167,15 @@ class StateLimits(SafetyFilter):
         usual = math.sqrt(move.dearest_step / bilinear(move.direction, self.M, move.direction))
         if held_back and self.alert:
             # Meeting a limit at the last moment is dear, and advice with a record may do better.
-            move.reach = max(move.reach, min(math.sqrt(1.0 - doubt) * usual, move.distance))
+            move.reach = max(move.reach, min(math.sqrt(1.0 - erring) * usual, move.distance))
         # A false forecast moves the plant before its step comes and spoils the record.
-        suspicion = doubt**2 if move.distance <= usual else 1.0
+        suspicion = erring**2 if move.distance <= usual else 1.0
 
         share = min(0.5 + 0.5 * self.recent.samples / WARM_UP, 1.0)
         effect, direction, reach = self.effect, move.direction, move.reach
         for row in range(len(self.states)):
             rides = self.broken[row] > 0.0 or now.priced
-            caution, wary = (2.0 * doubt - 1.0, 0.0) if rides else (1.0, suspicion)
+            caution, wary = (2.0 * erring - 1.0, 0.0) if rides else (1.0, suspicion)
             for lead in range(len(effect)):
                 margin = caution * self.margin[lead, row] + wary * self.wider[lead, row]
                 room = share * max(self.room[lead, row] - margin, 0.0)
