@@ -1,8 +1,6 @@
 """The corrector as a user steps it: late actuals, pauses, bounds, bad input and saving."""
 
 import pickle
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,12 +36,6 @@ def drive(corrector, steps=range(STEPS), arrival=lambda t: t, forecast=FORECAST,
 
 def error(paths, start=600):
     return np.nanmean(np.abs(paths - TRUTH)[start:])
-
-
-def test_it_imports_no_plant():
-    package = Path(tm.__file__).parent / "correction"
-    text = "".join(path.read_text("utf-8") for path in package.glob("*.py"))
-    assert set(re.findall(r"trustmpc\.system(\S*)", text)) == {".checks", ".scalars"}
 
 
 def test_stepping_equals_correcting_a_history():

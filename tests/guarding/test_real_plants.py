@@ -49,6 +49,16 @@ def test_a_spell_of_wild_forecasts_does_not_blind_the_monitor(wild):
     assert after.stage_costs[1500:].sum() <= 1.01 * clean.stage_costs[1500:].sum()
 
 
+def test_a_new_model_starts_with_full_authority():
+    actual = real.gusts(np.random.default_rng(0), 600, 1, 0.9)
+    slow = real.WrongModel(SCALAR, real.with_actuator(SCALAR, 1.4, 0, 1), actual, None)
+    controller = slow.run(tm.Adaptive(SCALAR)).controller
+    for system, suspect in ((SCALAR.replace(Q=2), True), (SCALAR.replace(B=1.4), False)):
+        changed = controller.replace(system=system)
+        changed.step([0.0])
+        assert (tm.Status.MODEL_SUSPECT in changed.status) == suspect
+
+
 def test_a_right_model_is_not_suspected():
     for case in real.wrong_models(30, 0, actuator=(1, 0, 0)):
         assert not case.run(tm.Adaptive(case.system)).steps_with(tm.Status.MODEL_SUSPECT).any()

@@ -37,12 +37,14 @@ class InputEvidence(Part):
     All states share the weights.
     """
 
-    saved = Saved("evidence", modelled=("series", "means", "peak", "gram", "samples"))
+    saved = Saved("evidence", costs=("peak",))
 
     B: Matrix
     E: Matrix
     weights: Vector
+    unit: float
     scales: Vector
+    """The roots of the weights over their sum, `unit`, so that the sums have no unit of cost."""
     starts: Integers
     """Where each column begins in the flattened `series`."""
     series: Kept[Matrix]
@@ -61,7 +63,8 @@ class InputEvidence(Part):
 
     def __init__(self, system: LinearSystem) -> None:
         self.weights, self.peak = read_only(system.P.diagonal()), 0.0
-        self.scales = read_only(np.sqrt(self.weights))
+        self.unit = self.weights.sum() or 1.0
+        self.scales = read_only(np.sqrt(self.weights / self.unit))
         self.B, self.E = (read_only(self.scales[:, None] * M) for M in (system.B, system.E))
         self.series = np.zeros((INPUT + 1, (LAGS + BATCH) * system.n))
         self.means = np.zeros((INPUT + 1, system.n))
@@ -98,7 +101,7 @@ class InputEvidence(Part):
     @kernel
     def if_plausible(self, value: float) -> float:
         """Return 0 for a wild prediction, which would swamp the sums for thousands of steps."""
-        return value if value**2 <= WILD**2 * self.peak else 0.0
+        return value if self.unit * value**2 <= WILD**2 * self.peak else 0.0
 
     @kernel
     def accumulate(self) -> None:

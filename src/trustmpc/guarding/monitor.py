@@ -1,6 +1,7 @@
 """Tests on the plant whether the advice itself causes the disturbances that it answers."""
 
 import math
+from typing import Self
 
 import numpy as np
 
@@ -42,7 +43,7 @@ RELAX = 0.002
 class Changes(Part):
     """The squared changes in the disturbance and in our own input, from one step to the next."""
 
-    saved = Saved("changes")
+    saved = Saved("changes", costs=("agreement", "energy"))
 
     E: Matrix
     P: Matrix
@@ -139,10 +140,16 @@ class StabilityMonitor(Part):
 
     def __init__(self, system: LinearSystem, allowance: float) -> None:
         self.evidence, self.changes = InputEvidence(system), Changes(system)
+        self.dynamics = read_only(np.hstack([system.A, system.B]))
         self.allowance, self.known = allowance, np.zeros(system.k)
         self.share, self.cuts, self.samples, self.probing = 1.0, 0, 0, 0
         self.roughness = self.norm = self.reference = self.own = self.saving = 0.0
         self.doubt = self.before = self.block = 0.0
+
+    def take_over(self, old: Self) -> None:
+        """What was found against one model says nothing of another."""
+        if not np.array_equal(self.dynamics, old.dynamics):
+            self.reset()
 
     @kernel
     def authority(self) -> float:
