@@ -5,6 +5,7 @@ import numpy as np
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.battery.planner import PATHS
 from trustmpc.compiled import Kept, Part, Saved, kernel
+from trustmpc.compiled.algebra import fill
 
 DAYS = 20
 # Its weight beside paths that are no narrower than its own. From 0.3 to 0.5 bills barely change.
@@ -33,13 +34,17 @@ class Climatology(Part):
     def learn(self, step: int, net: float) -> None:
         day, phase = divmod(step, len(self.days))
         self.days[phase, day % DAYS] = net
-        ordered, count = self.ordered, 0
-        for value in self.days[phase]:
+        # Sorting by rank takes no branch, and so half the time. NaN has no rank.
+        values, ordered, count = self.days[phase], self.ordered, 0
+        fill(ordered, -np.inf)
+        for value in values:
+            rank = 0
+            for i in range(DAYS):
+                rank += values[i] < value
             if value == value:
-                at = count
-                while at and ordered[at - 1] > value:
-                    ordered[at], at = ordered[at - 1], at - 1
-                ordered[at], count = value, count + 1
+                ordered[rank], count = value, count + 1
+        for i in range(1, DAYS):  # Equal values leave gaps.
+            ordered[i] = max(ordered[i], ordered[i - 1])
         for path in range(PATHS):
             self.quantiles[phase, path] = ordered[(2 * path + 1) * count // (2 * PATHS)]
 

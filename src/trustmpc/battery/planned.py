@@ -142,13 +142,14 @@ class Corrected(Planned):
         else:
             now.write_net(self.netted)
             learner.predict(self.netted[:rows])
+        powers, mean, split = learner.mean, self.mean, self.is_split()
         for lead in range(len(net)):
-            solar = max(learner.mean[lead, 1], 0.0) if self.is_split() else 0.0
-            self.mean[lead, 0] = learner.mean[lead, 0] - solar
-        self.spread.predict(self.mean)
-        for path in range(net.shape[1]):
-            for lead in range(len(net)):
-                net[lead, path] = self.spread.quantiles[path, lead, 0] * self.model.hours
+            mean[lead, 0] = powers[lead, 0] - (max(powers[lead, 1], 0.0) if split else 0.0)
+        self.spread.predict(mean)
+        quantiles, hours = self.spread.quantiles, self.model.hours
+        for lead in range(len(net)):
+            for path in range(PATHS):
+                net[lead, path] = quantiles[path, lead, 0] * hours
         self.climatology.temper(learner.step, net)
         return Status.FORECAST_REJECTED.value if learner.rejected else Status.OK.value
 
