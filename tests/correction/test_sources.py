@@ -143,3 +143,8 @@ def test_adaptive_learns_late_actuals_that_the_states_did_not_reveal(E):
         controller.learn(actual[t - 4], ago=4)
     expected = controller.corrected_forecast @ system.E.T
     assert_allclose(expected, actual[589:592] @ system.E.T, atol=0.1)
+
+
+def test_sources_whose_covariances_would_not_fit_in_memory_are_refused():
+    with pytest.raises(tm.TrustMPCError, match="sources x channels x sources is 100,000,000"):
+        tm.Corrector(10_000, 10, sources=[f"model {i}" for i in range(100)])

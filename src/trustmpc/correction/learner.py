@@ -120,11 +120,13 @@ class Learner(Part):
         horizon, levels = whole_number("horizon", horizon, 1, MAX_HORIZON), as_levels(quantiles)
         self.sources = Sources(sources, k, bands=len(levels) > 0)
         count, groups = self.sources.count, len(group_ends(horizon))
-        if horizon * k * count > MAX_ENTRIES:
-            raise TrustMPCError(
-                f"horizon x channels x sources is {horizon * k * count:,}, and the limit is "
-                f"{MAX_ENTRIES:,}; correct fewer channels at a time"
-            )
+        # Each source has a path over the horizon, and a covariance with every other.
+        for name, length in (("horizon", horizon), ("sources", count)):
+            if length * k * count > MAX_ENTRIES:
+                raise TrustMPCError(
+                    f"{name} x channels x sources is {length * k * count:,}, and the limit is "
+                    f"{MAX_ENTRIES:,}; correct fewer channels at a time"
+                )
         most = MAX_PHASES // max(k * count, 1)
         period = 0 if period is None else whole_number("period", period, 1, most)
         self.lower, self.upper = as_bounds(lower, upper, k)
