@@ -1,10 +1,11 @@
 """The base class of everything that runs inside a step."""
 
 import copy
+import ctypes
 import hashlib
 import inspect
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, cached_property
 from types import MethodType
 from typing import Annotated, Any, ClassVar, Self, TypeAlias, TypeVar, cast, get_origin
 
@@ -24,6 +25,7 @@ Kept: TypeAlias = Annotated[T, "kept"]
 """Marks a field that lasts between steps. It is saved, and `reset` restores its first value."""
 
 _SCALARS = {float: types.float64, int: types.int64, bool: types.boolean, None: types.none}
+_NO_BYTES = ctypes.c_char * 0
 
 
 def kernel(method: Method) -> Method:
@@ -95,7 +97,7 @@ class Part(Addressed):
         part = super().__new__(cls)
         part._table = _blank_table(cls).copy()  # type: ignore[arg-type]
         part._table[0] = id(part)
-        part._address = part._table.ctypes.data
+        part._address = _address_of(part._table)
         part._first_values = {}
         for name, value in cls._defaults.items():
             setattr(part, name, copy.copy(value))
@@ -188,7 +190,7 @@ class Part(Addressed):
             elif is_array and name in self._fields:
                 # Every backtest makes a copy, so arrays skip the checks that they have passed.
                 array = attributes[name] = memo.setdefault(id(value), value.copy())
-                twin._table[self._slots[name].index] = array.ctypes.data
+                twin._table[self._slots[name].index] = _address_of(array)
             elif name != "_table":
                 setattr(twin, name, copy.deepcopy(value, memo))
         return twin
@@ -239,9 +241,6 @@ class _Kernel:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self.dispatcher = njit(**OPTIONS)(function)
-        if is_cached(function.__module__):
-            cached(self.dispatcher)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A user's class may be pickled by value, and is then compiled again where it arrives.
@@ -252,6 +251,11 @@ class _Kernel:
 
     def __get__(self, part: Part | None, owner: type) -> Any:
         return self if part is None else MethodType(self.dispatcher, part)
+
+    @cached_property
+    def dispatcher(self) -> Any:
+        dispatcher = njit(**OPTIONS)(self.function)
+        return cached(dispatcher) if is_cached(self.function.__module__) else dispatcher
 
     @property
     def compiled(self) -> Any:
@@ -271,6 +275,11 @@ def _blank_table(cls: type[Part]) -> np.ndarray:
             symbol = compiled.fndesc.llvm_func_name
             table[slot.index] = compiled.library.get_pointer_to_function(symbol)
     return table
+
+
+def _address_of(writable: Any) -> int:
+    """Return an array's `ctypes.data` in less than half the time."""
+    return ctypes.addressof(_NO_BYTES.from_buffer(writable))
 
 
 def _size(slots: dict[str, Slot]) -> int:

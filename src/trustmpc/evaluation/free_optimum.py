@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled.caching import cached
+from trustmpc.compiled.caching import OPTIONS, cached
 from trustmpc.evaluation.trajectory import BLOCK
 from trustmpc.system import LinearSystem
 from trustmpc.system.linear_system import cost_scale
@@ -52,7 +52,7 @@ def reach(system: LinearSystem, T: int) -> Matrix:
 
 
 @cached
-@njit(fastmath={"reassoc", "contract"})
+@njit(fastmath={"reassoc", "contract"}, **OPTIONS)
 def recur(F: Matrix, z: Matrix, step: int) -> None:
     """Add F z[t - step] to each z[t] in turn, forwards if step is 1 and backwards if it is -1."""
     rows, n = z.shape

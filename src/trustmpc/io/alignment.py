@@ -41,7 +41,9 @@ class Aligned:
     @property
     def whole_steps(self) -> np.ndarray:
         """Shape (T,): true at the steps in which no actual was filled in."""
-        return self.interpolated.sum(axis=1) == 0
+        whole = np.ones(len(self.interpolated), bool)  # NumPy is slow to reduce short rows.
+        whole[np.flatnonzero(self.interpolated) // self.interpolated.shape[1]] = False
+        return whole
 
 
 def align(

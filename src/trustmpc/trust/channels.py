@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.linalg import qr
 
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
 from trustmpc.checks import read_only
@@ -225,8 +224,11 @@ def channels_for(system: LinearSystem, given: Matrix, corrected: Matrix, trust: 
     for axis in (0, 1, 0):
         sizes = np.linalg.norm(scaled, axis=axis, keepdims=True)
         scaled = scaled / np.where(sizes > 0.0, sizes, 1.0)
-    triangle, order = qr(scaled, mode="r", pivoting=True)
-    rank = int(np.sum(np.abs(np.diag(triangle)) > DEPENDENT))
-    if rank == system.k:
-        return Channels(system.E, given, corrected, trust)
-    return BlendedChannels(system, np.sort(order[:rank]), given, corrected, trust)
+    if np.linalg.matrix_rank(scaled, DEPENDENT) < system.k:
+        from scipy.linalg import qr  # Importing it would take a tenth of a command's time.
+
+        triangle, order = qr(scaled, mode="r", pivoting=True)
+        rank = int(np.sum(np.abs(np.diag(triangle)) > DEPENDENT))
+        if rank < system.k:
+            return BlendedChannels(system, np.sort(order[:rank]), given, corrected, trust)
+    return Channels(system.E, given, corrected, trust)
