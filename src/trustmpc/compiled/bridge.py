@@ -114,13 +114,19 @@ def _word(builder: Any, table: Any, index: int, kind: Any = WORD) -> Any:
 
 
 def _view(context: Any, builder: Any, array_type: Any, data: Any, shape: list[Any]) -> Any:
-    """Make an array over memory that Python owns."""
-    strides = [WORD(8)]
+    """Make an array over memory that Python owns. Numba's helpers take far longer to compile."""
+    strides, size = [WORD(8)], shape[0]
     for length in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], length))
-    array = context.make_array(array_type)(context, builder)
-    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=8, meminfo=None)
-    return array._getvalue()
+        size = builder.mul(size, length, flags=["nsw"])
+    members = {"data": data, "nitems": size, "itemsize": WORD(8)}
+    members["shape"] = cgutils.pack_array(builder, shape)
+    members["strides"] = cgutils.pack_array(builder, strides)
+    model = context.data_model_manager[array_type]
+    array = model.get_value_type()(None)
+    for name, value in members.items():
+        array = builder.insert_value(array, value, model.get_field_position(name))
+    return array
 
 
 @lower_getattr_generic(PartType)

@@ -2,9 +2,11 @@
 
 import copy
 import ctypes
+import gc
 import hashlib
 import inspect
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property
 from types import MethodType
 from typing import Annotated, Any, ClassVar, Self, TypeAlias, TypeVar, cast, get_origin
@@ -261,9 +263,23 @@ class _Kernel:
     def compiled(self) -> Any:
         if not self.dispatcher.overloads:
             signature = self.owner._slots[self.name].type
-            self.dispatcher.compile(signature.return_type(self.owner._numba_type_, *signature.args))
+            signature = signature.return_type(self.owner._numba_type_, *signature.args)
+            with _collection_paused():
+                self.dispatcher.compile(signature)
             self.dispatcher.disable_compile()
         return next(iter(self.dispatcher.overloads.values()))
+
+
+@contextmanager
+def _collection_paused() -> Iterator[None]:
+    """The compiler makes so many objects that searching them for garbage would slow it down."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 @cache
