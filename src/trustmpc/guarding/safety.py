@@ -4,7 +4,7 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import Part, kernel
-from trustmpc.compiled.algebra import affine, all_finite, combine, copy, dot
+from trustmpc.compiled.algebra import advance, all_finite, copy, dot
 from trustmpc.stepping import InputLimits, StepContext, Transition
 from trustmpc.system import LinearSystem
 
@@ -90,9 +90,9 @@ class Rollout(Part):
     def step(self, w: Vector) -> bool:
         """Move `state` on by a step, and tell whether the input that follows is within limits."""
         state, u = self.state, self.u
-        combine(self.drift, 1.0, w, self.following)
-        affine(self.A, state, self.following, self.following)
-        affine(self.B, u, self.following, state)
+        advance(self.A, state, self.B, u, self.drift, self.following)
+        for i in range(len(state)):
+            state[i] = self.following[i] + w[i]
         for i in range(len(u)):
             u[i] = self.usual[i] - dot(self.K[i], state)
         return not self.limits.clip(state, u) and all_finite(u)
