@@ -213,7 +213,7 @@ def test_copies_and_resets_do_not_depend_on_the_workspace():
     system = PLANTS["both kinds"]
     series, controller = random_series(3, system), tm.MPC(system, 10)
     first, x = drive(controller, *series, np.ones(3), stop=30)
-    solvers = [part.solver for _, part in controller.loop.walk() if isinstance(part, ActiveSet)]
+    solvers = [part.solver for part in controller.loop.walk() if isinstance(part, ActiveSet)]
     assert solvers[0]._model is not None
     twins = [controller.copy(), pickle.loads(pickle.dumps(controller))]
     expected, _ = drive(controller, *series, x, start=30)

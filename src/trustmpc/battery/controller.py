@@ -16,12 +16,12 @@ from trustmpc.battery.policy import ControllerAdapter
 from trustmpc.battery.site import Battery, Levels, check_site
 from trustmpc.checks import as_array, as_floats, whole_number
 from trustmpc.correction import Sources
+from trustmpc.correction.learner import MAX_HORIZON
 from trustmpc.errors import TrustMPCError
 from trustmpc.io.alignment import Forecasts
 from trustmpc.saving import Saveable
 from trustmpc.stepping import Status
 
-MAX_HORIZON = 10_000
 _NO_ROWS = np.empty((0, 1))
 _FLOAT = np.dtype(np.float64)
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from trustmpc.arrays import Array, Integers, Matrix, Vector
 from trustmpc.battery.optimum import Optimum, optimum
 from trustmpc.battery.site import Battery, check_site
-from trustmpc.checks import as_array, as_floats, at_least_zero, whole_number
+from trustmpc.checks import as_array, at_least_zero, whole_number
 from trustmpc.errors import TrustMPCError
 from trustmpc.io.alignment import Forecasts, align
 
@@ -104,7 +104,7 @@ def _prices(name: str, prices: ArrayLike, actual: ArrayLike, steps: int) -> Vect
             prices = align(first, prices).forecast  # type: ignore[assignment]
         except TrustMPCError as error:
             raise TrustMPCError(str(error).replace("forecast", name)) from None
-    return as_array(name, as_floats(name, prices), (steps,))
+    return as_array(name, prices, (steps,))
 
 
 def check_columns(count: int, names: Any, forecast: Any) -> None:

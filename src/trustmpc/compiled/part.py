@@ -125,11 +125,11 @@ class Part(Addressed):
         """Return the parts that this one holds, by attribute."""
         return {name: getattr(self, name) for name in self._inner_parts}
 
-    def walk(self, path: str = "") -> Iterator[tuple[str, "Part"]]:
-        """Yield this part and every part inside it, each with a dotted prefix that names it."""
-        yield path, self
-        for name in self._inner_parts:
-            yield from getattr(self, name).walk(f"{path}{name}.")
+    def walk(self) -> Iterator["Part"]:
+        """Yield this part and every part inside it."""
+        yield self
+        for inner in self.inner_parts().values():
+            yield from inner.walk()
 
     def kept(self) -> dict[str, Any]:
         """Return the values of this part's own `Kept` fields."""

@@ -51,7 +51,7 @@ class Controller(Saveable):
 
     def __init__(self, system: LinearSystem, law: Law, **settings: Any) -> None:
         self.system = system
-        self._learners = [part for _, part in law.walk() if isinstance(part, LearnedTrust)]
+        self._learners = [part for part in law.walk() if isinstance(part, LearnedTrust)]
         self._panel = shared_panel(self._learners, law.horizon)
         super().__init__(Loop(system, law), **settings)
 

@@ -64,5 +64,5 @@ def last_error(controller: Controller) -> Exception | None:
     >>> last_error(guard)
     KeyError('gain')
     """
-    records = [part for _, part in controller.loop.walk() if isinstance(part, Failures)]
+    records = [part for part in controller.loop.walk() if isinstance(part, Failures)]
     return max(records, key=lambda record: record.step).error if records else None

@@ -122,7 +122,7 @@ class PolicyAdapter(BlackBox):
 
 def on_shadow(law: Law) -> Law:
     """Make the policies in a guard's baseline ignore observations, which are of the real plant."""
-    for _, part in law.walk():
+    for part in law.walk():
         if isinstance(part, PolicyAdapter):
             part.on_shadow = True
     return law

@@ -87,7 +87,7 @@ def with_actuator(system: LinearSystem, gain: float, lag: float, delay: int) -> 
     A, B = system.stated("A"), gain * system.stated("B")
     if lag:
         kept = np.exp(-1 / lag)
-        A, B = _behind(A, B, kept, 1 - kept, through=1 - kept)
+        A, B = _behind(A, B, kept, through=1 - kept)
     if isinstance(system, OutputSystem):
         more = (0, len(A) - system.order)
         return system.replace(
@@ -99,7 +99,7 @@ def with_actuator(system: LinearSystem, gain: float, lag: float, delay: int) -> 
         )
 
     for _ in range(delay):
-        A, B = _behind(A, B, 0.0, 1.0, through=0.0)
+        A, B = _behind(A, B, kept=0.0, through=0.0)
     more = (0, len(A) - system.n)
     Q, drift, reference = (
         np.pad(part, more) for part in (system.Q, system.drift, system.reference)
@@ -114,11 +114,9 @@ def with_actuator(system: LinearSystem, gain: float, lag: float, delay: int) -> 
     )
 
 
-def _behind(
-    A: Matrix, B: Matrix, kept: float, taken: float, through: float
-) -> tuple[Matrix, Matrix]:
-    """Add a state a for each input, with a+ = kept a + taken u. The plant gets a mix of a and u."""
+def _behind(A: Matrix, B: Matrix, kept: float, through: float) -> tuple[Matrix, Matrix]:
+    """Add a state a+ = kept a + (1 - kept) u for each input. The plant gets a mix of a and u."""
     one = np.eye(B.shape[1])
     return np.block([[A, (1 - through) * B], [0 * B.T, kept * one]]), np.vstack(
-        [through * B, taken * one]
+        [through * B, (1 - kept) * one]
     )

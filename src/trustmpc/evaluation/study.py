@@ -9,6 +9,7 @@ import numpy as np
 
 from trustmpc.arrays import Vector
 from trustmpc.controllers import LQR
+from trustmpc.controllers.horizon import USUAL_HORIZON
 from trustmpc.controllers.nesting import unwrap
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.run import Run
@@ -108,7 +109,7 @@ class Study:
         self.subject = min(self.runs, key=lambda name: name == baseline)
         self.run = self.runs[self.subject]
         self.history = self.run.history
-        self.horizon: int = getattr(self.run.controller, "horizon", 24)
+        self.horizon: int = getattr(self.run.controller, "horizon", USUAL_HORIZON)
 
     def against(self, baseline: str) -> "Study":
         """Return the same runs, judged against another baseline."""

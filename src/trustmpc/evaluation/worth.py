@@ -46,7 +46,7 @@ class Worth:
         correction = correct(actual[:, channel], own or None, horizon, period, **options)
         errors = {str(name): column.to_numpy() for name, column in correction.errors.items()}
         given = {name: errors.pop(name) for name in source_names(own)}
-        rules = {"corrected": errors.pop("corrected")}
+        rules = {"corrected": errors.pop(CORRECTED)}
         rules["past actuals alone"] = correction.errors_without_forecast
         weights = [float(weight.mean()) for weight in correction.weights.values()]
         return cls(correction, rules | errors, given, correction.worth.assign(weight=weights))

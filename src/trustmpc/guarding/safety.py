@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trustmpc.arrays import Matrix, Vector
+from trustmpc.arrays import Array, Matrix, Vector
 from trustmpc.compiled import Part, kernel
 from trustmpc.compiled.algebra import advance, all_finite, copy, dot
 from trustmpc.stepping import InputLimits, StepContext, Transition
@@ -96,3 +96,8 @@ class Rollout(Part):
         for i in range(len(u)):
             u[i] = self.usual[i] - dot(self.K[i], state)
         return not self.limits.clip(state, u) and all_finite(u)
+
+
+def greatest_effect(pull: Array, system: LinearSystem) -> Array:
+    """Return the largest pull[..., j] u[j] that each input can reach within its limits."""
+    return pull * np.where(pull > 0, system.u_max, np.where(pull < 0, system.u_min, 0.0))

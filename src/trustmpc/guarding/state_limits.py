@@ -10,7 +10,7 @@ from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.compiled.algebra import add_product, advance, bilinear, combine, copy, dot
 from trustmpc.compiled.algebra import weighted_squares as squares
 from trustmpc.guarding.recent import FADE, RecentRange
-from trustmpc.guarding.safety import Move, Rollout, SafetyFilter
+from trustmpc.guarding.safety import Move, Rollout, SafetyFilter, greatest_effect
 from trustmpc.stepping import StepContext, Transition
 from trustmpc.system import LinearSystem
 
@@ -113,8 +113,7 @@ class StateLimits(SafetyFilter):
         with np.errstate(all="ignore"):
             self.powers = read_only(powers(system.A)[:leads])
             pull = self.powers @ system.B
-            best = np.where(pull > 0, system.u_min, np.where(pull < 0, system.u_max, 0.0))
-            relief = np.cumsum(np.sum(pull * best, axis=2), axis=0)
+            relief = -np.cumsum(np.sum(greatest_effect(-pull, system), axis=2), axis=0)
         self.relief = read_only(np.vstack([np.zeros(len(rows)), relief[:-1]]))
 
         self.miss, self.broken, self.outside = 0.0, np.zeros(len(rows)), np.ones(len(rows))

@@ -13,7 +13,7 @@ from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.compiled.algebra import bilinear, combine, dot, multiply
 from trustmpc.guarding.recent import FADE, WIDENING
-from trustmpc.guarding.safety import Move, Rollout, SafetyFilter
+from trustmpc.guarding.safety import Move, Rollout, SafetyFilter, greatest_effect
 from trustmpc.stepping import Regulator, StepContext, Transition
 from trustmpc.system import LinearSystem
 
@@ -174,7 +174,8 @@ class NullControllable(SafetyFilter):
                 rows = np.outer(powers, turn * vector).real
                 pull, drifted = -rows[1:] @ system.B, -np.sum(rows[1:] @ system.drift)
                 found.append(rows[0])
-                bounds.append([drifted - _most(-pull, system), drifted + _most(pull, system)])
+                down, up = (np.sum(greatest_effect(way, system)) for way in (-pull, pull))
+                bounds.append([drifted - down, drifted + up])
         modes, (low, high) = np.array(found), np.transpose(bounds)
         rest = np.clip(modes @ system.reference, low, high)
         self.ahead, self.pull = read_only(modes @ system.A), read_only(modes @ system.B)
@@ -195,9 +196,3 @@ class NullControllable(SafetyFilter):
                 move.barred |= abs(advised) > abs(away) or abs(away) > OUTER * room
         if move.barred:
             move.reach = 0.0
-
-
-def _most(pull: Matrix, system: LinearSystem) -> float:
-    """Return the largest sum of pull[j] u[j] over inputs within their limits."""
-    best = np.where(pull > 0, system.u_max, np.where(pull < 0, system.u_min, 0.0))
-    return float(np.sum(pull * best))

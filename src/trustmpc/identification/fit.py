@@ -112,14 +112,14 @@ class Fit:
         """Return the model in the log's units, with each output as the first state of its block."""
         log, m, common = self._log, self.delay.shape[1], self.delay.min(axis=0)
         means, centre = np.nanmean(log.outputs, axis=0), np.nanmean(log.causes, axis=0)
+        y, causes = _scaled(log.outputs, log.outputs), _scaled(log.causes, log.causes)
         blocks, rows, drifts, noises, loads = [], [], [], [], []
         for i, (model, size) in enumerate(zip(self._models, _spread(log.outputs), strict=True)):
             A, B, W, step = model.matrices
             loads.append(self.noise[i] * step / (1 - A[:, 0].sum()))
             B = B * size / _spread(log.causes)
             drift = means[i] * (np.eye(len(A)) - A)[:, 0] - B[:, :m] @ centre[:m]
-            y = _scaled(log.outputs, log.outputs)[:, i].copy()
-            drift[0] += size * model.mean_load(y, _scaled(log.causes, log.causes))
+            drift[0] += size * model.mean_load(y[:, i].copy(), causes)
             for j in np.repeat(np.arange(m), self.delay[i] - common):  # This path's own dead time.
                 A = np.pad(np.column_stack([A, B[:, j]]), ((0, 1), (0, 0)))
                 B = np.pad(B, ((0, 1), (0, 0)))

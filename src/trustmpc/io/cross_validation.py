@@ -21,7 +21,7 @@ def at_rows(frame: pd.DataFrame, series: Series, values: Array) -> Vector:
         for names in (columns.time, columns.issue_time)
     )
     first = np.searchsorted(grid.ticks, cutoffs, "right")
-    lead = np.searchsorted(grid.ticks, targets - grid.step // 2) - first
+    lead = grid.nearest(targets) - first
     channel = np.zeros_like(lead)
     if columns.channel:
         channel = pd.Index(series.channels).get_indexer(pd.Index(table.text(columns.channel[0])))

@@ -11,7 +11,6 @@ from trustmpc.arrays import Vector
 from trustmpc.errors import DataError
 from trustmpc.io import names
 from trustmpc.io.actuals import Actuals
-from trustmpc.io.alignment import source_names
 from trustmpc.io.columns import look_up, measured_columns, undecided
 from trustmpc.io.options import encoding_in, require
 from trustmpc.io.prices import Price, PriceFinder
@@ -163,7 +162,7 @@ def _in_kilowatts(series: Series, unit: str | None, netted: bool, notes: list[st
         notes.append(f"The load is net of solar power: {columns[0]!r} less {columns[1]!r}.")
     actual: Actuals = converted(series.actual)
     sources = {name: converted(forecast) for name, forecast in series.sources.items()}
-    several = len(source_names(sources)) > 1
+    several = isinstance(series.forecast, dict)
     return replace(
         series,
         actual=actual,

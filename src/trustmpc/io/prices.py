@@ -103,7 +103,7 @@ class PriceFinder:
         if "=" in (text := str(given)):
             return self._tariff(keyword, text)
         sums = re.fullmatch(rf"(.*?)\s*(?:\*\s*({NUMBER}))?\s*((?=[-+]){NUMBER})?", text.strip())
-        whole = not sums or any(text in table.kinds for table, _ in self.tables)
+        whole = any(text in table.kinds for table, _ in self.tables)
         name, factor, added = (text, None, None) if whole or not sums else sums.groups()
         prices = self._column(keyword, name) * float((factor or "1").replace(" ", ""))
         return prices + float((added or "0").replace(" ", ""))

@@ -189,8 +189,7 @@ def read_series(
         counts=Counts(trimmed, int(interpolated), int(unadvised.sum()), marked),
         notes=(),
     )
-    titled = zip((" ".join(slot).strip() for slot in slots), tracks, strict=True)
-    outages = [note for title, track in titled for note in outage_notes(main, title, track)]
+    outages = [note for title, track in tracks for note in outage_notes(main, title, track)]
     notes = (
         *column_notes(series, unused),
         *(note for records in tables for note in records.table.notes),

@@ -29,7 +29,8 @@ class Steps(NamedTuple):
 
     grid: Grid
     actual: Actuals
-    tracks: list[Track]
+    tracks: list[tuple[str, Track]]
+    """Each channel's title, and its values before gaps were filled."""
     snapped: Ticks
     """The stamp of each row of the table, moved to its step if it was only jittered."""
     trimmed: int
@@ -86,10 +87,11 @@ def place_actuals(
         if len(tracks[j].rows) < 2:
             fix = f"leave it out, or check {option('missing')} and {option('valid_range')}"
             raise DataError(f"{table.name} has too few actuals for {title!r}; {fix}")
-    grid, actual = _filled(records, [*zip(titles, tracks, strict=True)], grid, max_gap, trim)
+    titled = [*zip(titles, tracks, strict=True)]
+    grid, actual = _filled(records, titled, grid, max_gap, trim)
     edges = grid.edges(ending) + ending
     outside = distinct(snapped[(snapped < edges[0]) | (snapped >= edges[-1])])
-    return Steps(grid, actual, tracks, snapped, max(len(outside) - bool(cumulative), 0))
+    return Steps(grid, actual, titled, snapped, max(len(outside) - bool(cumulative), 0))
 
 
 def length_of(ticks: int, step: int, dated: bool) -> str:

@@ -49,7 +49,7 @@ class BackOff(Part):
     def __init__(self, system: LinearSystem, planner: Planner, *, wary: bool) -> None:
         self.limited, self.margin = np.flatnonzero(limited_states(system)), np.zeros((0, 0))
         self.filtered = isinstance(system, OutputSystem)
-        for _, part in planner.walk():
+        for part in planner.walk():
             if type(part) is LimitedPlanner and len(self.limited) and (wary or self.filtered):
                 self.margin = part.margin = part.margin.copy()
         delay = system.stated("delay").max() if self.filtered else 0

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -126,10 +127,13 @@ class BillReport:
             }
         )
 
+    @cached_property
+    def _decimals(self) -> int:
+        """One number of decimals for the whole page, so that its figures add up."""
+        return 2 if np.abs(self.study.runs["none"].bills).sum() < 20_000 else 0
+
     def _money(self, amount: float, unit: bool = True) -> str:
-        # One number of decimals for the whole page, so that its figures add up.
-        scale = np.abs(self.study.runs["none"].bills).sum()
-        text = f"{amount:z,.{2 if scale < 20_000 else 0}f}"
+        text = f"{amount:z,.{self._decimals}f}"
         return f"{text} {self.currency}" if unit and self.currency else text
 
     @property
@@ -180,7 +184,7 @@ class BillReport:
         )
         load, solar = self.study.history.actual.T
         beyond_solar = np.fmax(-run.grid - np.maximum(solar - load, 0.0), 0.0)
-        if (sold := beyond_solar.sum() * self.study.history.site.dt / 3600) >= 1:
+        if (sold := beyond_solar.sum() * self.study.history.site.hours) >= 1:
             text += (
                 f" It sells {sold:,.0f} kWh from the battery to the grid, which your contract and "
                 "inverter must allow."

@@ -134,7 +134,7 @@ class Loop(Part):
 
         Outputs cannot show that, so behind a filter the episode ends, and its last input with it.
         """
-        loops = [part for _, part in self.walk() if isinstance(part, Loop)]
+        loops = [part for part in self.walk() if isinstance(part, Loop)]
         if len(self.now.residual):
             self.restart()
         for loop in loops:

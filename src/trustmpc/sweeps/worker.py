@@ -102,7 +102,7 @@ class Worker:
         made = self.scenario.adapt(variant.build(self.system, **variant.settings, **implied))
         built = made, content_hash(made) if sealed else ""
         # Copies share a user's function or model, which may remember an earlier run.
-        shared = (getattr(p, n, None) for _, p in made._root.walk() for n in p.shared_by_copies)
+        shared = (getattr(p, n, None) for p in made._root.walk() for n in p.shared_by_copies)
         remembers = any(callable(thing) or hasattr(thing, "predict") for thing in shared)
         if not remembers and len(self.controllers) < KEPT_CONTROLLERS:
             self.controllers[key] = built
