@@ -20,6 +20,7 @@ from trustmpc.heating.messages import HeatingAdapter
 from trustmpc.stepping import Status
 from trustmpc.tariffs import Tariff
 from trustmpc.tariffs.clock import TariffClock, as_time
+from trustmpc.timeline.zones import zone_name
 
 MOST_ABOVE = 10.0
 
@@ -227,7 +228,7 @@ def _ahead_of_tariff(time: datetime | None, tariff: Tariff | None) -> int:
     """
     if time is None or tariff is None or not tariff.timezone or time.tzname() == "UTC":
         return 0
-    if not (getattr(time.tzinfo, "key", None) or getattr(time.tzinfo, "zone", None)):
+    if not zone_name(time.tzinfo):
         return 0
     on_tariff = time.astimezone(tariff.zone)
     return round((time.replace(tzinfo=None) - on_tariff.replace(tzinfo=None)).total_seconds())

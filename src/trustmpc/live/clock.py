@@ -12,6 +12,7 @@ import numpy as np
 
 from trustmpc.errors import TrustMPCError
 from trustmpc.timeline.steps import DAY, HOUR, SECOND, Grid, Ticks
+from trustmpc.timeline.zones import zone_name
 
 _EPOCH, _TICK = datetime(1970, 1, 1), timedelta(microseconds=1)
 _UTC_EPOCH = _EPOCH.replace(tzinfo=UTC)
@@ -70,7 +71,7 @@ class Clock:
         # Clocks change by an hour. Any other offset is another way to write the same clock's time.
         if self.offset is None or abs(offset // _TICK - self.offset) <= HOUR:
             self.offset = offset // _TICK
-            self.zone = getattr(now.tzinfo, "key", None) or getattr(now.tzinfo, "zone", None)
+            self.zone = zone_name(now.tzinfo)
 
     def set_zone(self, zone: str) -> None:
         if self.zone is None and self.offset is None and self.origin is not None:

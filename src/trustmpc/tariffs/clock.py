@@ -16,6 +16,7 @@ from trustmpc.errors import TrustMPCError
 from trustmpc.tariffs.calendar import SECONDS_A_DAY, BillingCalendar
 from trustmpc.tariffs.tariff import Tariff, is_dated, on_steps
 from trustmpc.timeline.steps import JITTER, SECOND
+from trustmpc.timeline.zones import zone_name
 
 if TYPE_CHECKING:  # pandas is slow to load, and a battery with no tariff does without it.
     import pandas as pd
@@ -143,7 +144,7 @@ class TariffClock(Part):
         if (own := time.tzinfo) is None:
             return (time - _EPOCH).total_seconds(), None
         assert self.tariff is not None
-        name = self.tariff.timezone or getattr(own, "key", None) or getattr(own, "zone", None)
+        name = self.tariff.timezone or zone_name(own)
         if name is None or name == "UTC" != self.tariff.timezone:
             offset = (time.utcoffset() or timedelta()).total_seconds()
             return time.timestamp(), self.zone if isinstance(self.zone, str) else offset

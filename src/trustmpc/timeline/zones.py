@@ -1,8 +1,10 @@
-"""The names by which files state a time zone."""
+"""The names of time zones: in files, in options and on times."""
 
 import re
 from datetime import timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
+
+from trustmpc.errors import DataError
 
 # For each zone: its offset in winter, in hours, and its names in winter, in summer and all year.
 ZONES = {
@@ -25,6 +27,23 @@ _HOURS = {"Z": 0, "UTC": 0, "AWST": 8, "HST": -10, "JST": 9, "KST": 9, "SGT": 8,
     for summer, season in enumerate(seasons)
     for name in season.split()
 }
+
+
+def as_zone(name: str, what: str = "timezone") -> ZoneInfo:
+    """Look up a zone by its name. `what` is what the caller knows the argument as."""
+    try:
+        return ZoneInfo(str(name))
+    except (KeyError, ValueError, OSError):
+        raise DataError(f"{what} is {name!r:.80}; give a name such as 'Europe/Berlin'") from None
+
+
+def zone_name(zone: tzinfo | None) -> str | None:
+    """Return the name of a zone from zoneinfo or pytz, and None for a bare offset.
+
+    >>> zone_name(ZoneInfo("Europe/Oslo")), zone_name(timezone(timedelta(hours=1)))
+    ('Europe/Oslo', None)
+    """
+    return getattr(zone, "key", None) or getattr(zone, "zone", None)
 
 
 def offset_seconds(text: str) -> float:
