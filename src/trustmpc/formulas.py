@@ -86,12 +86,18 @@ class Formula:
         with np.errstate(all="ignore"):
             return evaluator.eval(self.text, previously_parsed=self._tree)
 
+    @property
+    def unit_factor(self) -> str | None:
+        """The part that looks like a change of unit, such as "/ 1000", if there is one."""
+        found = re.search(r"[/*]\s*(1000?(\.0*)?|0?\.00?1|1e-?[23])(?![\d.])", self.text)
+        return found[0] if found else None
+
     def refuse_scaling(self, what: str, unit: str) -> None:
         """Refuse to convert once more what a reader has already converted to `unit`."""
-        if found := re.search(r"[/*]\s*(1000?(\.0*)?|0?\.00?1|1e-?[23])(?![\d.])", self.text):
+        if factor := self.unit_factor:
             raise DataError(
                 f"{what} is {self.text!r}, but its columns state their unit and are already "
-                f"converted to {unit}; leave out {found[0]!r}, and write any number in that unit"
+                f"converted to {unit}; leave out {factor!r}, and write any number in that unit"
             )
 
     def __repr__(self) -> str:

@@ -323,6 +323,61 @@ def test_solar_power_is_not_taken_off_a_net_load_again(read, load, solar):
     assert_allclose(net_kwh(read(file, load=load, solar=solar)), NET, atol=1e-9)
 
 
+METERED = {"import_kwh": IMPORT, "export_kwh": EXPORT}
+
+
+@pytest.mark.parametrize(
+    ("file", "load"),
+    [
+        (METERED, None),
+        (METERED, "import - export"),
+        (METERED, "import - export + pv"),
+        ({"grid_kwh": NET}, None),
+        ({"grid_kwh": NET}, "grid"),
+        ({"load_kwh": LOAD, **METERED}, None),
+        ({"grid_kwh": NET + 0.1, "to battery kWh": 0.3, "from battery kWh": 0.2}, None),
+    ],
+)
+@pytest.mark.parametrize(
+    ("solar", "kilowatts"),
+    [("2*pv", 4 * SOLAR), ("pv/2", SOLAR), ("0*pv", 0), ("min(pv, 0.5)", (2 * SOLAR).clip(0, 0.5))],
+)
+def test_other_panels_leave_the_load_as_it_was(read, file, load, solar, kilowatts):
+    actual = read(file | {"pv_kwh": SOLAR}, load=load, solar=solar).series.actual
+    assert_allclose(actual.T, np.broadcast_arrays(2 * LOAD, kilowatts), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("panels", "solar"),
+    [
+        ({"pv_kwh": -SOLAR}, "2*pv"),
+        ({"pv_kwh": -SOLAR}, "-2*pv"),
+        ({"roof_kwh": -SOLAR}, "2*roof"),
+        ({"roof_kwh": SOLAR / 2, "shed_kwh": SOLAR / 2}, "3*roof + shed"),
+        ({"both_kwh": 3 * SOLAR, "theirs_kwh": 2 * SOLAR}, "2*(both - theirs)"),
+    ],
+)
+def test_the_columns_of_a_solar_formula_are_what_was_measured(read, panels, solar):
+    actual = read(METERED | panels, solar=solar).series.actual
+    assert_allclose(actual.T, [2 * LOAD, 4 * SOLAR], atol=1e-9)
+
+
+@pytest.mark.parametrize(("name", "solar"), [("pv", "pv/1000"), ("ghi", "0.5*ghi/500")])
+def test_a_solar_formula_that_may_itself_be_the_measurement_is_a_question(name, solar):
+    hours = pd.date_range("2025-01-01", periods=192, freq="h")
+    frame = pd.DataFrame(METERED | {name: 1000 * SOLAR}, hours)
+    load = f"import_kwh - export_kwh + {solar}"
+    with pytest.raises(DataError, match=re.escape(f"(--load) as {load!r}")):
+        read_meter(frame, buy=1, solar=solar)
+    actual = read_meter(frame, buy=1, load=load, solar=solar).series.actual
+    assert_allclose(actual.T, [LOAD, SOLAR], atol=1e-9)
+
+
+def test_solar_power_that_divides_by_zero_is_refused(read):
+    with pytest.raises(DataError, match=r"divides by zero.*--solar"):
+        read({"load_kwh": LOAD, "pv_kwh": SOLAR}, solar="1/pv")
+
+
 @pytest.mark.parametrize("buy", [30, "30", "07:00=30,22:00=10"])
 def test_a_price_unit_that_would_be_ignored_is_refused(read, buy):
     with pytest.raises(DataError, match=r"--price-unit.*0\.30 for 30 cents"):

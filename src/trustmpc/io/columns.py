@@ -103,10 +103,15 @@ class ColumnFormula:
     def __str__(self) -> str:
         return self.text
 
-    def rises_with(self, column: str) -> bool:
-        """Whether the column is added."""
+    def sign_of(self, column: str) -> int:
+        """Return 1 if the formula rises with a column, -1 if it falls, and else 0."""
         ones = dict.fromkeys(self.columns, 1.0)
-        return bool(self(ones | {column: 2.0}) > self(ones))
+        low, high = self(ones), self(ones | {column: 2.0})
+        return int(high > low) - int(high < low)
+
+    @property
+    def unit_factor(self) -> str | None:
+        return self._formula.unit_factor
 
     def refuse_scaling(self, unit: str) -> None:
         self._formula.refuse_scaling(option(self.keyword), unit)

@@ -2,12 +2,17 @@
 
     load = import - export + solar + a battery's discharge - its charge
 
+The solar power in this balance is what the panels produced while the meter counted. A formula such
+as "2 * pv" changes the solar power that is billed, and leaves the load as it was.
+
 A column is used only for what the file states it to be. Any doubt is a question to the user.
 """
 
 import re
 from dataclasses import dataclass
 from typing import TypeAlias
+
+import numpy as np
 
 from trustmpc.errors import DataError
 from trustmpc.io import names
@@ -61,7 +66,7 @@ def choose_flows(
     """Complete what the user said with what the `roles` of the other columns say."""
     taken = {column for formula in (load, *(solar or ())) if formula for column in formula.columns}
     if load and len(load.columns) > 1:  # As in "import - export + pv", where pv is still solar.
-        taken -= {c for c in load.columns if roles.get(c) == "solar" and load.rises_with(c)}
+        taken -= {c for c in load.columns if roles.get(c) == "solar" and load.sign_of(c) > 0}
 
     def free(*wanted: str | None) -> list[str]:
         return [column for column, role in roles.items() if role in wanted and column not in taken]
@@ -114,7 +119,32 @@ def choose_flows(
             f"{table.name} has a battery's own flow in {listing(battery, 4)}, which the load must "
             f"not include; give {option('load')}, such as {example!r} if discharging is positive"
         )
-    return Flows(grid | solars | (summed("discharge", "charge") if clear else {}), solars)
+    own_battery = summed("discharge", "charge") if clear else {}
+    produced = _produced(table, solar[0], grid | own_battery) if solar else solars
+    return Flows(grid | produced | own_battery, solars)
+
+
+def _produced(table: Table, solar: ColumnFormula, rest: Terms) -> Terms:
+    """Return the measured solar power behind a formula: its columns, without factors or limits.
+
+    `rest` is the rest of the load, for the error.
+    """
+    signs: Terms = {column: solar.sign_of(column) or 1 for column in solar.columns}
+    probe = {column: np.array([-1e6, 1.0, 1e6]) * n for n, column in enumerate(solar.columns, 1)}
+    if np.array_equal(solar(probe), sum(signs[c] * values for c, values in probe.items())):
+        return {solar: 1}
+    for name in map(table.described, solar.columns):
+        is_power = names.unit(name) or names.role(name) == "solar" or len(signs) == 1
+        # In "pv / 1000" the factor may be a change of unit, which holds for the load too.
+        may_convert = not names.unit(name) and solar.unit_factor
+        if may_convert or not is_power or says(name, names.WEATHER):
+            raise DataError(
+                f"the load of {table.name} needs the solar power that was measured, which "
+                f"{solar.text!r} may not be; give {option('load')} as "
+                f"{written(rest | {solar: 1})!r} if it is, and else with the measured one in its "
+                "place"
+            )
+    return {ColumnFormula(written(signs), [table], "solar"): 1}
 
 
 def _stem(name: str) -> frozenset[str]:

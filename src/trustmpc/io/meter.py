@@ -244,8 +244,8 @@ def _in_kilowatts(
         return named[term] if isinstance(term, str) else term(named)
 
     given = np.asarray(series.actual)
-    one_way = {*flows.solar, *(term for term in flows.load if roles.get(str(term)) in _ONE_WAY)}
-    turned = [t for t in flows.load | flows.solar if t in one_way and evaluated(t, given).sum() < 0]
+    one_way = [t for t in flows.load | flows.solar if _flows_one_way(t, roles)]
+    turned = [term for term in one_way if evaluated(term, given).sum() < 0]
     notes += [f"{str(term)!r} is written as negative, so its sign was turned." for term in turned]
     sums: list[Terms] = [terms for terms in (flows.load, flows.solar) if terms]
 
@@ -256,7 +256,7 @@ def _in_kilowatts(
 
     missing = np.asarray(series.actual.interpolated.any(axis=1, keepdims=True))
     actual = converted(given)
-    _check_load(table, actual[:, 0], flows)
+    _check_flows(table, actual, flows)
     titled = zip(("load", "solar power"), sums, strict=False)
     notes[:0] = [f"Took the {what} from {written(terms)!r}." for what, terms in titled]
     sources = {name: converted(forecast) for name, forecast in series.sources.items()}
@@ -276,10 +276,18 @@ def _in_kilowatts(
     return site, counted
 
 
-def _check_load(table: Table, load: np.ndarray, flows: Flows) -> None:
-    """Refuse a load that is no number, or that comes out negative where only a net load can."""
-    if not np.isfinite(load).all():
-        raise DataError(f"{written(flows.load)!r} divides by zero; correct {option('load')}")
+def _flows_one_way(term: str | ColumnFormula, roles: dict[str, str | None]) -> bool:
+    is_solar = isinstance(term, ColumnFormula) and term.keyword == "solar"
+    return is_solar or roles.get(str(term)) in _ONE_WAY
+
+
+def _check_flows(table: Table, actual: np.ndarray, flows: Flows) -> None:
+    """Refuse flows that are no numbers, or a load that is negative where only a net load can be."""
+    for keyword, values in zip(("load", "solar"), actual.T, strict=False):
+        if not np.isfinite(values).all():
+            formula = written(getattr(flows, keyword))
+            raise DataError(f"{formula!r} divides by zero; correct {option(keyword)}")
+    load = actual[:, 0]
     first = next(iter(flows.load))
     negative = np.mean(load < -0.05 * np.abs(load).mean())
     if isinstance(first, str) and negative > (0.25 if flows.solar else 0.9):

@@ -43,6 +43,7 @@ _QUANTITIES = {
     "temperature": vocabulary("temperature temp"),
     "irradiance": vocabulary("irradiance radiation ghi"),
 }
+WEATHER = _QUANTITIES["temperature"] | _QUANTITIES["irradiance"]
 SECONDS = vocabulary("s sec seconds ms")
 _STORED = vocabulary("soc stored level")  # In kWh too, but not summed over time.
 _TRADE = vocabulary("rate spot buy sell")
