@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.nesting import AnyController, baseline_law, law_of, own_copy
-from trustmpc.planning import as_bound
 from trustmpc.shielding import Shielded
+from trustmpc.system.arguments import sizes
 
 
 class Shield(Controller):
@@ -52,7 +52,7 @@ class Shield(Controller):
         baseline = None if baseline is None else own_copy(baseline)
         system, bound = controller.system, None
         if disturbance_bound is not None:
-            bound = as_bound("disturbance_bound", disturbance_bound, system)
+            bound = sizes("disturbance_bound", disturbance_bound, system.k)
         advice = law_of(controller, system)
         law = Shielded(system, advice, baseline_law(baseline, system, advice.horizon), bound)
         settings = {"controller": controller, "baseline": baseline, "disturbance_bound": bound}

@@ -7,9 +7,10 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.compiled import kernel
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.horizon import check_horizon
-from trustmpc.planning import Planner, RobustPlanner, as_bound, tube_planner
+from trustmpc.planning import Planner, RobustPlanner, tube_planner
 from trustmpc.stepping import Law, StepContext
 from trustmpc.system import LinearSystem
+from trustmpc.system.arguments import sizes
 
 
 class Unadvised(Law):
@@ -63,7 +64,7 @@ class TubeMPC(Controller):
         self, system: LinearSystem, disturbance_bound: ArrayLike, horizon: int = 24
     ) -> None:
         horizon = check_horizon(system, horizon)
-        bound = as_bound("disturbance_bound", disturbance_bound, system)
+        bound = sizes("disturbance_bound", disturbance_bound, system.k)
         planner, widest = tube_planner(system, bound, horizon)
         law = Unadvised(system, horizon, planner)
         super().__init__(system, law, disturbance_bound=bound, horizon=horizon)

@@ -8,9 +8,10 @@ from trustmpc.planning.offset_free import OffsetFreePlanner
 from trustmpc.planning.planner import ClosedForm, Planner
 from trustmpc.planning.stages import check_plan_size
 from trustmpc.planning.terminal import safe_tail
-from trustmpc.planning.tightening import Tightening, as_bound
+from trustmpc.planning.tightening import Tightening
 from trustmpc.stepping import Forecast
 from trustmpc.system import LinearSystem, OutputSystem
+from trustmpc.system.arguments import sizes
 
 
 def planner_for(system: LinearSystem, forecast: Forecast, error_bound: ArrayLike | None) -> Planner:
@@ -19,7 +20,7 @@ def planner_for(system: LinearSystem, forecast: Forecast, error_bound: ArrayLike
     With `error_bound`, the state limits are kept for every actual that close to `forecast`.
     """
     horizon = len(forecast.path)
-    bound = None if error_bound is None else as_bound("error_bound", error_bound, system)
+    bound = None if error_bound is None else sizes("error_bound", error_bound, system.k)
     if not system.has_limits:
         return _for_estimates(system, ClosedForm(system, horizon), forecast)
     check_plan_size(system, horizon)

@@ -8,10 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Cube, Matrix, Vector
-from trustmpc.checks import as_array, read_only
 from trustmpc.errors import PlantError, TrustMPCError
 from trustmpc.planning.stages import (
     free_response,
@@ -29,14 +27,6 @@ LEEWAY = 1e-8
 AMPLE = 0.5
 # The endless sum stops once its terms have shrunk by exp(-DECAYS), and is taken in blocks.
 DECAYS, BLOCK, MOST_TERMS = 30.0, 128, 3_000_000
-
-
-def as_bound(name: str, value: ArrayLike, system: LinearSystem) -> Vector:
-    """Return a bound for each channel, shape (k,)."""
-    bound = as_array(name, value, (system.k,))
-    if (bound < 0).any():
-        raise TrustMPCError(f"{name} holds {bound.min():g}; pass sizes, which are 0 or more")
-    return read_only(bound)
 
 
 class Tightening:

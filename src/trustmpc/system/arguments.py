@@ -3,12 +3,13 @@
 import re
 from contextlib import suppress
 from datetime import timedelta
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Array, Matrix, Vector
-from trustmpc.checks import as_array, as_floats, positive
+from trustmpc.checks import as_array, as_floats, positive, read_only
 from trustmpc.errors import PlantError
 from trustmpc.system.units import with_unit_diagonal
 
@@ -24,31 +25,35 @@ def check_size(count: int, what: str) -> None:
         raise PlantError(f"the plant has {count:,} {what} but must have 1 to {MAX_SIZE:,}{fix}")
 
 
-def state_matrix(value: ArrayLike) -> Matrix:
-    """Return A, shape (n, n)."""
-    if shape := getattr(value, "shape", ()):  # Before a huge sparse matrix is made dense.
+def given(scope: dict[str, Any]) -> dict[str, bool]:
+    """Tell, from the `locals()` that a constructor starts with, which arguments are not None."""
+    return {name: scope[name] is not None for name in scope if name not in ("self", "__class__")}
+
+
+def dynamics(A: ArrayLike, B: ArrayLike, E: ArrayLike | None) -> tuple[Matrix, Matrix, Matrix]:
+    """Return A, B and E, with shapes (n, n), (n, m) and (n, k). A scalar E is a multiple of I."""
+    if shape := getattr(A, "shape", ()):  # Before a huge sparse matrix is made dense.
         check_size(shape[0], "states")
-    A = as_floats("A", value, error=PlantError, copy=False)
+    A = as_floats("A", A, error=PlantError, copy=False)
     n = len(A) if A.ndim else 1
     check_size(n, "states")
     if A.size != 1 and A.shape != (n, n):
         raise PlantError(f"A has shape {A.shape} but must be square, with a row for each state")
-    return as_array("A", A, (n, n), error=PlantError)
-
-
-def input_matrix(value: ArrayLike, n: int) -> Matrix:
-    """Return B, shape (n, m)."""
-    B = as_array("B", value, (n, "m"), error=PlantError)
+    A, B = as_array("A", A, (n, n), error=PlantError), as_array("B", B, (n, "m"), error=PlantError)
     check_size(B.shape[1], "inputs")
-    return B
-
-
-def channel_matrix(value: ArrayLike | None, n: int) -> Matrix:
-    """Return E, shape (n, k). A scalar is that multiple of I."""
-    E = as_floats("E", 1.0 if value is None else value, error=PlantError)
+    E = as_floats("E", 1.0 if E is None else E, error=PlantError)
     E = as_array("E", np.diag(np.full(n, E)) if E.ndim == 0 else E, (n, "k"), error=PlantError)
     check_size(E.shape[1], "channels")
-    return E
+    return A, B, E
+
+
+def output_matrix(value: ArrayLike, n: int) -> Matrix:
+    """Return C, shape (p, n)."""
+    C = as_array("C", value, ("p", n), error=PlantError)
+    check_size(len(C), "outputs")
+    if not C.any(axis=1).all():
+        raise PlantError(f"row {C.any(axis=1).argmin()} of C is zero, so it measures nothing")
+    return C
 
 
 def vector(name: str, value: ArrayLike | None, size: int) -> Vector:
@@ -129,14 +134,14 @@ def rate_limits(value: ArrayLike | None, m: int) -> Vector:
     return du_max
 
 
-def sizes(name: str, value: ArrayLike | None, count: int) -> Vector:
-    """Return a vector with no negative entry, which is zero if not given."""
-    if ((found := vector(name, value, count)) < 0).any():
+def sizes(name: str, value: ArrayLike, count: int) -> Vector:
+    """Return a read-only vector with no negative entry, such as a bound for each channel."""
+    if ((found := as_array(name, value, (count,), error=PlantError)) < 0).any():
         raise PlantError(f"{name} holds {found.min():g}; pass sizes, which are 0 or more")
-    return found
+    return read_only(found)
 
 
-def delays(value: ArrayLike, shape: tuple[int, ...]) -> Array:
+def delays(value: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     """Return dead times, which are whole numbers of steps."""
     steps = as_array("delay", value, shape, error=PlantError)
     if (wrong := (steps < 0) | (steps > MAX_SIZE) | (np.abs(steps - steps.round()) > 1e-9)).any():

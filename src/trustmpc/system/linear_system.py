@@ -20,6 +20,7 @@ from trustmpc.system.units import Scaled, in_natural_units
 # The cost does not see a state whose weight is below this, in natural units.
 _UNSEEN = 1e-6
 
+# The arguments that hold names, and the matrix whose size tells how many there are.
 _NAMES = {"state_names": "A", "input_names": "B", "output_names": "C"}
 
 
@@ -118,7 +119,7 @@ class LinearSystem:
     has_rate_limits: bool
     has_input_limits: bool
     has_state_limits: bool
-    _stated: dict[str, bool]
+    _given: dict[str, bool]
 
     def __init__(
         self,
@@ -141,16 +142,9 @@ class LinearSystem:
         state_names: Sequence[str] | None = None,
         input_names: Sequence[str] | None = None,
     ) -> None:
-        given = {
-            **{"A": A, "B": B, "Q": Q, "R": R, "Qf": Qf, "E": E, "nominal": nominal},
-            **{"u_min": u_min, "u_max": u_max, "x_min": x_min, "x_max": x_max, "dt": dt},
-            **{"drift": drift, "reference": reference, "steady_input": steady_input},
-            **{"state_names": state_names, "input_names": input_names},
-        }
-        A = arguments.state_matrix(A)
-        n = len(A)
-        B, E = arguments.input_matrix(B, n), arguments.channel_matrix(E, n)
-        m, k = B.shape[1], E.shape[1]
+        self._set(_given=arguments.given(locals()))
+        A, B, E = arguments.dynamics(A, B, E)
+        (n, m), k = B.shape, E.shape[1]
         Q, R = arguments.weight("Q", Q, n), arguments.weight("R", R, m)
         u_min, u_max = arguments.input_limits(u_min, u_max, m)
         x_min, x_max = arguments.state_limits(x_min, x_max, n)
@@ -170,14 +164,11 @@ class LinearSystem:
             input_names=arguments.names("input", input_names, m),
             has_input_limits=bool(np.isfinite([u_min, u_max]).any()),
             has_state_limits=bool(np.isfinite([x_min, x_max]).any()),
-            _stated={name: value is not None for name, value in given.items()},
         )
 
-        lqr = solve_riccati(A, B, Q, R)
-        self._set(P=lqr.P, M=lqr.M, K=lqr.K, F=A - B @ lqr.K, H=lqr.H)
+        P, M, K, H = solve_riccati(A, B, Q, R)
+        self._set(P=P, M=M, K=K, F=A - B @ K, H=H, Qf=P if Qf is None else self.Qf)
         self._set(S=steady_state(A, B, Q, R)[1] if steady_input else np.zeros((m, n)))
-        if Qf is None:
-            self._set(Qf=lqr.P)
 
     @classmethod
     def from_state_space(
@@ -213,7 +204,7 @@ class LinearSystem:
 
     def arguments(self) -> dict[str, Any]:
         """Return the arguments that rebuild this plant exactly, with None for those left out."""
-        return {name: self.stated(name) if given else None for name, given in self._stated.items()}
+        return {name: self.stated(name) if given else None for name, given in self._given.items()}
 
     def stated(self, name: str) -> Any:
         """Return an argument in its full shape, or its default."""
@@ -221,35 +212,29 @@ class LinearSystem:
 
     def replace(self, **changes: Any) -> Self:
         """Return a plant with some arguments changed. A Qf that was left out follows the new P."""
-        if unknown := changes.keys() - self._stated.keys():
+        if unknown := changes.keys() - self._given.keys():
             raise PlantError(
                 f"{min(unknown)} is not an argument of {type(self).__name__}; "
-                f"choose from {', '.join(self._stated)}"
+                f"choose from {', '.join(self._given)}"
             )
+        kept = self.arguments()
         # Names do not outlive a change in the number of things that they name.
-        outdated: dict[str, Any] = {
-            names: None
-            for names, matrix in _NAMES.items()
-            if names in self._stated
-            and matrix in changes
-            and _resizes(self, matrix, changes[matrix])
-        }
-        return type(self)(**(self.arguments() | outdated | changes))
+        for names, matrix in _NAMES.items():
+            if names in kept and np.size(changes.get(matrix, kept[matrix])) != kept[matrix].size:
+                kept[names] = None
+        return type(self)(**(kept | changes))
 
     def __repr__(self) -> str:
+        has_outputs = self.p < self.n
         notes = {
-            self._sizes(): True,
+            f"order={len(self.stated('A'))}, p={self.p}" if has_outputs else f"n={self.n}": True,
+            f"m={self.m}, k={self.k}": True,
             f"dt={self.dt or 0:g} s": self.dt is not None,
             "input limits": self.has_input_limits,
-            **self._notes(),
+            "output limits" if has_outputs else "state limits": self.has_state_limits,
+            "steady input": self.steady_input and not has_outputs,
         }
         return f"{type(self).__name__}({', '.join(note for note in notes if notes[note])})"
-
-    def _sizes(self) -> str:
-        return f"n={self.n}, m={self.m}, k={self.k}"
-
-    def _notes(self) -> dict[str, bool]:
-        return {"state limits": self.has_state_limits, "steady input": self.steady_input}
 
     def _set(self, **values: Any) -> None:
         for name, value in values.items():
@@ -263,10 +248,6 @@ class LinearSystem:
 
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"a plant cannot be changed; use system.replace({name}=None)")
-
-
-def _resizes(system: LinearSystem, matrix: str, value: ArrayLike) -> bool:
-    return bool(np.size(value) != system.stated(matrix).size)
 
 
 def require_plant(system: object) -> None:
@@ -296,10 +277,10 @@ def first_difference(one: LinearSystem, other: LinearSystem, *names: str) -> str
     """Return the first of these arguments, by default all but names, in which they differ."""
     if one is other:
         return None
-    if one._stated.keys() != other._stated.keys():
+    if one._given.keys() != other._given.keys():
         return "outputs"
     read = getattr if names else lambda plant, name: plant.stated(name)
-    names = names or tuple(name for name in one._stated if name not in _NAMES)
+    names = names or tuple(name for name in one._given if name not in _NAMES)
     return next((n for n in names if not np.array_equal(read(one, n), read(other, n))), None)
 
 

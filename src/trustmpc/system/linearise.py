@@ -73,12 +73,13 @@ def linearise(
     A, B = np.hsplit(_jacobian(dynamics, x, u, rounding), [len(x)])
 
     sizes = np.maximum(np.abs(np.r_[x, u]), SMALLEST)
-    tolerance = TYPED * np.abs(np.hstack([A - np.eye(len(x)), B])) @ sizes + 4 * rounding
+    slopes = np.hstack([A - np.eye(len(x)), B])
+    tolerance = TYPED * np.abs(slopes) @ sizes + 4 * rounding
     if not (np.abs(moved) <= tolerance).all():
         i = np.argmax(np.abs(moved) - tolerance)
         raise PlantError(
             f"x and u are not an equilibrium: x[{i}] moves by {moved[i]:.6g} in one step; "
-            f"{_ways_to_rest(dynamics, x, u, np.hstack([A - np.eye(len(x)), B]), tolerance)}. "
+            f"{_ways_to_rest(dynamics, x, u, slopes, tolerance)}. "
             "If dynamics returns rates and not the next state, pass discretise(dynamics, dt)"
         )
     options = {"steady_input": bool(u.any())} | options
@@ -143,14 +144,14 @@ def _jacobian(dynamics: Dynamics, x: Vector, u: Vector, rounding: Vector) -> Mat
         steps = STEPS[:, None] * max(abs(point[j]), 1.0)
         with np.errstate(all="ignore"):
             slopes = np.array([shifted(j, h) - shifted(j, -h) for h in steps.flat]) / (2 * steps)
-            doubt = np.abs(np.diff(slopes, axis=0)) + rounding / steps[1:]
-        if not np.isfinite(doubt).any(axis=0).all():
+            error = np.abs(np.diff(slopes, axis=0)) + rounding / steps[1:]
+        if not np.isfinite(error).any(axis=0).all():
             name = f"x[{j}]" if j < n else f"u[{j - n}]"
             raise PlantError(
                 f"dynamics is not defined on both sides of {name} = {point[j]:g}, so it has no "
                 "slope there; choose an equilibrium inside its domain"
             )
-        jacobian[:, j] = slopes[1 + np.nanargmin(doubt, axis=0), np.arange(n)]
+        jacobian[:, j] = slopes[1 + np.nanargmin(error, axis=0), np.arange(n)]
     return jacobian
 
 

@@ -9,7 +9,6 @@ is what leaves no offset (Pannocchia and Rawlings, AIChE Journal 2003).
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -43,28 +42,38 @@ class NoiseModel:
     """How far each output moves under a usual load."""
 
 
-def noise_model(plant: dict[str, Any], usual: Vector) -> NoiseModel:
-    """Return the model for the checked arguments of a plant, and the default of `wander`."""
-    A, B, C = plant["A"], plant["B"], plant["C"]
-    wander = usual if plant["wander"] is None else plant["wander"]
+def noise_model(
+    A: Matrix,
+    B: Matrix,
+    C: Matrix,
+    E: Matrix,
+    noise: Vector,
+    W: Matrix | None,
+    wander: Vector | None,
+    usual: Vector,
+) -> NoiseModel:
+    """Return the model for a plant's arguments. `usual` is the default of `wander`."""
+    wander = usual if wander is None else wander
     at_inputs = B * np.where(wander > 0, wander, usual)
-    size = np.maximum(np.abs(step_response(A, at_inputs, C)).max(axis=(0, 2)), plant["noise"])
+    size = np.maximum(np.abs(step_response(A, at_inputs, C)).max(axis=(0, 2)), noise)
     size[size == 0] = 1.0
 
     # Outputs that the inputs cannot explain get loads at the channels, and then at any state.
-    elsewhere = np.hstack([plant["E"], np.eye(len(A))])
+    elsewhere = np.hstack([E, np.eye(len(A))])
     effect = np.abs(step_response(A, elsewhere, C / size[:, None])).max(axis=(0, 1))
     elsewhere = elsewhere[:, effect > 0] / effect[effect > 0]
     candidates = np.hstack([at_inputs[:, wander > 0], elsewhere])
     chosen = _distinguishable(A, C, candidates) if wander.any() else []
-    loads, W = candidates[:, chosen], plant["process_noise"]
     if W is None:
         spare = [i for i in chosen if i >= np.count_nonzero(wander)]
         white = WHITE * np.hstack([at_inputs, candidates[:, spare]])
         W = white @ white.T
 
-    A, C, W = with_loads(A, C, W, loads)
-    V = np.maximum(plant["noise"], LEAST_NOISE * size) ** 2
+    order, count = len(A), len(chosen)
+    walks = np.diag(np.arange(order + count) >= order)
+    A, W = np.pad(A, (0, count)) + walks, np.pad(W, (0, count)) + walks
+    A[:order, order:], C = candidates[:, chosen], np.pad(C, ((0, 0), (0, count)))
+    V = np.maximum(noise, LEAST_NOISE * size) ** 2
     try:
         P = solve_riccati(A.T, C.T, W, np.diag(V)).P
     except PlantError:
@@ -74,15 +83,6 @@ def noise_model(plant: dict[str, Any], usual: Vector) -> NoiseModel:
         ) from None
     L = np.linalg.solve(C @ P @ C.T + np.diag(V), C @ P).T
     return NoiseModel(*map(read_only, (A, C, W, V, P, L, size)))
-
-
-def with_loads(A: Matrix, C: Matrix, W: Matrix, loads: Matrix) -> tuple[Matrix, Matrix, Matrix]:
-    """Return A, C and W for the state (x, d)."""
-    order, count = loads.shape
-    walks = np.diag(np.arange(order + count) >= order)
-    A, W = np.pad(A, (0, count)) + walks, np.pad(W, (0, count)) + walks
-    A[:order, order:] = loads
-    return A, np.pad(C, ((0, 0), (0, count))), W
 
 
 def step_response(A: Matrix, B: Matrix, C: Matrix) -> np.ndarray:

@@ -7,9 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from trustmpc.arrays import Matrix, Vector
-from trustmpc.checks import as_array, read_only
-from trustmpc.errors import PlantError
+from trustmpc.arrays import Integers, Matrix, Vector
+from trustmpc.checks import read_only
 from trustmpc.system import arguments
 from trustmpc.system.linear_system import LinearSystem
 from trustmpc.system.noise import NoiseModel, noise_model
@@ -94,7 +93,8 @@ class OutputSystem(LinearSystem):
     """What the loads add to the whole state in one step."""
     input_memory: Matrix
     """1 at [i, j] if state i is an earlier value of input j."""
-    _values: dict[str, Any]
+    _as_stated: dict[str, Any]
+    """The arguments that no attribute holds, as those are of the longer state."""
 
     def __init__(
         self,
@@ -123,52 +123,62 @@ class OutputSystem(LinearSystem):
         output_names: Sequence[str] | None = None,
         input_names: Sequence[str] | None = None,
     ) -> None:
-        given = {name: value for name, value in locals().items() if name not in _NOT_ARGUMENTS}
-        values = _checked(given)
-        order, (p, m) = len(values["A"]), (len(values["C"]), len(values["R"]))
-        names = values["output_names"]
+        given = arguments.given(locals())
+        A, B, E = arguments.dynamics(A, B, E)
+        (order, m), C = B.shape, arguments.output_matrix(C, len(A))
+        p, delay = len(C), arguments.delays(delay, (m,))
+        arguments.check_size(
+            p + order + int(delay.sum()), "states, with its outputs and dead time,"
+        )
+        Q, move_weight = (
+            arguments.weight("Q", Q, p),
+            arguments.weight("move_weight", move_weight, m),
+        )
+        y_min, y_max = arguments.state_limits(y_min, y_max, p, "y")
+        du_max, drift = arguments.rate_limits(du_max, m), arguments.vector("drift", drift, order)
+        reference = arguments.vector("reference", reference, p)
+        noise = arguments.sizes("noise", 0.0 if noise is None else noise, p)
+        wander = None if wander is None else arguments.sizes("wander", wander, m)
+        if process_noise is not None:
+            process_noise = arguments.weight("process_noise", process_noise, order)
+        measured = given["E"] if measured is None else measured
+        measured = 1.0 * (arguments.vector("measured", measured, E.shape[1]) != 0)
+        names = arguments.names("output", output_names, p)
+        stated = {"A": A, "B": B, "C": C, "Q": Q, "E": E, "drift": drift, "reference": reference}
+        stated |= {"delay": delay, "move_weight": move_weight, "y_min": y_min, "y_max": y_max}
+        self._set(_as_stated=stated | {"wander": wander, "process_noise": process_noise})
 
-        A, B, lift, memory = _augmented(values)
-        n, E, drift = len(A), lift @ values["E"], lift @ values["drift"]
-        Q = np.pad(values["Q"], (0, n - p))
-        last_input = n - 2 * m if _remembers_input(values) else -1
-        if last_input >= 0:
-            Q[-m:, -m:] = values["move_weight"]
+        has_rate_limits = bool(np.isfinite(du_max).any())
+        remembers_input = has_rate_limits or bool(move_weight.any())
+        step, lift, memory = _longer_state(A, B, C, delay.astype(int), remembers_input)
+        n = len(step)
+        Q = np.pad(Q, (0, n - p))
+        if remembers_input:
+            Q[-m:, -m:] = move_weight
         others = ((0, 0), (0, n - p))
         super().__init__(
-            *(A, B, Q, values["R"], Q, E, values["nominal"], u_min, u_max),
-            x_min=np.pad(values["y_min"], others, constant_values=-np.inf),
-            x_max=np.pad(values["y_max"], others, constant_values=np.inf),
+            *(step[:, :n], step[:, n:], Q, R, Q, lift @ E, nominal, u_min, u_max),
+            x_min=np.pad(y_min, others, constant_values=-np.inf),
+            x_max=np.pad(y_max, others, constant_values=np.inf),
             dt=dt,
-            drift=drift,
+            drift=lift @ drift,
             steady_input=True,
             state_names=(*names, *(f"internal state {i}" for i in range(n - p))),
             input_names=input_names,
         )
+        self._set(_given=given, C=np.eye(p, n), order=order, p=p, output_names=names)
+        self._set(noise=noise, measured=measured, du_max=du_max, has_rate_limits=has_rate_limits)
+        self._set(has_input_limits=self.has_input_limits or has_rate_limits)
+        self._set(input_memory=memory, last_input=n - 2 * m if remembers_input else -1)
 
-        # Without two limits, the range is Bryson's: the inputs whose cost is below 1.
+        # Without two limits, an input's range is Bryson's: the values whose cost is below 1.
         span = self.u_max - self.u_min
-        usual = WANDER * np.where(
-            (span > 0) & (span < np.inf), span, 2 / np.sqrt(self.M.diagonal())
-        )
-        model = noise_model(values, usual)
-        weights = np.diag(np.pad(model.output_size**-2.0, (0, n - p))), np.diag(usual**-2.0)
-        target = np.eye(n, p)
-        X, S = steady_state(A, B, *weights)
-        rest = np.vstack([X, -S]) @ np.column_stack([A @ target - target, E, drift])
-        rest[:n, :p] += target
+        span = np.where((span > 0) & (span < np.inf), span, 2 / np.sqrt(self.M.diagonal()))
+        model = noise_model(A, B, C, E, noise, process_noise, wander, usual=WANDER * span)
         loads = model.A[:order, order:]
         self._set(lift=np.pad(lift, ((0, 0), (0, loads.shape[1]))), load_entry=lift @ loads)
-        self._set(C=target.T, order=order, p=p, noise=values["noise"], output_names=names)
-        self._set(measured=values["measured"], input_memory=memory)
-        self._set(noise_model=model, rest_gain=rest, last_input=last_input, du_max=values["du_max"])
-        self._set(
-            reference=np.r_[values["reference"], self.at_rest(values["reference"])[p:]],
-            has_rate_limits=bool(np.isfinite(self.du_max).any()),
-            _stated={name: value is not None for name, value in given.items()},
-            _values=values | {"dt": self.dt, "input_names": self.input_names},
-        )
-        self._set(has_input_limits=self.has_input_limits or self.has_rate_limits)
+        self._set(noise_model=model, rest_gain=self._rest_gain(model.output_size, WANDER * span))
+        self._set(reference=np.r_[reference, self.at_rest(reference)[p:]])
 
     @classmethod
     def from_state_space(
@@ -195,7 +205,7 @@ class OutputSystem(LinearSystem):
         return cls(Q=Q, R=R, **output_arguments(sys, dt, options))
 
     def stated(self, name: str) -> Any:
-        value = self._values[name]
+        value = self._as_stated[name] if name in self._as_stated else getattr(self, name)
         return read_only(value) if isinstance(value, np.ndarray) else value
 
     def at_rest(self, y: Vector, actual: Vector | None = None) -> Vector:
@@ -203,72 +213,34 @@ class OutputSystem(LinearSystem):
         channels = np.zeros(self.k) if actual is None else actual - self.nominal
         return self.rest_gain[: self.n] @ np.r_[y, channels, 1.0]
 
-    def _sizes(self) -> str:
-        return f"order={self.order}, p={self.p}, m={self.m}, k={self.k}"
-
-    def _notes(self) -> dict[str, bool]:
-        return {"output limits": self.has_state_limits}
-
-
-_NOT_ARGUMENTS = ("self", "__class__")
-
-
-def _checked(given: dict[str, Any]) -> dict[str, Any]:
-    """Return the arguments in their full shapes."""
-    A = arguments.state_matrix(given["A"])
-    order = len(A)
-    B, E = arguments.input_matrix(given["B"], order), arguments.channel_matrix(given["E"], order)
-    C = as_array("C", given["C"], ("p", order), error=PlantError)
-    (p, m), noise = (len(C), B.shape[1]), given["process_noise"]
-    arguments.check_size(p, "outputs")
-    if not C.any(axis=1).all():
-        raise PlantError(f"row {C.any(axis=1).argmin()} of C is zero, so it measures nothing")
-    delay = arguments.delays(given["delay"], (m,))
-    arguments.check_size(p + order + int(delay.sum()), "states, with its outputs and dead time,")
-    u_min, u_max = arguments.input_limits(given["u_min"], given["u_max"], m)
-    y_min, y_max = arguments.state_limits(given["y_min"], given["y_max"], p, "y")
-    measured = given["E"] is not None if given["measured"] is None else given["measured"]
-    return {
-        "measured": 1.0 * (arguments.vector("measured", measured, E.shape[1]) != 0),
-        **{"A": A, "B": B, "C": C, "E": E, "delay": delay},
-        **{"u_min": u_min, "u_max": u_max, "y_min": y_min, "y_max": y_max},
-        "Q": arguments.weight("Q", given["Q"], p),
-        "R": arguments.weight("R", given["R"], m),
-        "move_weight": arguments.weight("move_weight", given["move_weight"], m),
-        "nominal": arguments.vector("nominal", given["nominal"], E.shape[1]),
-        "drift": arguments.vector("drift", given["drift"], order),
-        "reference": arguments.vector("reference", given["reference"], p),
-        "noise": arguments.sizes("noise", given["noise"], p),
-        "du_max": arguments.rate_limits(given["du_max"], m),
-        "wander": None
-        if given["wander"] is None
-        else arguments.sizes("wander", given["wander"], m),
-        "process_noise": None if noise is None else arguments.weight("process_noise", noise, order),
-        "output_names": arguments.names("output", given["output_names"], p),
-    }
+    def _rest_gain(self, output_size: Vector, input_size: Vector) -> Matrix:
+        """Return `rest_gain`. Errors and inputs are measured in these sizes, and not by Q and R."""
+        n, p, target = self.n, self.p, self.C.T
+        Q, R = np.diag(np.pad(output_size**-2.0, (0, n - p))), np.diag(input_size**-2.0)
+        X, S = steady_state(self.A, self.B, Q, R)
+        rest = np.vstack([X, -S]) @ np.column_stack([self.A @ target - target, self.E, self.drift])
+        rest[:n, :p] += target
+        return rest
 
 
-def _remembers_input(values: dict[str, Any]) -> bool:
-    return bool(values["move_weight"].any() or np.isfinite(values["du_max"]).any())
-
-
-def _augmented(values: dict[str, Any]) -> tuple[Matrix, Matrix, Matrix, Matrix]:
-    """Return A and B for the whole state, how a change of x enters it, and its `input_memory`."""
-    (order, m), C, delay = values["B"].shape, values["C"], values["delay"].astype(int)
-    p, remembers = len(C), _remembers_input(values)
-    n = p + order + delay.sum() + 2 * m * remembers
+def _longer_state(
+    A: Matrix, B: Matrix, C: Matrix, delay: Integers, remembers_input: bool
+) -> tuple[Matrix, Matrix, Matrix]:
+    """Return [A B] for the whole state, how a change of x enters it, and its `input_memory`."""
+    p, (order, m) = len(C), B.shape
+    n = p + order + delay.sum() + 2 * m * remembers_input
     lift = np.pad(np.vstack([C, np.eye(order)]), ((0, n - p - order), (0, 0)))
-    step = np.zeros((n, n + m))  # [A B]
-    step[:, p : p + order] = lift @ values["A"]
-    free, memory = p + order, np.zeros((n, m))
+    step, memory = np.zeros((n, n + m)), np.zeros((n, m))
+    step[:, p : p + order] = lift @ A
+    row = p + order
     for j in range(m):
-        source = n + j
-        for late in range(free, free + delay[j]):
-            step[late, source], memory[late, j], source = 1.0, 1.0, late
-        step[:, source] += lift @ values["B"][:, j]
-        free += delay[j]
-    if remembers:
-        step[free:, n:] = np.vstack([np.eye(m), np.eye(m)])
-        memory[free : free + m] = np.eye(m)
-        step[free + m :, free : free + m] = -np.eye(m)
-    return step[:, :n], step[:, n:], lift, memory
+        source = n + j  # The input passes through a state for each step of its dead time.
+        for _ in range(delay[j]):
+            step[row, source] = memory[row, j] = 1.0
+            source, row = row, row + 1
+        step[:, source] += lift @ B[:, j]
+    if remembers_input:
+        step[row:, n:] = np.vstack([np.eye(m), np.eye(m)])
+        memory[row : row + m] = np.eye(m)
+        step[row + m :, row : row + m] = -np.eye(m)
+    return step, lift, memory

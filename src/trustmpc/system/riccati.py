@@ -6,7 +6,7 @@ stabilising solution. Both need only products and linear solves, and R may be si
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,8 +27,7 @@ _ACCURATE = 1e-6  # The largest relative error of P that is accepted.
 _SINGULAR = 1e-14  # The smallest eigenvalue of M, in natural units, that rounding cannot explain.
 
 
-@dataclass(frozen=True)
-class Riccati:
+class Riccati(NamedTuple):
     """The stabilising solution P, with M = R + B'PB, K = M^-1 B'PA and H = B M^-1 B'."""
 
     P: Matrix

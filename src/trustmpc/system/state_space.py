@@ -29,6 +29,15 @@ def zero_order_hold(A: Matrix, dt: float) -> tuple[Matrix, Matrix]:
     return size[:, None] * flow[:, :n] / size, size[:, None] * flow[:, n:] / size * dt
 
 
+def with_dead_time(A: Matrix, B: Matrix, steps: np.ndarray) -> tuple[Matrix, Matrix]:
+    """Return A and B with more states at the end, which hold each input j back by steps[j]."""
+    for j in np.repeat(np.arange(len(steps)), steps.astype(int)):
+        A = np.pad(np.column_stack([A, B[:, j]]), ((0, 1), (0, 0)))
+        B = np.pad(B, ((0, 1), (0, 0)))
+        B[:, j] = np.eye(len(B))[-1]
+    return A, B
+
+
 def discrete_arguments(
     sys: Any, dt: float | str | timedelta | None, options: dict[str, Any]
 ) -> dict[str, Any]:
@@ -41,33 +50,31 @@ def discrete_arguments(
     period, discrete = _time_base(sys, dt)
     if discrete or period is None:
         return {**options, "A": sys.A, "B": sys.B, "dt": period}
-    n = len(rates := arguments.state_matrix(sys.A))
+    rates, B, E = arguments.dynamics(sys.A, sys.B, options.get("E"))
+    drift = arguments.vector("drift", options.get("drift"), len(rates))
     A, hold = zero_order_hold(rates, period)
-    held = {
-        "B": hold @ arguments.input_matrix(sys.B, n),
-        "E": hold @ arguments.channel_matrix(options.get("E"), n),
-        "drift": hold @ arguments.vector("drift", options.get("drift"), n),
-    }
-    return {**options, **held, "A": A, "dt": period}
+    return options | {"A": A, "B": hold @ B, "E": hold @ E, "drift": hold @ drift, "dt": period}
 
 
 def output_arguments(
     sys: Any, dt: float | str | timedelta | None, options: dict[str, Any]
 ) -> dict[str, Any]:
     """Return `options` with A, B, C and dt added, all in discrete time."""
+    from scipy.linalg import block_diag
+
     if hasattr(sys, "C"):
         _refuse_feedthrough(getattr(sys, "D", 0))
         return discrete_arguments(sys, dt, options) | {"C": sys.C}
-    (A, B, C, period), channels = _realised(sys, dt, options.get("delay")), options.get("E")
-    E, common = B, _dead_times(options.get("delay"), len(C), B.shape[1]).min(axis=0)
+    A, B, C, period, common = _realised(sys, dt, options.get("delay"))
+    E, channels = B, options.get("E")
     if channels is not None:
-        A_E, E, C_E, _ = _realised(channels, period, None)
+        A_E, E, C_E, *_ = _realised(channels, period, None)
         if len(C_E) != len(C):
             raise PlantError(
                 f"E has {len(C_E)} outputs but the model has {len(C)}; make them equal"
             )
         B, E = np.pad(B, ((0, len(E)), (0, 0))), np.pad(E, ((len(B), 0), (0, 0)))
-        A, C = _joined([A, A_E]), np.hstack([C, C_E])
+        A, C = block_diag(A, A_E), np.hstack([C, C_E])
     # Each copy of an integrator or an unstable pole would be a mode that nothing holds.
     if np.count_nonzero(np.abs(np.linalg.eigvals(A)) > 1 - _NEARLY_ONE) > 1:
         kept = _complement(unreached(A.T, C.T))
@@ -79,24 +86,26 @@ def output_arguments(
 
 def _realised(
     sys: Any, dt: float | str | timedelta | None, delay: ArrayLike | None
-) -> tuple[Matrix, Matrix, Matrix, float | None]:
-    """Return A, B, C and dt. A holds the dead time of each path beyond its input's least."""
+) -> tuple[Matrix, Matrix, Matrix, float | None, Vector]:
+    """Return A, B, C, dt and each input's least dead time. A holds the rest of each path's."""
+    from scipy.linalg import block_diag
+
     fractions = _fractions(sys)
     p, m, (period, discrete) = len(fractions), len(fractions[0]), _time_base(sys, dt)
-    delay = _dead_times(delay, p, m)
-    blocks, into, out_of = [], [], []
+    given = as_floats("delay", 0 if delay is None else delay, error=PlantError)
+    delay = np.broadcast_to(arguments.delays(given, (p, m) if given.ndim == 2 else (m,)), (p, m))
+    common, paths = delay.min(axis=0), []
     for i, j in np.ndindex(p, m):
-        A, b, c = _companion(*fractions[i][j])
+        A, b = _companion(*fractions[i][j])
         if period and not discrete and len(A):
             A, hold = zero_order_hold(A, period)
             b = hold @ b
-        for _ in range(int(delay[i, j] - delay[:, j].min()) if len(A) else 0):
-            A, c = np.pad(np.column_stack([A, b]), ((0, 1), (0, 0))), np.append(c, 0.0)
-            b = np.eye(len(A))[-1]
-        blocks.append(A)
-        into.append(np.outer(b, np.eye(m)[j]))
-        out_of.append(np.outer(np.eye(p)[i], c))
-    return _joined(blocks), np.vstack(into), np.hstack(out_of), period
+        B = np.outer(b, np.eye(m)[j])
+        if len(A):
+            A, B = with_dead_time(A, B, (delay[i] - common) * np.eye(m)[j])
+        paths.append((A, B, np.outer(np.eye(p)[i], np.eye(1, len(A)))))
+    blocks, rows, columns = zip(*paths, strict=True)
+    return block_diag(*blocks), np.vstack(rows), np.hstack(columns), period, common
 
 
 def _fractions(sys: Any) -> list[list[tuple[Any, Any]]]:
@@ -112,19 +121,14 @@ def _fractions(sys: Any) -> list[list[tuple[Any, Any]]]:
     return [list(zip(*row, strict=True)) for row in zip(sys.num, sys.den, strict=True)]
 
 
-def _companion(numerator: ArrayLike, denominator: ArrayLike) -> tuple[Matrix, Vector, Vector]:
-    """Return A, b and c in observer form, whose first state is the output."""
+def _companion(numerator: ArrayLike, denominator: ArrayLike) -> tuple[Matrix, Vector]:
+    """Return A and b in observer form, whose first state is the output."""
     top, bottom = (np.trim_zeros(np.asarray(part, float), "f") for part in (numerator, denominator))
     _refuse_feedthrough(len(top) >= len(bottom))
     order = len(bottom) - 1 if len(top) else 0
     A = np.eye(order, k=1)
     A[:, :1] = -bottom[1 : order + 1, None] / bottom[0]
-    return A, np.pad(top, (order - len(top), 0)) / bottom[0], 1.0 * (np.arange(order) == 0)
-
-
-def _dead_times(delay: ArrayLike | None, p: int, m: int) -> Matrix:
-    given = as_floats("delay", 0 if delay is None else delay, error=PlantError)
-    return np.broadcast_to(arguments.delays(given, (p, m) if given.ndim == 2 else (m,)), (p, m))
+    return A, np.pad(top, (order - len(top), 0)) / bottom[0]
 
 
 def _refuse_feedthrough(D: ArrayLike) -> None:
@@ -133,12 +137,6 @@ def _refuse_feedthrough(D: ArrayLike) -> None:
             "an output answers an input at once (D is not zero), but outputs are read before the "
             "input is chosen; give that path a short lag, or a delay of one step in the model"
         )
-
-
-def _joined(blocks: list[Matrix]) -> Matrix:
-    from scipy.linalg import block_diag
-
-    return np.asarray(block_diag(*blocks))
 
 
 def _complement(basis: Matrix) -> Matrix:
