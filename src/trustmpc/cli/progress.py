@@ -1,5 +1,6 @@
 """Progress on stderr: a bar on a terminal, and otherwise a line now and then."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -22,7 +23,7 @@ def show_progress() -> Iterator[Tell]:
     with ExitStack() as stack:
         tell = stack.enter_context(_bar() if sys.stderr.isatty() else _lines())
         tell("Starting", None)
-        stack.enter_context(_announce_compiling())
+        stack.enter_context(first_run())
         yield tell
 
 
@@ -74,9 +75,12 @@ def _lines() -> Iterator[Tell]:
         reporter.join()
 
 
-def _announce_compiling() -> Any:
-    """Numba raises this event only for code that is not in its cache."""
+@contextmanager
+def first_run() -> Iterator[None]:
+    """Compile only what is called. If anything has to be, say so, and let the spare cores help."""
     from numba.core import event
+
+    from trustmpc.compiled.helpers import compiling_in_parallel
 
     class Announcer(event.Listener):
         said = False
@@ -90,4 +94,7 @@ def _announce_compiling() -> Any:
         def on_end(self, _: object) -> None:
             pass
 
-    return event.install_listener("numba:compile", Announcer())
+    os.environ.setdefault("TRUSTMPC_COMPILE", "lazy")  # Worker processes inherit it.
+    # Numba raises this event only for code that is not in its cache.
+    with event.install_listener("numba:compile", Announcer()), compiling_in_parallel():
+        yield

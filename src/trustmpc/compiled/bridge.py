@@ -1,4 +1,4 @@
-"""How compiled code sees a part. Only this file knows of Numba's extension interface.
+"""How compiled code sees a part. Only this package knows of Numba's low-level interfaces.
 
 A part is a pointer to a table of 64-bit words. Word 0 is the Python object. Then each member has
 its slot: a number, an array's address and shape, another part's table, or a method's address.
@@ -162,11 +162,24 @@ def _register_method(name: str) -> None:
             return _call_python(context, builder, name, values)
         convention, returned = context.call_conv, signature.return_type
         function = convention.get_function_type(returned, signature.args)
-        address = builder.load(_word(builder, values[0], slot.index, function.as_pointer()))
+        entry = _word(builder, values[0], slot.index, function.as_pointer())
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(entry))):
+            _link(context, builder, name, values[0])
+        address = builder.load(entry)
         status, value = convention.call_function(builder, address, returned, signature.args, values)
         with cgutils.if_unlikely(builder, status.is_error):
             convention.return_status_propagate(builder, status)
         return value
+
+
+def _link(context: Any, builder: Any, name: str, table: Any) -> None:
+    """Have Python fill the slot of a kernel that has not been compiled yet."""
+    python = context.get_python_api(builder)
+    part = builder.load(_word(builder, table, 0, python.pyobj))
+    kind = ir.FunctionType(python.pyobj, [python.pyobj, python.cstring, python.cstring], True)
+    call = cgutils.get_or_insert_function(builder.module, kind, "PyObject_CallMethod")
+    texts = [context.insert_const_string(builder.module, text) for text in ("_link", "s", name)]
+    _discard(context, builder, builder.call(call, [part, *texts]))
 
 
 def _call_python(context: Any, builder: Any, name: str, tables: Any) -> Any:
@@ -176,11 +189,15 @@ def _call_python(context: Any, builder: Any, name: str, tables: Any) -> Any:
     method = builder.load(_interned(context, builder, name))
     kind = ir.FunctionType(python.pyobj, [python.pyobj, python.pyobj], var_arg=True)
     call = cgutils.get_or_insert_function(builder.module, kind, "PyObject_CallMethodObjArgs")
-    returned = builder.call(call, [part, method, *arguments, python.pyobj(None)])
+    _discard(context, builder, builder.call(call, [part, method, *arguments, python.pyobj(None)]))
+    return context.get_dummy_value()
+
+
+def _discard(context: Any, builder: Any, returned: Any) -> None:
+    """Drop what a Python method returned, or pass on what it raised."""
     with cgutils.if_unlikely(builder, cgutils.is_null(builder, returned)):
         context.call_conv.return_exc(builder)
-    python.decref(returned)
-    return context.get_dummy_value()
+    context.get_python_api(builder).decref(returned)
 
 
 def _interned(context: Any, builder: Any, name: str) -> Any:

@@ -13,9 +13,12 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
+from trustmpc.compiled.pipeline import ShortCompiler
+
 # Without Numba's runtime a kernel counts no references and cannot allocate. Under NumPy's error
 # model a division by zero gives inf or NaN, which the kernels check for.
-OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+KERNEL_RULES: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+OPTIONS = KERNEL_RULES | {"pipeline_class": ShortCompiler}
 
 _CHECKSUM = hashlib.sha256().digest_size
 _ROOT = Path(__file__).parents[2]

@@ -5,9 +5,10 @@ import ctypes
 import gc
 import hashlib
 import inspect
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cached_property
 from types import MethodType
 from typing import Annotated, Any, ClassVar, Self, TypeAlias, TypeVar, cast, get_origin
 
@@ -15,7 +16,7 @@ import numpy as np
 from numba import njit, types
 
 from trustmpc.compiled.bridge import Addressed, PartType, Slot, SlotTable
-from trustmpc.compiled.caching import OPTIONS, cached, is_cached
+from trustmpc.compiled.caching import KERNEL_RULES, OPTIONS, cached, is_cached
 from trustmpc.compiled.naming import Saved
 from trustmpc.compiled.pickling import SharedArray
 from trustmpc.errors import TrustMPCError
@@ -28,6 +29,9 @@ Kept: TypeAlias = Annotated[T, "kept"]
 
 _SCALARS = {float: types.float64, int: types.int64, bool: types.boolean, None: types.none}
 _NO_BYTES = ctypes.c_char * 0
+
+BLANK_TABLES: dict[type["Part"], np.ndarray] = {}
+"""For each class in use, the table of a new part. It holds only the addresses of its kernels."""
 
 
 def kernel(method: Method) -> Method:
@@ -97,7 +101,7 @@ class Part(Addressed):
 
     def __new__(cls, *arguments: Any, **options: Any) -> Self:
         part = super().__new__(cls)
-        part._table = _blank_table(cls).copy()  # type: ignore[arg-type]
+        part._table = _blank_table(cls).copy()
         part._table[0] = id(part)
         part._address = _address_of(part._table)
         part._first_values = {}
@@ -105,6 +109,17 @@ class Part(Addressed):
             setattr(part, name, copy.copy(value))
             part._first_values.pop(name, None)  # The constructor may give it another.
         return part
+
+    @classmethod
+    def kernels(cls) -> list["_Kernel"]:
+        """Return the compiled methods of this class, with those that it inherits."""
+        members = (getattr(cls, name) for name in cls._slots)
+        return [member for member in members if isinstance(member, _Kernel)]
+
+    def _link(self, method: str) -> None:
+        """Fill the empty slot of a kernel. Compiled code calls this when it meets one."""
+        cls, index = type(self), self._slots[method].index
+        self._table[index] = BLANK_TABLES[cls][index] = getattr(cls, method).address
 
     def check_complete(self) -> None:
         """Raise if any field here or inside holds no array or part, as kernels would crash."""
@@ -247,7 +262,7 @@ class _Reference(_Field):
 
 
 class _Kernel:
-    """A method that is compiled, or loaded from the cache, when its class is first used."""
+    """A method that is compiled, or loaded from the cache, when it is first needed."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -264,18 +279,26 @@ class _Kernel:
 
     @cached_property
     def dispatcher(self) -> Any:
-        dispatcher = njit(**OPTIONS)(self.function)
-        return cached(dispatcher) if is_cached(self.function.__module__) else dispatcher
+        return self.compile()
+
+    def compile(self) -> Any:
+        if is_cached(self.function.__module__):
+            dispatcher = cached(njit(**OPTIONS)(self.function))
+        else:  # A user's kernel may use any of Numba's features.
+            dispatcher = njit(**KERNEL_RULES)(self.function)
+        signature = self.owner._slots[self.name].type
+        with _collection_paused():
+            dispatcher.compile(signature.return_type(self.owner._numba_type_, *signature.args))
+        dispatcher.disable_compile()
+        return dispatcher
 
     @property
     def compiled(self) -> Any:
-        if not self.dispatcher.overloads:
-            signature = self.owner._slots[self.name].type
-            signature = signature.return_type(self.owner._numba_type_, *signature.args)
-            with _collection_paused():
-                self.dispatcher.compile(signature)
-            self.dispatcher.disable_compile()
         return next(iter(self.dispatcher.overloads.values()))
+
+    @property
+    def address(self) -> int:
+        return self.compiled.library.get_pointer_to_function(self.compiled.fndesc.llvm_func_name)
 
 
 @contextmanager
@@ -290,15 +313,19 @@ def _collection_paused() -> Iterator[None]:
             gc.enable()
 
 
-@cache
 def _blank_table(cls: type[Part]) -> np.ndarray:
-    table = np.zeros(_size(cls._slots), np.int64)
-    for name, slot in cls._slots.items():
-        if slot.is_method and not slot.in_python:
-            compiled = getattr(cls, name).compiled
-            symbol = compiled.fndesc.llvm_func_name
-            table[slot.index] = compiled.library.get_pointer_to_function(symbol)
-    return table
+    """Return a class's entry in BLANK_TABLES, which its first use makes.
+
+    All its kernels are compiled then, so that no step of a control loop ever waits. The command
+    sets TRUSTMPC_COMPILE=lazy, which leaves each until it is first called. Many never are.
+    """
+    if cls not in BLANK_TABLES:
+        table = np.zeros(_size(cls._slots), np.int64)
+        if os.environ.get("TRUSTMPC_COMPILE") != "lazy":
+            for each in cls.kernels():
+                table[cls._slots[each.name].index] = each.address
+        BLANK_TABLES[cls] = table
+    return BLANK_TABLES[cls]
 
 
 def _address_of(writable: Any) -> int:
