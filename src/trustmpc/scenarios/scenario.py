@@ -8,11 +8,7 @@ import numpy as np
 
 from trustmpc.arrays import Array, Matrix
 from trustmpc.checks import at_least_zero
-from trustmpc.controllers.nesting import as_controller
 from trustmpc.errors import TrustMPCError
-from trustmpc.evaluation.backtest import replay
-from trustmpc.evaluation.comparison import scores
-from trustmpc.evaluation.history import History
 from trustmpc.timeline.alignment import source_names
 
 NoiseKind: TypeAlias = Literal["gaussian", "binomial"]
@@ -59,47 +55,8 @@ class Scenario:
         """The names of the forecast's sources, or None if it is one array."""
         return source_names(self.forecast) if isinstance(self.forecast, Mapping) else None
 
-    def history(self, system: Any) -> Any:
-        """Return the checked data, for this plant or for an equal one."""
-        if not is_battery(system):
-            data = self.actual, self.forecast, self.x0, self.reference
-            return History.of(system, *data, self.price, self.plant, self.seed)
-        from trustmpc.battery.history import History as BatteryHistory
-
-        return BatteryHistory.of(system, self.actual, self.buy, self.sell, self.forecast, self.x0)
-
-    def adapt(self, controller: Any) -> Any:
-        """Return any controller for this plant as one of trustmpc's own, which can be copied."""
-        if not is_battery(self.system):
-            return as_controller(controller)
-        from trustmpc.battery.controller import as_controller as as_battery_controller
-
-        return as_battery_controller(controller)
-
-    def score(self, controller: Any, history: Any, progress: Any) -> tuple[Any, dict[str, float]]:
-        """Return a controller's run on this scenario's `history`, and the figures that judge it."""
-        if not is_battery(self.system):
-            run = replay(controller, history, progress)
-            return run, scores(run) | {"mean_trust": float(run.trust.mean())}
-        from trustmpc.battery.backtest import replay as replay_battery
-
-        billed = replay_battery(controller, history, progress)
-        bill, least = billed.bill, billed.optimal_bill
-        return billed, {
-            "cost": bill,
-            "optimal_cost": least,
-            "excess": bill - least,
-            "ratio": bill / least if least > 0 else np.nan,
-            "violations": billed.violations,
-            "mean_trust": np.nan,
-        }
-
     def __repr__(self) -> str:
         return f"Scenario({self.name!r}, {self.system}, {len(self.actual)} steps)"
-
-
-def is_battery(system: Any) -> bool:
-    return hasattr(system, "self_consumption")  # Asking for its class would import the package.
 
 
 def forecast_errors(

@@ -21,7 +21,7 @@ from trustmpc.sweeps.hashing import SOURCE, is_users
 from trustmpc.sweeps.results import Results
 from trustmpc.sweeps.worker import Outcome, Task, Worker, work
 
-# A batch takes about this many seconds: long beside its postage, short beside an interruption.
+# A batch takes about this many seconds: far longer than it takes to send, and little to lose.
 BATCH_SECONDS, MAX_BATCH_RUNS, MAX_BATCH_BYTES = 0.25, 1000, 8_000_000
 WHOLE_CASE = 64  # A case of so few runs is better kept whole than read and solved twice.
 # Processes take a second or two to start, so a trial must show that more work than that is left.
@@ -44,7 +44,8 @@ class Dispatcher:
         self.sent: dict[futures.Future, list[Task]] = {}
         self.waiting: deque[list[Task]] = deque()
         self.suspects: list[Task] = []
-        self.pace, self.deaths, self.own_runs, self.start = BATCH_SECONDS, 0.0, 0.0, 0.0
+        self.pace = BATCH_SECONDS  # The seconds that a run takes, as last measured.
+        self.deaths, self.own_runs, self.start = 0.0, 0.0, 0.0
         self.modules = list(filter(is_users, list(sys.modules)))
         self.failure: Exception | None = None
 
@@ -88,8 +89,9 @@ class Dispatcher:
         workers = min(self.workers - self.works_too, self.results.left)
         if workers and not self.executor:
             self.executor = local_processes(workers)
-            self._submit([])  # Until this is back no run is sent, to wait for their imports.
-        # A second batch hides the postage, but near the end it would wait while others are idle.
+            self._submit([])  # No run is sent until this is back, and the imports are done.
+        # Send a second batch early, so that a worker never waits for it. Near the end do not, as
+        # that batch would wait while other workers are idle.
         room = workers * (2 if self.results.left > 3 * self.workers else 1)
         while len(self.sent) < room and all(self.sent.values()) and (batch := self._take()):
             self._submit(batch)

@@ -7,16 +7,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
-from trustmpc.errors import DataError
+from trustmpc.errors import DataError, TrustMPCError
 from trustmpc.io.limits import check_size
-from trustmpc.scenarios.recorded import check_reading, recorded
+from trustmpc.sweeps.benches import bench_for
 
 
 class Site:
     """A file to sweep over, with its plant or battery and the options of its reader."""
 
     def __init__(self, path: str | PathLike[str], system: Any = None, **reading: Any) -> None:
-        check_reading(system, reading)
+        if not (system is None or callable(system) or hasattr(system, "arguments")):
+            raise TrustMPCError(f"system is {system!r}; pass a plant, such as read_plant returns")
+        if unknown := reading.keys() - bench_for(system).reading_options():
+            raise TrustMPCError(f"{min(unknown)} is not an option of read_series; leave it out")
         self.path, self.system, self.reading = fspath(path), system, reading
 
     def load(self, horizon: int) -> "LoadedSite":
@@ -51,10 +54,13 @@ class LoadedSite:
             for path, (_, content) in zip(paths, self.files, strict=True):
                 path.write_bytes(content)
             reading = _with_paths(self.reading, lambda number: paths[int(number.name)])
-            return recorded(system=self.system, least_horizon=self.horizon, **reading)
+            read = bench_for(self.system).read
+            return read(system=self.system, least_horizon=self.horizon, **reading)
 
 
 def _with_paths(reading: dict[str, Any], change: Callable[[Path], Any]) -> dict[str, Any]:
+    """Return the options of a reader, with `change` applied to each path among them."""
+
     def each(given: Any) -> Any:
         if isinstance(given, Mapping):
             return {name: each(source) for name, source in given.items()}

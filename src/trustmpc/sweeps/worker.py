@@ -10,6 +10,7 @@ from threadpoolctl import ThreadpoolController
 
 from trustmpc.errors import TrustMPCError
 from trustmpc.scenarios import Scenario
+from trustmpc.sweeps.benches import bench_for
 from trustmpc.sweeps.grid import Variant
 from trustmpc.sweeps.hashing import SOURCE, content_hash
 from trustmpc.sweeps.site import LoadedSite
@@ -44,7 +45,7 @@ class Task(NamedTuple):
     key: str = ""
     sealed: bool = False
     earlier: Outcome | None = None
-    losses: int = 0
+    losses: int = 0  # How many workers have died while they held it.
 
 
 class Worker:
@@ -68,12 +69,13 @@ class Worker:
                 seal += self.scenario_seal
                 if task.earlier and task.earlier.seal == seal:
                     return task.earlier
-            leads, horizon = getattr(self.history.forecast, "shape", ())[1:-1], controller.horizon
+            history = self.bench.history
+            leads, horizon = getattr(history.forecast, "shape", ())[1:-1], controller.horizon
             if isinstance(task.scenario, LoadedSite) and horizon > min(leads, default=horizon):
                 raise TrustMPCError(f"too few leads were read; pass Site(path, horizon={horizon})")
-            steps = len(self.history.actual)
+            steps = len(history.actual)
             tell = on_chunk and (lambda done: on_chunk(done / steps))
-            run, found = self.scenario.score(controller, self.history, tell)
+            run, found = self.bench.score(controller, tell)
             measured = [measure(run) for measure in self.measures.values()]
             figures = [steps, *(found[name] for name in FIGURES[1:]), *measured]
             return Outcome(list(map(float, figures)), self.scenario.notes, seal)
@@ -89,7 +91,8 @@ class Worker:
             # Each seed builds the same plant anew. Keeping the first keeps what was built on it.
             if (plant := cloudpickle.dumps(made.system.arguments())) != self.plant:
                 self.plant, self.system, self.controllers = plant, made.system, {}
-            self.scenario, self.history, self.scenario_seal = made, made.history(self.system), ""
+            self.bench = bench_for(self.system)(made, self.system)
+            self.scenario, self.scenario_seal = made, ""
         except (Exception, SystemExit) as error:
             return Outcome.failure(error)
         return None
@@ -99,7 +102,7 @@ class Worker:
         key = variant.number, sealed, *implied.values()
         if key in self.controllers:
             return self.controllers[key]
-        made = self.scenario.adapt(variant.build(self.system, **variant.settings, **implied))
+        made = self.bench.as_controller(variant.build(self.system, **variant.settings, **implied))
         built = made, content_hash(made) if sealed else ""
         # Copies share a user's function or model, which may remember an earlier run.
         shared = (getattr(p, n, None) for p in made._root.walk() for n in p.shared_by_copies)
