@@ -19,7 +19,7 @@ def test_sites_count_alike_and_failures_count_nowhere():
     assert fleet.controller_table().rows[0] == ["MPC", "40.0%", "-50.0%", "6.000", "2 of 3"]
     assert [row[0] for row in fleet.site_table().rows] == ["b", "<i>", "a"]
     assert fleet.failures == ["d, with MPC: broke"]
-    assert "<i>" not in fleet.html()
+    assert "<i>" not in fleet.page.html()
 
 
 def test_broken_limits_come_before_the_saving():
@@ -28,5 +28,5 @@ def test_broken_limits_come_before_the_saving():
 
 
 def test_a_free_baseline_gives_no_saving_and_a_runaway_is_named():
-    assert "could not be compared" in fleet_of({"a": (0, 0)}).html()
-    assert "At a, MPC diverged." in fleet_of({"a": (np.inf, 1), "b": (1, 2)}).html()
+    assert "could not be compared" in fleet_of({"a": (0, 0)}).page.html()
+    assert "At a, MPC diverged." in fleet_of({"a": (np.inf, 1), "b": (1, 2)}).page.html()

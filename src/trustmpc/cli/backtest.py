@@ -1,24 +1,24 @@
 """`trustmpc backtest` and `trustmpc demo`."""
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
+from trustmpc.cli.live import save_for_live
 from trustmpc.cli.options import (
-    AsJson,
+    PLANT_HELP,
     DataFile,
-    PlantFile,
     Pricing,
     Reading,
-    ReportFile,
     Tuning,
+    option,
     settings_note,
 )
-from trustmpc.cli.output import Outputs, answer, check_outputs, paragraph
+from trustmpc.cli.output import Outputs
 from trustmpc.cli.progress import show_progress
 
 if TYPE_CHECKING:
     from trustmpc.evaluation.line_up import LineUp
-    from trustmpc.report import Report
 
 DEMO_NOTES = (
     "The data is generated: 12 weeks of hourly load in MW. Its forecast is good for four weeks, "
@@ -30,16 +30,17 @@ DEMO_NOTES = (
 def backtest(
     data: DataFile,
     *,
-    system: PlantFile = None,
-    pricing: Pricing,
+    system: Path | None = option("PLANT.toml", PLANT_HELP),
     outputs: Outputs,
+    pricing: Pricing,
     tuning: Tuning,
     reading: Reading,
 ) -> None:
     """Compare controllers on your plant and your data.
 
-    It replays your history, and says what Adaptive would have saved and what the forecast adds.
-    Columns are found by name. If the answer names the wrong ones, use --actual and --forecast.
+    It replays your history, and says what trustmpc's controller, Adaptive, would have saved and
+    what your forecast adds. Columns are found by name. If the answer names the wrong ones, use
+    --actual and --forecast.
 
     \b
     Example:
@@ -50,12 +51,15 @@ def backtest(
         from trustmpc.evaluation.history import History
         from trustmpc.evaluation.plant_choice import choose_plant
         from trustmpc.io.plant_file import read_plant
+        from trustmpc.io.prices import input_prices
         from trustmpc.report import Report
 
         tell("Reading the data", None)
         given = None if system is None else read_plant(system)
         series = reading.read(data, tuning.horizon)
-        series, price = pricing.read(data, series, given, reading)
+        price = None
+        if pricing != Pricing():
+            series, price = input_prices(data, series, given, **vars(pricing), **reading.keywords)
         plant, plant_notes = choose_plant(series, given, tuning.horizon)
         if plant.dt is None and series.step:
             plant = plant.replace(dt=series.step)
@@ -70,12 +74,15 @@ def backtest(
             times=series.times,
             notes=notes,
         )
-        outputs.write(result, tell, series, given)
-    facts = {"columns": asdict(series.columns), "counts": asdict(series.counts)}
-    outputs.answer(result, **_facts(result, line_up, plant=system and str(system), **facts))
+        outputs.write(result, tell)
+        if outputs.save:
+            save_for_live(result.study.run.controller, outputs.save, series, given)
+    facts: dict[str, Any] = {"settings": _settings(line_up), "plant": system and str(system)}
+    facts |= {"columns": asdict(series.columns), "counts": asdict(series.counts)}
+    outputs.answer(result, **facts, notes=notes)
 
 
-def demo(*, report: ReportFile = None, as_json: AsJson = False, tuning: Tuning) -> None:
+def demo(*, outputs: Annotated[Outputs, "report", "as_json"], tuning: Tuning) -> None:
     """See it work, on a forecast that goes bad.
 
     It needs no file. A store smooths a generated load, whose forecast is good, then biased, then
@@ -85,7 +92,7 @@ def demo(*, report: ReportFile = None, as_json: AsJson = False, tuning: Tuning) 
     Example:
       trustmpc demo --report demo.html
     """
-    check_outputs([], report=report)
+    outputs.check()
     with show_progress() as tell:
         from trustmpc import scenarios
         from trustmpc.evaluation.history import History
@@ -102,15 +109,10 @@ def demo(*, report: ReportFile = None, as_json: AsJson = False, tuning: Tuning) 
             channels=["load (MW)"],
             notes=[*DEMO_NOTES, settings_note(line_up.horizon, line_up.period)],
         )
-        if report:
-            tell("Drawing the report", None)
-            result.write(report)
-    answer(result.summary() | _facts(result, line_up) if as_json else result.page, report)
-    if not as_json:
-        paragraph("")
-        paragraph("Next, on your own data: trustmpc backtest DATA.csv --report report.html")
+        outputs.write(result, tell)
+    then = "Next, on your own data: trustmpc backtest DATA.csv --report report.html"
+    outputs.answer(result, then=then, settings=_settings(line_up), notes=result.notes)
 
 
-def _facts(report: "Report", line_up: "LineUp", **more: Any) -> dict[str, Any]:
-    settings = {name: value for name, value in vars(line_up).items() if name != "baseline"}
-    return {"settings": settings, **more, "notes": report.notes}
+def _settings(line_up: "LineUp") -> dict[str, Any]:
+    return {name: value for name, value in vars(line_up).items() if name != "baseline"}

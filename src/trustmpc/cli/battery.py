@@ -7,11 +7,11 @@ from operator import or_
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument
 
-from trustmpc.cli.metering import Metering
-from trustmpc.cli.options import Reading, option
-from trustmpc.cli.output import Outputs, paragraph
+from trustmpc.cli.live import save_for_live
+from trustmpc.cli.options import Columns, EnergyPrices, Reading, option, switch
+from trustmpc.cli.output import Outputs
 from trustmpc.cli.progress import Tell, show_progress
 from trustmpc.errors import TrustMPCError
 
@@ -36,34 +36,23 @@ WORTH_WORKERS = 20_000
 
 @dataclass(frozen=True)
 class Ratings:
-    """The keywords of `Battery`."""
+    """The battery (give at least --capacity and --power)"""
 
-    capacity: Annotated[
-        list[float] | None, option("KWH", "What the battery holds. Repeat to compare sizes.")
-    ] = None
-    power: Annotated[float | None, option("KW", "Its greatest charging power.")] = None
-    discharge_power: Annotated[
-        float | None, option("KW", "Its greatest discharging power. Default: --power.")
-    ] = None
-    efficiency: Annotated[float, option("SHARE", "The efficiency of a round trip.")] = 0.9
-    minimum: Annotated[float, option("KWH", "A reserve that is never used.")] = 0.0
-    wear: Annotated[float, option("PRICE", "The cost of each kWh that it delivers.")] = 0.0
-    self_discharge: Annotated[
-        float, option("SHARE", "The share of its energy lost in an hour.")
-    ] = 0.0
-    import_limit: Annotated[float | None, option("KW", "The most that the site may import.")] = None
-    export_limit: Annotated[float | None, option("KW", "The most that the site may export.")] = None
-    curtail: Annotated[
-        bool, Option("--curtail", help="Curtail solar power while the selling price is negative.")
-    ] = False
-    modes: Annotated[
-        str | None,
-        option(
-            "LIST",
-            "The commands that your inverter takes, out of "
-            "normal,hold,charge,discharge,no_charge,cap. Default: no restriction.",
-        ),
-    ] = None
+    capacity: list[float] | None = option("KWH", "What it holds. Repeat to compare sizes.")
+    power: float | None = option("KW", "Its greatest charging power.")
+    discharge_power: float | None = option("KW", "The same for discharging. Default: --power.")
+    efficiency: float = option("SHARE", "The share of what it draws that it gives back.", 0.9)
+    minimum: float = option("KWH", "A reserve that is never used.", 0.0)
+    wear: float = option("PRICE", "The cost of wear, for each kWh that it delivers.", 0.0)
+    self_discharge: float = option("SHARE", "The share of its energy lost in an hour.", 0.0)
+    import_limit: float | None = option("KW", "The most that the site may take from the grid.")
+    export_limit: float | None = option("KW", "The most that the site may feed into the grid.")
+    curtail: bool = switch("--curtail", "Turn solar power down while exports would cost money.")
+    modes: str | None = option(
+        "LIST",
+        "The commands that your inverter takes, out of normal,hold,charge,discharge,no_charge,cap. "
+        "Default: no restriction.",
+    )
 
     def batteries(self, dt: Any) -> list["Battery"]:
         """Return a battery of each capacity. The demo has a size of its own."""
@@ -78,25 +67,32 @@ class Ratings:
 
 
 @dataclass(frozen=True)
-class Control:
-    """What the controllers know, and their settings."""
+class MeterColumns:
+    """The meter's columns, where their headers do not tell"""
 
-    published: Annotated[
-        str | None,
-        option("HH:MM", "When the next day's prices come out. Default: a horizon ahead."),
-    ] = None
-    charge: Annotated[
-        list[str] | None,
-        option("HH:MM-HH:MM", "When you charge from the grid today. It becomes the baseline."),
-    ] = None
-    horizon: Annotated[int | None, option("STEPS", "How far to plan. Default: a day.")] = None
-    slack: Annotated[
-        float,
-        option("SHARE", "The share of the baseline's payments and income that may be risked."),
-    ] = 0.02
-    allowance: Annotated[
-        float, option("CHARGES", "The full charges that may be risked on top of that.")
-    ] = 1.0
+    load: Columns = option("COLUMN", "What the site used, or a sum such as T1+T2. Repeats add up.")
+    solar: Columns = option("COLUMN", "What its panels produced, written like --load, or `none`.")
+    unit: str | None = option("UNIT", "The load's unit, such as kW or Wh, if the file states none.")
+
+
+@dataclass(frozen=True)
+class Control:
+    """How the battery is run"""
+
+    published: str | None = option(
+        "HH:MM", "When the next day's prices come out. Default: they are known as far as it plans."
+    )
+    charge: list[str] | None = option(
+        "HH:MM-HH:MM", "When you charge from the grid today. Default: never, only from solar power."
+    )
+    horizon: int | None = option("STEPS", "How far ahead to plan. Default: a day.")
+    slack: float = option(
+        "SHARE",
+        "How much may be lost against the way that you run it today, as a share of what you would "
+        "pay and earn that way.",
+        0.02,
+    )
+    allowance: float = option("CHARGES", "How many full charges may be risked on top of that.", 1.0)
 
     def line_up(self) -> "LineUp":
         from trustmpc.battery.study import LineUp
@@ -113,23 +109,18 @@ def battery(
         Argument(metavar="DATA", help="A file of load, and of solar power and prices if any."),
     ] = None,
     *,
-    demo: Annotated[bool, Option("--demo", help="Use a generated home, and no file.")] = False,
-    tariff: Annotated[
-        list[Path] | None,
-        option(
-            "FILE",
-            "Your tariff, as TOML or Utility Rate Database JSON, or an example such as `night`. "
-            "Repeat to compare.",
-        ),
-    ] = None,
-    cost: Annotated[
-        float | None,
-        option("PER_KWH", "What a kWh of capacity costs, installed. Gives the payback."),
-    ] = None,
+    demo: bool = switch("--demo", "Use a generated home, and no file."),
+    tariff: list[Path] | None = option(
+        "FILE",
+        "Your tariff, as TOML or Utility Rate Database JSON, or an example such as `night`. "
+        "Repeat to compare.",
+    ),
+    cost: float | None = option("PER_KWH", "The battery's price for each kWh. Gives the payback."),
     ratings: Ratings,
-    metering: Metering,
+    prices: EnergyPrices,
     outputs: Outputs,
     control: Control,
+    columns: MeterColumns,
     reading: Reading,
 ) -> None:
     """See what a battery would save on your bill.
@@ -146,13 +137,16 @@ def battery(
         raise TrustMPCError("give either a file, as in `trustmpc battery DATA.csv`, or --demo")
     if data and (not ratings.capacity or ratings.power is None):
         raise TrustMPCError("give the battery's size, as in --capacity 10 --power 5 (kWh and kW)")
-    if tariff and (metering.buy or metering.sell):
+    if tariff and (prices.buy or prices.sell):
         raise TrustMPCError("a tariff has its own prices; leave out --buy and --sell")
     if cost is not None and not 0.0 < cost < math.inf:
         raise TrustMPCError(f"--cost is {cost:g}; give the price of a kWh of capacity, such as 500")
-    outputs.check(data, tariff, metering.price_source, reading.forecast_source)
+    if reading.actual:
+        raise TrustMPCError("a battery's actuals are named by --load and --solar, not --actual")
+    outputs.check(data, tariff, prices.price_source, reading.forecast_source)
     published = control.published or (DEMO_PUBLISHED if demo else None)
     with show_progress() as tell:
+        from trustmpc.io import read_meter
         from trustmpc.report.bills import BillReport
         from trustmpc.report.opening import check_size, opening, totals
 
@@ -160,8 +154,9 @@ def battery(
         tariffs, line_up = _tariffs(tariff or []), control.line_up()
         names = [*dict.fromkeys(name for each in tariffs for name in each.names)]
         source = _demo_table() if data is None else data
-        meter = metering.read(
-            source, reading, horizon=control.horizon, prices=names if tariffs else None
+        keywords = vars(prices) | vars(columns) | reading.keywords
+        meter = read_meter(
+            source, **keywords, horizon=control.horizon, prices=names if tariffs else None
         )
         for each in tariffs:
             each.refuse_scaling(meter.converted)
@@ -183,11 +178,11 @@ def battery(
             [] if demo else [*opening(meter)],
             [DEMO_NOTE] if demo else series.notes,
         )
-        outputs.write(result, tell, series, _prepare_for_live(study) if outputs.save else None)
-    outputs.answer(result, read=totals(meter))
-    if demo and not outputs.as_json:
-        paragraph("")
-        paragraph("Next, on your own data: trustmpc battery DATA.csv --capacity KWH --power KW")
+        outputs.write(result, tell)
+        if outputs.save:
+            save_for_live(study.run.controller, outputs.save, series, _prepare_for_live(study))
+    then = "Next, on your own data: trustmpc battery DATA.csv --capacity KWH --power KW"
+    outputs.answer(result, then=then if demo else "", read=totals(meter))
 
 
 def _demo_table() -> "pd.DataFrame":

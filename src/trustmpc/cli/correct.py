@@ -1,21 +1,11 @@
 """`trustmpc correct`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from trustmpc.cli.options import (
-    AsJson,
-    DataFile,
-    Horizon,
-    Period,
-    Reading,
-    ReportFile,
-    choose_period,
-    option,
-    settings_note,
-)
-from trustmpc.cli.output import answer, check_outputs
+from trustmpc.cli.options import DataFile, Reading, Tuning, choose_period, option, settings_note
+from trustmpc.cli.output import Outputs
 from trustmpc.cli.progress import show_progress
 from trustmpc.errors import TrustMPCError
 
@@ -29,23 +19,14 @@ MAX_PREDICTIONS, MAX_ROWS = 50_000_000, 20_000_000
 def correct(
     data: DataFile,
     *,
-    out: Annotated[
-        Path | None, option("CORRECTED.csv", "Write each prediction, with its 80% band.")
-    ] = None,
-    report: ReportFile = None,
-    as_json: AsJson = False,
-    horizon: Horizon = 24,
-    period: Period = None,
-    origin: Annotated[
-        str | None,
-        option("STEP", "Predict only once a period, at a time such as 12:00 or a step from 0."),
-    ] = None,
-    lower: Annotated[
-        float | None, option("VALUE", "Predict no less. Default: 0 if no actual is negative.")
-    ] = None,
-    upper: Annotated[
-        float | None, option("VALUE", "Predict no more, such as a wind farm's capacity.")
-    ] = None,
+    out: Path | None = option("CORRECTED.csv", "Write each prediction, with its 80% band."),
+    origin: str | None = option(
+        "STEP", "Predict only once a period, at a time such as 12:00 or a step from 0."
+    ),
+    lower: float | None = option("VALUE", "Predict no less. Default: 0 if no actual is negative."),
+    upper: float | None = option("VALUE", "Predict no more, such as a wind farm's capacity."),
+    outputs: Annotated[Outputs, "report", "as_json"],
+    tuning: Annotated[Tuning, "horizon", "period"],
     reading: Reading,
 ) -> None:
     """Correct your forecasts, and see what each is worth.
@@ -57,10 +38,10 @@ def correct(
     Example:
       trustmpc correct load.csv --out corrected.csv --report worth.html
     """
-    check_outputs([data, reading.forecast_source], report=report, out=out)
+    outputs, horizon = replace(outputs, out=out), tuning.horizon
+    outputs.check(data, reading.forecast_source)
     with show_progress() as tell:
         from trustmpc.evaluation.worth import Worth
-        from trustmpc.report.files import write_csv
         from trustmpc.report.worth import BAND, WorthReport
 
         tell("Reading the data", None)
@@ -70,7 +51,7 @@ def correct(
                 f"that is {count:,} predictions, over the limit of {most:,}; use fewer "
                 "steps or channels, or a shorter --horizon"
             )
-        period = choose_period(period, series.period, len(series.sources))
+        period = choose_period(tuning.period, series.period, len(series.sources))
         worths, notes = {}, [*series.notes, settings_note(horizon, period)]
         step = None if origin is None else _origin_step(origin, period, series)
         if step is not None:
@@ -85,29 +66,17 @@ def correct(
             worths[channel] = Worth.of(
                 series.actual, series.sources, c, horizon, period, quantiles=BAND, **options
             )
-        result = WorthReport(worths, series.times)
-        page = result.page(data.name, notes)
-        if report:
-            tell("Drawing the report", None)
-            page.write(report)
-        if out:
-            tell("Writing the predictions", None)
-            write_csv(out, result.frame())
-    summary = {
-        "steps": result.steps,
-        "channels": result.summary(),
-        "settings": {
-            "horizon": horizon,
-            "period": period,
-            "origin": step,
-            "lower": lower,
-            "upper": upper,
-        },
-        "columns": asdict(series.columns),
-        "counts": asdict(series.counts),
-        "notes": notes,
+        result = WorthReport(worths, series.times, data.name, notes)
+        outputs.write(result, tell)
+    settings = {
+        "horizon": horizon,
+        "period": period,
+        "origin": step,
+        "lower": lower,
+        "upper": upper,
     }
-    answer(summary if as_json else page, report, out)
+    columns, counts = asdict(series.columns), asdict(series.counts)
+    outputs.answer(result, settings=settings, columns=columns, counts=counts, notes=notes)
 
 
 def _origin_step(text: str, period: int | None, series: "Series") -> int:

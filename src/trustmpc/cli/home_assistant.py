@@ -17,9 +17,7 @@ def home_assistant(
         Path, Argument(metavar="CONFIG.toml", help="The settings. The first run writes them.")
     ],
     *,
-    url: Annotated[
-        str | None, option("URL", "Home Assistant's address, for the first run.", "--url")
-    ] = None,
+    url: str | None = option("URL", "Home Assistant's address, for the first run."),
 ) -> None:
     """Run a battery or a thermostat in Home Assistant.
 

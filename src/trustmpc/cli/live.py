@@ -25,14 +25,18 @@ def live(
         Path, Argument(metavar="STATE", help="A saved controller. Each message updates it.")
     ],
     *,
-    timezone: Annotated[
-        str | None, option("ZONE", "The local clock, such as Europe/Berlin. It is remembered.")
-    ] = None,
+    timezone: str | None = option("ZONE", "The local clock, such as Europe/Berlin. It is kept."),
 ) -> None:
     """Run a saved controller by the clock.
 
-    Each line of standard input is a JSON message, and gets one line in answer. The exit status is
-    1 if the last message was refused.
+    Make the file with --save on `battery`, `heating` or `backtest`. Each line of standard input is
+    a JSON message with the time and the readings, and gets one line in answer, which says what to
+    do. The exit status is 1 if the last message was refused.
+
+    \b
+    Example, for a battery that holds 4 kWh now:
+      echo '{"time": "2027-01-04T07:00", "state": 4, "buy": 0.3, "sell": 0.05}' |
+        trustmpc live battery.tmpc
     """
     from trustmpc.live import Live
 

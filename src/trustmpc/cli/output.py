@@ -12,15 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from trustmpc.cli.live import save_for_live
-from trustmpc.cli.options import AsJson, ReportFile, StateFile, StepsFile
+from trustmpc.cli.options import option, switch
 from trustmpc.errors import TrustMPCError
 
 if TYPE_CHECKING:
-    from trustmpc.io import Series
-    from trustmpc.report.page import Card, Page, TextTable
-
-Inputs = Sequence[Path | list[Path] | None]
+    from trustmpc.report.page import Page, TextTable
 
 MOST_ROWS = 12
 _WIDEST = 100
@@ -30,83 +26,54 @@ _SUFFIXES = {"report": (".html", ".htm"), "out": (".csv",), "save": (".tmpc",)}
 
 @dataclass(frozen=True)
 class Outputs:
-    """The options that say where the result of a backtest goes."""
+    """Output"""
 
-    report: ReportFile = None
-    out: StepsFile = None
-    save: StateFile = None
-    as_json: AsJson = False
+    report: Path | None = option("OUT.html", "Write a report with charts, as one file.")
+    out: Path | None = option("STEPS.csv", "Write a table with a row for each step.")
+    save: Path | None = option("STATE.tmpc", "Save the trained controller, for `trustmpc live`.")
+    as_json: bool = switch("--json", "Print the figures as JSON, and nothing else.")
 
-    def check(self, *inputs: Path | list[Path] | None) -> None:
-        """Refuse outputs that cannot be written, or that are among these inputs."""
-        check_outputs(inputs, report=self.report, out=self.out, save=self.save)
+    def check(self, *inputs: Path | list[Path] | None, **others: Path) -> None:
+        """Refuse, before any work, outputs that cannot be written or that would destroy a file.
 
-    def write(
-        self,
-        result: Any,
-        tell: Callable[[str, float | None], object],
-        series: "Series",
-        schedule: Any = None,
-    ) -> None:
-        """Write the files that were asked for.
-
-        `result` has `page`, `steps()`, and the trained controller in `study.run.controller`. That
-        goes on from the end of `series`. `schedule` is as for `trustmpc.live.save`.
+        `others` are the command's further outputs, by the names of their options.
         """
+        given = {name: path for name, path in vars(self).items() if isinstance(path, Path)} | others
+        read = [file for each in inputs for file in (each if isinstance(each, list) else [each])]
+        for name, path in given.items():
+            if fault := _fault(path, read, _SUFFIXES.get(name)):
+                raise TrustMPCError(f"cannot write {path}: {fault}")
+        if self.out and self.out.suffix.lower() != ".csv":
+            raise TrustMPCError(f"--out is {self.out}, but it is CSV; end its name with .csv")
+        if len({path.resolve() for path in given.values()}) < len(given):
+            raise TrustMPCError(f"two of --{', --'.join(given)} share a name; give each its own")
+
+    def write(self, result: Any, tell: Callable[[str, float | None], object]) -> None:
+        """Write a result's `page` and its table of `steps()`, if they were asked for."""
         from trustmpc.report.files import write_csv
 
+        if self.out:
+            tell("Writing the table", None)
+            write_csv(self.out, result.steps())
         if self.report:
             tell("Drawing the report", None)
             result.page.write(self.report)
-        if self.out:
-            write_csv(self.out, result.steps())
-        if self.save:
-            save_for_live(result.study.run.controller, self.save, series, schedule)
 
-    def answer(self, result: Any, **facts: Any) -> None:
-        """Print a result's page, or as JSON its `summary()` and some more facts."""
-        shown = result.summary() | facts if self.as_json else result.page
-        answer(shown, self.report, self.out, self.save)
+    def answer(self, result: Any, *written: Path, then: str = "", **facts: Any) -> None:
+        """Print a result's `page`, or as JSON its `summary()` with some more facts.
 
+        `written` are files besides those of these options, and `then` is what to try next.
+        """
+        from trustmpc.report.formats import joined, strict
 
-def check_outputs(inputs: Inputs, **outputs: Path | None) -> None:
-    """Refuse, before any work, outputs that cannot be written or that would destroy other files.
-
-    Each keyword is the name of an option, such as `report`, `out` or `save`.
-    """
-    given = {option: path for option, path in outputs.items() if path}
-    read = [file for entry in inputs for file in (entry if isinstance(entry, list) else [entry])]
-    for option, path in given.items():
-        if fault := _fault(path, read, _SUFFIXES.get(option)):
-            raise TrustMPCError(f"cannot write {path}: {fault}")
-    if "out" in given and given["out"].suffix.lower() != ".csv":
-        raise TrustMPCError(f"--out is {given['out']}, but it is CSV; end its name with .csv")
-    if len({path.resolve() for path in given.values()}) < len(given):
-        raise TrustMPCError(f"two of --{', --'.join(given)} share a name; give each its own")
-
-
-def check_plant_file(
-    path: Path, force: bool, hint: str, inputs: Inputs, **outputs: Path | None
-) -> None:
-    """Check a plant file that is to be written, with the other outputs. `hint` places the data."""
-    if path.suffix.lower() != ".toml":
-        raise TrustMPCError(f"{path} is the file to write, so end it in .toml; {hint}")
-    check_outputs(inputs, plant=path, **outputs)
-    if path.exists() and not force:
-        raise TrustMPCError(f"{path} exists; give another name, or --force to replace it")
-
-
-def answer(shown: "Page | dict[str, Any]", *written: Path | None) -> None:
-    """Print a page without its charts, or data as strict JSON. Then name the files written."""
-    if isinstance(shown, dict):
-        from trustmpc.report.formats import strict
-
-        typer.echo(json.dumps(strict(shown), indent=2, allow_nan=False))
-    else:
-        print_page(shown)
-    if any(written):
-        *others, last = (str(path) for path in written if path)
-        say(f"Wrote {', '.join(others)}{' and ' * bool(others)}{last}")
+        if self.as_json:
+            typer.echo(json.dumps(strict(result.summary() | facts), indent=2, allow_nan=False))
+        else:
+            _print_page(result.page)
+            if then:
+                typer.echo(f"\n{_printable(then)}")  # Not wrapped, as it holds a command to copy.
+        if paths := [str(path) for path in (*written, self.report, self.out, self.save) if path]:
+            say(f"Wrote {joined(paths)}")
 
 
 def say(text: str) -> None:
@@ -128,7 +95,7 @@ def paragraph(text: str, *, first: str = "", bold: bool = False) -> None:
     typer.secho("\n".join(lines), bold=bold or None)
 
 
-def print_page(page: "Page") -> None:
+def _print_page(page: "Page") -> None:
     """Write a page to stdout: the result, its main tables, and last what was read and chosen."""
     for sentence in page.opening:
         paragraph(sentence, first="- ")
@@ -137,26 +104,21 @@ def print_page(page: "Page") -> None:
     paragraph(page.headline, bold=True)
     paragraph(page.context)
     typer.echo()
-    print_cards(page.cards)
+    width = max((len(card.topic) for card in page.cards), default=0) + 2
+    for card in page.cards:
+        paragraph(f"{card.verdict}. {card.text}", first=f"{card.topic}:".ljust(width))
     typer.echo()
     for table in page.tables:
-        if not table.detail:
+        if table.rows and not table.detail:
             paragraph(f"{table.title}. {table.caption}")
-            print_table(table, None if table.whole else MOST_ROWS)
+            _print_table(table)
     if notes := [note for note in page.notes if note not in page.opening]:
         paragraph("What was used:")
     for note in notes:
         paragraph(note, first="- ")
 
 
-def print_cards(cards: "Sequence[Card]") -> None:
-    """Write each card to stdout, hanging from its topic."""
-    width = max((len(card.topic) for card in cards), default=0) + 2
-    for card in cards:
-        paragraph(f"{card.verdict}. {card.text}", first=f"{card.topic}:".ljust(width))
-
-
-def print_table(table: "TextTable", most: int | None = None) -> None:
+def _print_table(table: "TextTable") -> None:
     """Write a table's first rows to stdout, with no cell cut short."""
     from rich import box
     from rich.console import Console
@@ -168,7 +130,7 @@ def print_table(table: "TextTable", most: int | None = None) -> None:
         for place, heading in enumerate(table.headings)
     ]
     drawn = Table(*columns, box=box.SIMPLE_HEAD, header_style="dim", pad_edge=False)
-    for place, row in enumerate(table.rows[:most]):
+    for place, row in enumerate(table.rows[: None if table.whole else MOST_ROWS]):
         style = "bold" if place == table.highlight else None
         drawn.add_row(*map(Text, map(_printable, row)), style=style)
     console = Console()

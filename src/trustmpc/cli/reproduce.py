@@ -1,23 +1,22 @@
 """`trustmpc reproduce`."""
 
 from pathlib import Path
-from typing import Annotated
 
 from trustmpc.cli.options import option
-from trustmpc.cli.output import check_outputs, paragraph, say
+from trustmpc.cli.output import Outputs, paragraph, say
 from trustmpc.cli.progress import show_progress
 
 # A run replaces this file, so its name is one that no other page would have.
 PAGE = Path("trustmpc-lecture.html")
 
 
-def reproduce(*, report: Annotated[Path, option("OUT.html", "The page to write.")] = PAGE) -> None:
+def reproduce(*, report: Path = option("OUT.html", "The page to write.", PAGE)) -> None:
     """Run the lecture's experiments, and check its claims.
 
     The lecture is Tongxin Li's, on linear quadratic control with untrusted predictions. The
     figures and verdicts go into one HTML page. It needs no data.
     """
-    check_outputs([], report=report)
+    Outputs(report).check()
     with show_progress() as tell:
         from trustmpc import lecture
         from trustmpc.report.files import write_file

@@ -9,41 +9,30 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
-from trustmpc.cli.options import PlantFile, Pricing, Reading, ReportFile, Tuning, option
-from trustmpc.cli.output import check_outputs, paragraph, print_cards, print_table, say
+from trustmpc.cli.options import PLANT_HELP, Pricing, Reading, Tuning, option
+from trustmpc.cli.output import Outputs, say
 from trustmpc.cli.progress import show_progress
 from trustmpc.errors import TrustMPCError
 
 if TYPE_CHECKING:
     from trustmpc.controllers.nesting import AnyController
-    from trustmpc.report.fleet import Fleet
     from trustmpc.system import LinearSystem
 
 SOME_FAILED = 3
 MOST_FAILURES = 20
+DEFAULT_PLANT_NOTE = "Each site has the default plant, an ideal store. Give your own with --system."
 _DATA = (".csv", ".tsv", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".json", ".jsonl")
 
 
 @dataclass(frozen=True)
 class Tunings:
-    """`Tuning`, with several values to try."""
+    """Settings to try in every combination (repeat each for more values)"""
 
-    horizon: Annotated[
-        list[int] | None, option("STEPS", "How far ahead to look. Repeat to try more. Default: 24.")
-    ] = None
-    slack: Annotated[
-        list[float] | None, option("SHARE", "The guard's slack. Repeat to try more. Default: 0.1.")
-    ] = None
-    allowance: Annotated[
-        list[float] | None, option("COST", "The guard's allowance. Repeat to try more.")
-    ] = None
-    period: Annotated[
-        int | None,
-        option("STEPS", "The length of the data's cycle, or 0 for none. Default: usually a day."),
-    ] = None
-    no_guard: Annotated[bool, Option("--no-guard", help="Run Adaptive without its guard.")] = False
+    horizon: list[int] | None = option("STEPS", "How far ahead to look. Default: 24.")
+    slack: list[float] | None = option("SHARE", "How much more than LQR it may cost. Default: 0.1.")
+    allowance: list[float] | None = option("COST", "A further cost that may be risked. Default: 0.")
 
     @property
     def settings(self) -> dict[str, list[Any]]:
@@ -51,11 +40,11 @@ class Tunings:
         given = {"horizon": horizons, "slack": self.slack, "allowance": self.allowance}
         return {name: list(dict.fromkeys(values)) for name, values in given.items() if values}
 
-    def controllers(self) -> dict[str, Any]:
+    def controllers(self, tuning: Tuning) -> dict[str, Any]:
         """Return a builder for each controller of the line-up. Bad settings are refused here."""
         from trustmpc.system import plants
 
-        tuning, settings = Tuning(period=self.period, no_guard=self.no_guard), self.settings
+        settings = self.settings
         for values in product(*settings.values()):
             line_up = replace(tuning, **dict(zip(settings, values, strict=True))).line_up(None)
             subject, *rivals = line_up.controllers(plants.storage(0.0))
@@ -85,28 +74,30 @@ def sweep(
         list[Path], Argument(metavar="DATA...", help="A file for each site, or folders of them.")
     ],
     *,
-    system: PlantFile = None,
-    out: Annotated[Path, option("OUT.csv", "The results, a row for each run.")] = Path("sweep.csv"),
-    report: ReportFile = None,
-    journal: Annotated[
-        Path | None, option("FILE", "The record of finished runs. Default: OUT.csv.journal.")
-    ] = None,
-    workers: Annotated[int | None, option("COUNT", "Processes to use. Default: all cores.")] = None,
-    scheduler: Annotated[str | None, option("ADDRESS", "Run on this Dask cluster.")] = None,
+    system: Path | None = option("PLANT.toml", PLANT_HELP),
+    out: Path = option("OUT.csv", "The results, a row for each run.", Path("sweep.csv")),
+    journal: Path | None = option("FILE", "The record of finished runs. Default: OUT.csv.journal."),
+    workers: int | None = option("COUNT", "Processes to use. Default: all cores."),
+    scheduler: str | None = option("ADDRESS", "Run on this Dask cluster."),
+    outputs: Annotated[Outputs, "report"],
+    tuning: Annotated[Tuning, "period", "no_guard"],
     tunings: Tunings,
     pricing: Pricing,
     reading: Reading,
 ) -> None:
     """Backtest many sites and settings at once.
 
-    A bad file is reported and stops nothing. After an interruption, the same command goes on from
-    where it was.
+    Each file is a site, which is run as by `trustmpc backtest`. A bad file is reported and stops
+    nothing. After an interruption, the same command goes on from where it was.
+
+    \b
+    Example:
+      trustmpc sweep sites/ --slack 0.05 --slack 0.2 --report fleet.html
     """
-    journal = journal or Path(f"{out}.journal")
+    outputs, journal = replace(outputs, out=out), journal or Path(f"{out}.journal")
     with show_progress() as tell:
         from trustmpc import sweeps
         from trustmpc.io.plant_file import read_plant
-        from trustmpc.report.files import write_csv, write_file
         from trustmpc.report.fleet import Fleet, is_results_file
 
         # A second `trustmpc sweep *.csv` also names what the first one wrote.
@@ -116,8 +107,7 @@ def sweep(
         files = [file for file in files if file.resolve() not in others]
         if not files:
             raise TrustMPCError("found no data files; name some, or a folder that holds them")
-        inputs = [*files, system, *others]
-        check_outputs(inputs, out=out, report=report, journal=journal)
+        outputs.check(files, system, others, journal=journal)
         if out.is_file() and out.stat().st_size and not is_results_file(out):
             raise TrustMPCError(f"{out} exists and is not a sweep's results; give another --out")
 
@@ -127,7 +117,7 @@ def sweep(
             name: sweeps.Site(file, plant, horizon=horizon, **vars(pricing), **reading.keywords)
             for name, file in zip(_short_names(files), files, strict=True)
         }
-        controllers = tunings.controllers()
+        controllers = tunings.controllers(tuning)
         with _cluster(scheduler) as client:
             tell("Waiting for the first run", None)
             runs = sweeps.sweep(
@@ -139,18 +129,16 @@ def sweep(
                 journal=journal,
                 progress=lambda done, total: tell(f"Done {done:,} of {total:,} runs", done / total),
             )
-        fleet = Fleet(runs, list(tunings.settings), baseline="lqr")
-        write_csv(out, fleet.runs.rename(columns={"scenario": "site"}))
-        if report:
-            tell("Drawing the report", None)
-            write_file(report, fleet.html())
-
-    if system is None:
-        paragraph("Each site has the default plant, an ideal store. Give your own with --system.")
-    _print_summary(fleet)
+        notes = [] if system else [DEFAULT_PLANT_NOTE]
+        fleet = Fleet(runs, list(tunings.settings), "lqr", notes)
+        outputs.write(fleet, tell)
+    outputs.answer(fleet)
+    for failure in fleet.failures[:MOST_FAILURES]:
+        say(f"Failed: {failure}")
+    if len(fleet.failures) > MOST_FAILURES:
+        say(f"The results file lists {len(fleet.failures) - MOST_FAILURES:,} more failures.")
     if reused := runs.attrs["reused"]:
         say(f"Took {reused:,} of {len(runs):,} runs from {journal}")
-    say(f"Wrote {out}" + (f" and {report}" if report else ""))
     if fleet.failures:
         raise typer.Exit(1 if runs["error"].notna().all() else SOME_FAILED)
 
@@ -190,14 +178,3 @@ def _cluster(scheduler: str | None) -> AbstractContextManager[Any]:
         raise TrustMPCError(
             f"cannot reach a Dask scheduler at {scheduler} ({error}); check the address"
         ) from None
-
-
-def _print_summary(fleet: "Fleet") -> None:
-    paragraph(fleet.headline, bold=True)
-    if (table := fleet.controller_table()).rows:
-        print_table(table)
-    print_cards(fleet.cards())
-    for failure in fleet.failures[:MOST_FAILURES]:
-        say(f"Failed: {failure}")
-    if len(fleet.failures) > MOST_FAILURES:
-        say(f"The results file lists {len(fleet.failures) - MOST_FAILURES:,} more failures.")

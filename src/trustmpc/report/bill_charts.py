@@ -1,8 +1,7 @@
 """The charts of a battery's report."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,12 +9,9 @@ import pandas as pd
 from trustmpc.battery import Run
 from trustmpc.battery.rules import local_starts
 from trustmpc.battery.study import Study
-from trustmpc.report.drawing import AMBER, GREY, INK, PLUM, TEAL, Chart, Line, Panel
+from trustmpc.report.drawing import AMBER, GREY, INK, MOST_LABELS, PLUM, TEAL, Chart, Line, Panel
 from trustmpc.timeline.clocks import to_times
 from trustmpc.timeline.steps import DAY
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # The runs that the charts compare, with their labels and colours.
 SHOWN = {
@@ -24,32 +20,6 @@ SHOWN = {
     "adaptive": ("Adaptive", TEAL),
 }
 PART_TITLES = {"energy": "Energy", "demand": "Demand", "fixed": "Fixed", "minimum": "Minimum"}
-MOST_LABELS = 12
-
-
-@dataclass(frozen=True)
-class BarChart(Chart):
-    """One panel, whose lines are drawn as groups of bars with a name under each group."""
-
-    groups: tuple[str, ...] = ()
-
-    @property
-    def keys(self) -> list[Line]:
-        return self.panels[0].lines
-
-    def figure(self, *, bare: bool = False) -> "Figure":
-        (panel,) = self.panels
-        figure = Chart(self.title, self.caption, [Panel(panel.title, [])], "").figure(bare=True)
-        axes, places = figure.axes[0], np.arange(len(self.groups))
-        # A few groups would otherwise be as wide as the page.
-        width = min(0.8, 0.2 * len(places)) / len(panel.lines)
-        for number, line in enumerate(panel.lines):
-            shift = width * (number - (len(panel.lines) - 1) / 2)
-            axes.bar(places + shift, line.y, 0.92 * width, color=line.colour)
-        stride = -(-len(places) // MOST_LABELS)
-        axes.set_xticks(places[::stride], self.groups[::stride])
-        axes.set_xlim(-0.5, len(places) - 0.5)
-        return figure
 
 
 def months_of(study: Study) -> pd.PeriodIndex:
@@ -82,7 +52,7 @@ def bill_charts(study: Study, times: Any, money: str) -> Iterator[Chart]:
             Line(label, np.array(values(runs[name])), colour, "bars")
             for name, (label, colour) in SHOWN.items()
         ]
-        return BarChart(title, caption, [Panel(unit, lines)], groups=tuple(groups))
+        return Chart(title, caption, [Panel(unit, lines)], groups=groups)
 
     parts = [part for part in PART_TITLES if any(run.parts[part].any() for run in runs.values())]
     if len(parts) > 1:

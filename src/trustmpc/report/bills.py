@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -72,7 +72,8 @@ class BillReport:
 
     @property
     def notes(self) -> list[str]:
-        return [*self.data_notes, *tariff_notes(self.tariffs, self.study.history)]
+        on_tariffs = tariff_notes(self.tariffs, self.study.history)
+        return [*dict.fromkeys([*self.opening, *self.data_notes, *on_tariffs])]
 
     @property
     def page(self) -> Page:
@@ -84,7 +85,7 @@ class BillReport:
             [self._risk(), self._use(), self._forecast()],
             [*self._comparison(), self._bills(), self._months()],
             lambda: bill_charts(self.study, self.times, self.currency or "money"),
-            [*dict.fromkeys([*self.opening, *self.notes])],
+            self.notes,
             list(assumptions(self.study, self.published, self.cost)),
             self.opening,
         )
@@ -135,7 +136,7 @@ class BillReport:
                 "published": self.published,
                 "cost": self.cost,
             },
-            "notes": [*dict.fromkeys([*self.opening, *self.notes])],
+            "notes": self.notes,
             "assumptions": list(assumptions(study, self.published, self.cost)),
         }
 
@@ -167,12 +168,7 @@ class BillReport:
         return 2 if np.abs(self.study.runs["none"].bills).sum() < 20_000 else 0
 
     def _money(self, amount: float, unit: bool = True) -> str:
-        text = f"{amount:z,.{self._decimals}f}"
-        if not unit or not self.currency:
-            return text
-        if self.currency in ("$", "£"):
-            return f"{self.currency}{text}".replace(f"{self.currency}-", f"-{self.currency}")
-        return f"{text} {self.currency}"
+        return formats.money(amount, self.currency if unit else None, self._decimals)
 
     @property
     def _rule(self) -> str:
@@ -329,8 +325,7 @@ class BillReport:
             "The rest of this answer is for the tariff and the size that were given first."
         )
         title = "Tariffs and sizes" if several else "Sizes"
-        table = TextTable.of(columns, title, caption, rows.index(self.outcomes[0]))
-        return [replace(table, whole=True)]
+        return [TextTable.of(columns, title, caption, rows.index(self.outcomes[0]), whole=True)]
 
     def _by_month(self) -> pd.DataFrame:
         bills = pd.DataFrame({name: run.bills for name, run in self.study.runs.items()})

@@ -1,5 +1,6 @@
 """Charts as plain data, and how Matplotlib draws them. Neither pyplot nor rcParams is touched."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ INK, MUTED, RULE = "#22292f", "#66707a", "#e4e6e8"
 TEAL, AMBER, PLUM, GREY, RED = "#0b7a75", "#dd9234", "#8465b0", "#98a1aa", "#c2483d"
 PALETTE = (TEAL, PLUM, AMBER, "#3f7fc4", RED, "#7f9a3a", "#c46a9e", "#8a6a4f")
 
-MOST_PANELS = 6
+MOST_PANELS, MOST_LABELS = 6, 12
 # The steps of a close-up: a week of hours.
 CLOSE_UP = 168
 # About one for each pixel across a chart.
@@ -28,7 +29,7 @@ _WIDTH = 7.2
 
 @dataclass(frozen=True)
 class Line:
-    """Values against `x`, by default their steps. `style` is "solid", "dashed" or "dots".
+    """Values against `x`, by default their steps. `style` is solid, dashed, dots or bars.
 
     `band` has the lower and upper edges of an area that is shaded in the line's colour.
     """
@@ -53,19 +54,21 @@ class Panel:
 
 @dataclass(frozen=True)
 class Chart:
-    """Panels over one horizontal axis. With `times`, that axis shows its steps as dates."""
+    """Panels over one horizontal axis. It shows its steps as `times`, or names them by `groups`."""
 
     title: str
     caption: str
     panels: list[Panel]
     x_label: str = "step"
     times: Any = field(default=None, repr=False)
+    groups: Sequence[str] = ()
 
     @property
     def keys(self) -> list[Line]:
         """One line for each entry of the legend."""
         lines = {line.label: line for panel in self.panels for line in reversed(panel.lines)}
-        return [line for line in lines.values() if line.label]
+        keys = [line for line in lines.values() if line.label]
+        return keys[::-1] if self.groups else keys  # Bars are read from the left.
 
     def figure(self, *, bare: bool = False) -> "Figure":
         """Draw the chart. A bare one leaves its title and its legend to the page around it."""
@@ -82,7 +85,8 @@ class Chart:
             figure.subplots_adjust(0.105, foot / height, 0.965, 1 - 0.3 / height, hspace=0.3)
         column = figure.subplots(count, squeeze=False)[:, 0]
         for axes, panel in zip(column, self.panels, strict=True):
-            _draw(axes, panel)
+            style_axes(axes, panel.title)
+            (_draw_bars if self.groups else _draw_lines)(axes, panel)
         self._label_x(list(column))
         if not bare:
             figure.suptitle(self.title, x=0.01, ha="left", color=INK, parse_math=False)
@@ -106,7 +110,11 @@ class Chart:
             axes.set_xlim(low, high)
         for axes in column[:-1]:
             axes.set_xticks([])
-        if self.times is None:
+        if self.groups:
+            stride = -(-len(self.groups) // MOST_LABELS)
+            column[-1].set_xticks(range(0, len(self.groups), stride), self.groups[::stride])
+            column[-1].set_xlim(-0.5, len(self.groups) - 0.5)
+        elif self.times is None:
             column[-1].set_xlabel(self.x_label, color=MUTED, fontsize=8.5, parse_math=False)
         else:
             # States run one step longer than the data, which must not give them other ticks.
@@ -154,8 +162,14 @@ def style_axes(axes: "Axes", title: str = "") -> None:
     axes.set_title(short, loc="left", y=1.0, fontsize=9, color=INK, parse_math=False)
 
 
-def _draw(axes: "Axes", panel: Panel) -> None:
-    style_axes(axes, panel.title)
+def _draw_bars(axes: "Axes", panel: Panel) -> None:
+    places, count = np.arange(len(panel.lines[0].y)), len(panel.lines)
+    width = min(0.8, 0.2 * len(places)) / count  # A few groups would otherwise fill the page.
+    for i, line in enumerate(panel.lines):
+        axes.bar(places + width * (i - (count - 1) / 2), line.y, 0.92 * width, color=line.colour)
+
+
+def _draw_lines(axes: "Axes", panel: Panel) -> None:
     for line in panel.lines:
         shown = decimate(line.y)
         y = np.where(np.isfinite(line.y[shown]), np.clip(line.y[shown], -LARGEST, LARGEST), np.nan)
@@ -177,7 +191,8 @@ def _pen(line: Line) -> dict[str, Any]:
     if line.style == "dots":
         dot = {"marker": "o", "markersize": 3 * line.width, "clip_on": False}
         return {"color": line.colour, "linestyle": "", **dot}
-    return {"color": line.colour, "linestyle": line.style, "linewidth": line.width}
+    style = "solid" if line.style == "bars" else line.style
+    return {"color": line.colour, "linestyle": style, "linewidth": line.width}
 
 
 def _date_ticks(times: Any, low: float, high: float) -> tuple[list[float], list[str]]:

@@ -23,10 +23,21 @@ ASSUMPTIONS = (
 )
 
 
-def fit_summary(fit: Fit, columns: Sequence[str]) -> dict[str, Any]:
-    """Return plain data. `columns` names the outputs, the inputs and then the channels."""
+class FitReport:
+    """A fit to `log`, whose columns are the outputs, the inputs and then the channels."""
+
+    def __init__(self, fit: Fit, log: pd.DataFrame, title: str, times: Any, notes: Sequence[str]):
+        self.fit, self.outputs = fit, _outputs(fit, list(log.columns))
+        self.page = _page(fit, self.outputs, log, title, times, notes)
+
+    def summary(self) -> dict[str, Any]:
+        return {"dt": self.fit.dt, "outputs": self.outputs, "notes": self.page.notes}
+
+
+def _outputs(fit: Fit, columns: Sequence[str]) -> dict[str, Any]:
+    """Return what was found for each output, as plain data."""
     (p, m), intervals = fit.delay.shape, np.moveaxis(fit.gain_interval, 0, -1)
-    outputs = {
+    return {
         name: {
             "order": int(fit.order[i]),
             "noise": fit.noise[i],
@@ -39,12 +50,9 @@ def fit_summary(fit: Fit, columns: Sequence[str]) -> dict[str, Any]:
         }
         for i, name in enumerate(columns[:p])
     }
-    return {"dt": fit.dt, "outputs": outputs}
 
 
-def fit_page(fit: Fit, log: pd.DataFrame, title: str, times: Any, notes: Sequence[str]) -> Page:
-    """Return the page for a fit to `log`, whose columns are as for `fit_summary`."""
-    outputs = fit_summary(fit, list(log.columns))["outputs"]
+def _page(fit: Fit, outputs: Any, log: pd.DataFrame, title: str, times: Any, notes: Any) -> Page:
     errors = fit.errors.dropna()
     ratios = errors.to_numpy()[:, ::2].sum(axis=0) / errors.to_numpy()[:, 1::2].sum(axis=0)
     worst = list(outputs)[int(np.nan_to_num(ratios).argmax())]

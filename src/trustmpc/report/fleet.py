@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 
 from trustmpc.report.drawing import PALETTE, Chart, Line, Panel
 from trustmpc.report.formats import UNKNOWN, compared, number, percent, ratio, title
-from trustmpc.report.page import Card, TextTable, render
+from trustmpc.report.page import Card, Page, TextTable
 
 # The page lists no more sites or failures than this. The results file has them all.
 MOST_LISTED = 500
@@ -30,6 +29,8 @@ class Fleet:
         The columns that tell one choice of a controller's settings from another.
     baseline
         The controller that savings are against.
+    notes
+        What was chosen for all sites.
 
     Attributes
     ----------
@@ -37,7 +38,10 @@ class Fleet:
         The same rows with a `saving` column: the share of the baseline's cost at that site.
     """
 
-    def __init__(self, runs: pd.DataFrame, settings: Sequence[str], baseline: str) -> None:
+    def __init__(
+        self, runs: pd.DataFrame, settings: Sequence[str], baseline: str, notes: Sequence[str] = ()
+    ) -> None:
+        self.notes = notes
         self.baseline, self.sites = title(baseline), runs["scenario"].nunique()
         usual = runs[runs["controller"] == baseline].groupby("scenario")["cost"].first()
         usual = runs["scenario"].map(usual.where(usual > 0))
@@ -97,22 +101,26 @@ class Fleet:
         }
         if done["violations"].any():
             columns["Steps outside limits"] = [f"{v:,}" for v in groups["violations"].sum()]
-        return TextTable.of(columns, "Every controller", highlight=0 if len(self._own) else None)
+        return TextTable.of(
+            columns, "Every controller", "", 0 if len(self._own) else None, whole=True
+        )
 
     def site_table(self) -> TextTable:
         """Return the subject's result at each site, the worst first."""
         own, done = self._own.head(MOST_LISTED), self._done
         cheapest = done.sort_values("cost", kind="stable").groupby("scenario")["label"].first()
-        return TextTable.of(
-            {
-                "Site": list(own["scenario"]),
-                "Steps": [f"{steps:,}" for steps in own["steps"]],
-                "Saving": list(map(percent, own["saving"])),
-                "Cost / optimum": list(map(ratio, own["ratio"])),
-                "Mean trust": [number(trust, 2) for trust in own["mean_trust"]],
-                "Cheapest": [cheapest.get(site, UNKNOWN) for site in own["scenario"]],
-            }
-        )
+        columns = {
+            "Site": list(own["scenario"]),
+            "Steps": [f"{steps:,}" for steps in own["steps"]],
+            "Saving": list(map(percent, own["saving"])),
+            "Cost / optimum": list(map(ratio, own["ratio"])),
+            "Mean trust": [number(trust, 2) for trust in own["mean_trust"]],
+            "Cheapest": [cheapest.get(site, UNKNOWN) for site in own["scenario"]],
+        }
+        caption = f"The figures are for {self.subject}, with the worst site first."
+        if len(own) < len(self._own):
+            caption += f" Only {MOST_LISTED} are listed; the results file has them all."
+        return TextTable.of(columns, "Every site", caption, detail=True)
 
     def cards(self) -> list[Card]:
         """Return what there is to say of the best and the worst site, and of failures."""
@@ -128,32 +136,44 @@ class Fleet:
             found.append(Card("Failures", f"{failed:,} of {self.sites:,} sites", text))
         return found
 
-    def chart(self) -> Chart | None:
+    def charts(self) -> list[Chart]:
         """Plot each controller's savings in rising order."""
         rivals = self._done[~self._done["is_baseline"]].dropna(subset="saving")
         if rivals["scenario"].nunique() < 2:
-            return None
+            return []
         groups, lines = list(rivals.groupby("label", sort=False))[: len(PALETTE)], []
-        for (label, rows), colour in zip(groups, cycle(PALETTE)):
+        for (label, rows), colour in zip(groups, PALETTE, strict=False):
             # A runaway loss would flatten all the rest.
             savings = 100 * np.sort(rows["saving"].to_numpy()).clip(min=-1)
             x = np.linspace(0, 100, len(savings))
             lines.append(Line(str(label), savings, colour, width=1.6, x=x))
         caption = "Each controller's sites, from its worst to its best. Losses are cut off at 100%."
         panel = Panel(f"Saving against {self.baseline}, %", lines[::-1])
-        return Chart("Savings across the fleet", caption, [panel], "share of sites, %")
+        return [Chart("Savings across the fleet", caption, [panel], "share of sites, %")]
 
-    def html(self) -> str:
-        """Return the page, which needs no other file and no network."""
-        listed = self._own.head(MOST_LISTED).dropna(subset="notes")
-        return render(
-            "fleet.html",
-            title="Sweep",
-            fleet=self,
-            most=MOST_LISTED,
-            compared=len(self._own),
-            readings=list(zip(listed["scenario"], listed["notes"], strict=True)),
+    @property
+    def page(self) -> Page:
+        read = self._own.head(MOST_LISTED).dropna(subset="notes").set_index("scenario")["notes"]
+        failures = self.failures[:MOST_LISTED]
+        if unlisted := len(self.failures) - len(failures):
+            failures.append(f"The results file lists {unlisted:,} more.")
+        return Page(
+            "Sweep",
+            f"{len(self.runs):,} runs",
+            self.headline,
+            f"Each site is judged against {self.baseline} on its own data, and all sites count "
+            "alike. A negative saving is a loss.",
+            self.cards(),
+            [self.controller_table(), self.site_table()],
+            self.charts,
+            self.notes,
+            failures=failures,
+            notes_by_site={str(site): notes.splitlines() for site, notes in read.items()},
         )
+
+    def steps(self) -> pd.DataFrame:
+        """Return the table of the results file, which has a row for each run."""
+        return self.runs.rename(columns={"scenario": "site"})
 
     def _against_baseline(self, saving: float) -> str:
         return "diverged" if np.isinf(saving) else f"costs {compared(saving, self.baseline)}"

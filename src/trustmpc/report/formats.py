@@ -1,6 +1,7 @@
 """How numbers and names are written for people."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from trustmpc.wording import counted
@@ -64,6 +65,23 @@ def ratio(value: float) -> str:
 
 def steps(count: int) -> str:
     return counted(count, "step")
+
+
+def joined(words: Sequence[str]) -> str:
+    """Write 'a', 'a and b' or 'a, b and c'."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def money(amount: float, currency: str | None = None, decimals: int = 2) -> str:
+    """Write an amount, with its currency if that is known.
+
+    >>> money(-1234.5, "$"), money(1234.6, "EUR", 0), money(-0.001)
+    ('-$1,234.50', '1,235 EUR', '0.00')
+    """
+    text = f"{amount:z,.{decimals}f}"
+    if currency in ("$", "£"):
+        return f"-{currency}{text[1:]}" if text.startswith("-") else f"{currency}{text}"
+    return f"{text} {currency}" if currency else text
 
 
 def span(count: int, times: Any = None) -> str:

@@ -9,9 +9,9 @@ import pandas as pd
 
 from trustmpc.heating import Run
 from trustmpc.report.drawing import AMBER, GREY, INK, TEAL, Chart, Line, Panel
-from trustmpc.report.formats import UNSEEN, number, percent, span
+from trustmpc.report.formats import UNSEEN, money, number, percent, span
 from trustmpc.report.page import Card, Page
-from trustmpc.stepping import Status
+from trustmpc.report.tables import status_names
 
 CLOSE_UP_DAYS = 4
 # Below this, the house's mass is more assumed than measured.
@@ -67,12 +67,10 @@ class HeatingReport:
     def steps(self) -> pd.DataFrame:
         """Return a row for each step. Temperatures are those at its end."""
         run, own = self.run, self.own
-        columns = {"time": [time.isoformat() for time in self.log.index], "price": run.price}
-        columns |= {"comfort": own.setpoint, "setpoint": run.setpoint, "indoor": run.indoor}
-        columns |= {"used_kw": run.used, "thermostat_indoor": own.indoor, "thermostat_kw": own.used}
-        return pd.DataFrame(
-            columns | {"status": [str(Status(flags)) for flags in run.status.tolist()]}
-        )
+        columns = {"time": self.log.index, "price": run.price, "comfort": own.setpoint}
+        columns |= {"setpoint": run.setpoint, "indoor": run.indoor, "used_kw": run.used}
+        columns |= {"thermostat_indoor": own.indoor, "thermostat_kw": own.used}
+        return pd.DataFrame(columns | {"status": status_names(run.status)})
 
     @property
     def page(self) -> Page:
@@ -142,7 +140,7 @@ class HeatingReport:
 
     def _money(self, amount: float) -> str:
         tariff = self.run.controller.tariff
-        return f"{amount:z,.2f} {(tariff and tariff.currency) or ''}".strip()
+        return money(amount, None if tariff is None else tariff.currency)
 
     def _charts(self) -> Iterator[Chart]:
         run, own, times, day = self.run, self.own, self.log.index, self.run.controller.horizon

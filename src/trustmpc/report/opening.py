@@ -8,6 +8,7 @@ import numpy as np
 
 from trustmpc.errors import DataError
 from trustmpc.io.meter import Meter, unused_note
+from trustmpc.report.formats import joined
 from trustmpc.timeline.steps import HOUR
 from trustmpc.wording import counted, duration
 
@@ -38,11 +39,11 @@ def opening(meter: Meter) -> Iterator[str]:
     """Say what was read, and then what would make the bill differ from the invoice."""
     read, step = totals(meter), timedelta(microseconds=meter.series.grid.step)
     flows = ("used", "produced", "imported", "exported")
-    *some, last = (f"{kwh:,.1f} kWh {f}" for f in flows if (kwh := read[f"{f}_kwh"]) is not None)
+    known = [f"{kwh:,.1f} kWh {f}" for f in flows if (kwh := read[f"{f}_kwh"]) is not None]
     start, end = (read[key][:16].replace("T", " ") for key in ("start", "end"))
     yield (
         f"Read {counted(read['steps'], 'step')} of {duration(step)}, from {start} to {end}: "
-        f"{', '.join(some)} and {last}, with no battery."
+        f"{joined(known)}, with no battery."
     )
     if gaps := read["missing_steps"]:
         yield f"These leave out {counted(gaps, 'step')} without a reading."

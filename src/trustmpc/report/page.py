@@ -4,8 +4,8 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Self
@@ -44,17 +44,11 @@ class TextTable:
     """Whether the terminal leaves it to the HTML page, so that the answer stays short."""
 
     @classmethod
-    def of(
-        cls,
-        columns: dict[str, list[str]],
-        title: str = "",
-        caption: str = "",
-        highlight: int | None = None,
-    ) -> Self:
+    def of(cls, columns: dict[str, list[str]], *details: Any, **options: Any) -> Self:
         """Build a table from its columns, leaving out those in which nothing is known."""
         kept = {name: cells for name, cells in columns.items() if set(cells) != {UNKNOWN}}
         rows = [list(row) for row in zip(*kept.values(), strict=True)]
-        return cls(list(kept), rows, title, caption, highlight)
+        return cls(list(kept), rows, *details, **options)
 
 
 @dataclass(frozen=True)
@@ -76,6 +70,10 @@ class Page:
     assumptions: Sequence[str] = ()
     opening: Sequence[str] = ()
     """What a reader should check before believing the headline. It also begins `notes`."""
+    failures: Sequence[str] = ()
+    """What could not be done."""
+    notes_by_site: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Further notes, which the HTML page folds away under each name."""
 
     def html(self) -> str:
         """Return the page, which needs no other file and no network."""

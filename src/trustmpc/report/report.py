@@ -93,7 +93,7 @@ class Report:
 
     def summary(self) -> dict[str, Any]:
         """Return the figures as data for strict JSON, with None for any that is not finite."""
-        worth = self._worth and self._worth.summary()
+        worth = self._worth and self._worth.summary()["channels"]
         return formats.strict({**tables.summary(self.study, self.channels), "worth": worth})
 
     def steps(self) -> "pd.DataFrame":
@@ -107,8 +107,8 @@ class Report:
         cards, shown = words.cards(study), tables.every_table(study, self.channels)
         if worth:
             cards += worth.rival_cards()
-            cut = worth.steps < len(study.history.actual)
-            remark = f" They are for the last {formats.steps(worth.steps)}." * cut
+            cut = worth.length < len(study.history.actual)
+            remark = f" They are for the last {formats.steps(worth.length)}." * cut
             errors = worth.tables(remark + main_channels(study)[1])
             shown += [replace(table, detail=True) for table in errors]
         return Page(

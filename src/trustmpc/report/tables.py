@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from trustmpc.evaluation.run import Run
 from trustmpc.evaluation.study import Study
-from trustmpc.report.formats import UNKNOWN, number, percent, ratio, title
+from trustmpc.report.formats import UNKNOWN, joined, number, percent, ratio, title
 from trustmpc.report.page import TextTable
 from trustmpc.stepping import Status
 from trustmpc.system import LinearSystem, OutputSystem
@@ -52,8 +52,7 @@ def every_table(study: Study, channels: Sequence[str]) -> list[TextTable]:
     """Return the tables of the page."""
     apart = study.history.price is not None or isinstance(study.history.system, OutputSystem)
     parts = [parts_table(study)] if apart else []
-    each_channel = replace(channel_table(study, channels), detail=True)
-    return [score_table(study), *parts, range_table(study), each_channel]
+    return [score_table(study), *parts, range_table(study), channel_table(study, channels)]
 
 
 def score_table(study: Study) -> TextTable:
@@ -90,7 +89,7 @@ def parts_table(study: Study) -> TextTable:
     if any(heading.startswith("Discomfort") for heading in columns):
         parts.append("discomfort")
         caption += " Discomfort is likewise how far a reading lay outside its limits."
-    heading = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]])).capitalize()
+    heading = joined(parts).capitalize()
     return TextTable.of(columns, heading, caption, list(study.runs).index(study.subject))
 
 
@@ -124,7 +123,7 @@ def channel_table(study: Study, channels: Sequence[str]) -> TextTable:
         write = _trust if key.endswith("trust") else lambda value: number(value, 3)
         columns[heading] = [write(value) for value in figures[key]]
     caption = "Errors are root-mean-square, one step ahead, in the channel's own unit."
-    return TextTable.of(columns, "Each channel", caption)
+    return TextTable.of(columns, "Each channel", caption, detail=True)
 
 
 def channel_figures(study: Study) -> dict[str, list[float]]:

@@ -33,28 +33,34 @@ _RULES = {
 class WorthReport:
     """The worth of each channel's forecasts, by its name. `times` stamps the steps."""
 
-    def __init__(self, worths: Mapping[str, Worth], times: Any = None) -> None:
-        self.worths, self.times = dict(worths), times
+    def __init__(
+        self,
+        worths: Mapping[str, Worth],
+        times: Any = None,
+        title: str = "",
+        notes: Sequence[str] = (),
+    ) -> None:
+        self.worths, self.times, self.title, self.notes = dict(worths), times, title, notes
         advised = [name for name, worth in worths.items() if worth.given] or list(worths)
         by_saving = sorted(advised, key=lambda name: np.nan_to_num(worths[name].saving))
         # Channels differ in their units, so the words are about a typical one.
         self.typical, self.compared = by_saving[(len(advised) - 1) // 2], len(advised)
         self.worth = worths[self.typical]
-        self.steps, self.horizon, _ = self.worth.correction.mean.shape
+        self.length, self.horizon, _ = self.worth.correction.mean.shape
         self.shown = dict(list(worths.items())[: drawing.MOST_PANELS])
         self.several = any(len(worth.given) > 1 for worth in worths.values())
 
-    def page(self, title: str, notes: Sequence[str]) -> Page:
-        """Return the whole answer."""
+    @property
+    def page(self) -> Page:
         return Page(
-            title,
-            span(self.steps, self.times),
+            self.title,
+            span(self.length, self.times),
             self.headline(),
             self.context(),
             [*self._cards()],
             self.tables(),
             lambda: [*self.charts().values(), self._close_up()],
-            notes,
+            self.notes,
             [*self._assumptions()],
         )
 
@@ -132,9 +138,9 @@ class WorthReport:
             charts["weights"] = self._chart("Weights of the sources", caption, panels)
         return charts
 
-    def summary(self) -> list[dict[str, Any]]:
+    def summary(self) -> dict[str, Any]:
         """Return each channel's figures as plain data."""
-        return [
+        channels = [
             {
                 "name": channel,
                 "saving": worth.saving,
@@ -148,8 +154,9 @@ class WorthReport:
             }
             for channel, worth in self.worths.items()
         ]
+        return {"steps": self.length, "channels": channels}
 
-    def frame(self) -> "pd.DataFrame":
+    def steps(self) -> "pd.DataFrame":
         """Return a row for each channel, step and lead whose time lies within the data."""
         import pandas as pd
 
@@ -232,11 +239,11 @@ class WorthReport:
         return TextTable(["Source", *columns], rows, "Each source", caption)
 
     def _close_up(self) -> Chart:
-        lead = min(self.horizon, self.steps) - 1
-        x = np.arange(max(lead, self.steps - drawing.CLOSE_UP), self.steps)
+        lead = min(self.horizon, self.length) - 1
+        x = np.arange(max(lead, self.length - drawing.CLOSE_UP), self.length)
         made, when = x - lead, f"{steps(lead + 1)} ahead"
         if not (origins := self.worth.correction.origins).all():
-            latest = np.maximum.accumulate(np.where(origins, np.arange(self.steps), -self.horizon))
+            latest = np.maximum.accumulate(np.where(origins, np.arange(self.length), -self.horizon))
             x = x[x - latest[x] <= lead]
             made, when = latest[x], "at the origin before it"
         panels = []
