@@ -44,6 +44,8 @@ class Formula:
         word is a name. Text in quotes is always one.
     what
         What to call the formula in an error, such as "--buy".
+    aliases
+        Other spellings of the known names, each with the name that it stands for.
 
     Attributes
     ----------
@@ -58,12 +60,17 @@ class Formula:
     """
 
     def __init__(
-        self, text: str, known: Iterable[str] | None = None, what: str = "the formula"
+        self,
+        text: str,
+        known: Iterable[str] | None = None,
+        what: str = "the formula",
+        aliases: Mapping[str, str] | None = None,
     ) -> None:
         if len(text) > MAX_LENGTH:
             raise DataError(f"{what} has {len(text):,} characters; keep it within {MAX_LENGTH}")
         known = None if known is None else [name for name in known if name.strip()]
-        self.text, (source, self.names) = text, _with_plain_names(text, known or [])
+        spellings = {**(aliases or {}), **{name: name for name in known or []}}
+        self.text, (source, self.names) = text, _with_plain_names(text, spellings)
         self._variables = {f"x{place}": name for place, name in enumerate(self.names)}
         if known is not None and (unknown := [name for name in self.names if name not in known]):
             nearest = get_close_matches(unknown[0], known, n=8, cutoff=0.0)
@@ -112,9 +119,10 @@ def _evaluator(thread: int) -> SimpleEval:
     return evaluator
 
 
-def _with_plain_names(text: str, known: list[str]) -> tuple[str, tuple[str, ...]]:
+def _with_plain_names(text: str, spellings: dict[str, str]) -> tuple[str, tuple[str, ...]]:
     """Return the text with x0, x1, ... in place of its names, and those names."""
-    spelled = sorted((n for n in known if not re.fullmatch(_NUMBER, n)), key=len, reverse=True)
+    spelled = [name for name in spellings if name.strip() and not re.fullmatch(_NUMBER, name)]
+    spelled.sort(key=len, reverse=True)
     token = re.compile(
         r"""(?P<quote>["'`])(?P<quoted>.*?)(?P=quote)"""
         rf"|(?P<known>{'|'.join(map(re.escape, spelled)) or '(?!)'})(?![\w(])"
@@ -128,7 +136,7 @@ def _with_plain_names(text: str, known: list[str]) -> tuple[str, tuple[str, ...]
         if match["function"] or match["number"]:
             return match["function"] or repr(float(match["number"]))
         name = match["known"] or match["word"] or match["quoted"]
-        return f" x{names.setdefault(name, len(names))} "
+        return f" x{names.setdefault(spellings.get(name, name), len(names))} "
 
     source = re.sub("[\N{EN DASH}\N{MINUS SIGN}]", "-", token.sub(rewritten, text))
     return " ".join(source.split()), tuple(names)

@@ -27,7 +27,7 @@ MAY_DAY = TIMES.normalize() == "2024-05-01"
     ],
 )
 def test_windows_agree_with_pandas(given, wanted):
-    share = Window.of(**given).share(TIMES.asi8, HOUR, {date(2024, 5, 1)})
+    share = Window.of(**given).inside.ravel()[cells(TIMES.asi8, HOUR, {date(2024, 5, 1)})].mean(1)
     np.testing.assert_array_equal(share, wanted)
 
 

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from trustmpc.arrays import Matrix
+from trustmpc.arrays import Matrix, Vector
 from trustmpc.io import names
 from trustmpc.io.options import Spelling
 from trustmpc.io.tables import MISSING_WORDS, TEXT, Table
@@ -33,16 +32,9 @@ _STAMP = (
     r"|\s+[A-Z]{3,4})?)?$"
 )
 _HOUR_RANGE = r"(\d)\s+(?:[Kk]l\.?\s*)?(\d\d?)\s*-\s*\d\d?$"  # As in "2025-02-13 Kl. 00-01".
-_PLAIN_DATES: tuple[str, ...] = (
-    "%Y %m %d",
-    "%Y%m%d",
-    "%d %b %Y",
-    "%b %d %Y",
-    "%Y %b %d",
-    "%d %b %y",
-    "%d%b%Y",
-    "%Y %m",
-)
+_YEAR_FIRST = ("%Y %m %d", "%Y%m%d")
+_NAMED_MONTH = ("%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%d%b%Y")
+_PLAIN_DATES: tuple[str, ...] = (*_YEAR_FIRST, *_NAMED_MONTH, "%Y %m")
 _DAY_FIRST = ("%d %m %Y", "%d %m %y")
 _MONTH_FIRST = ("%m %d %Y", "%m %d %y")
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -65,17 +57,13 @@ def read_numbers(table: Table, columns: list[str], spelling: Spelling) -> tuple[
     The columns are read as one, so a value in any of them can settle the decimal mark for all.
     """
     values = np.full((len(columns), len(table.frame)), np.nan)
-    written = np.ones(values.shape, dtype=bool)
+    unreadable, written = np.zeros(values.shape, bool), np.ones(values.shape, bool)
     if table.separator == "," and spelling.decimal != ",":
         with suppress(pa.ArrowInvalid):  # Arrow reads plain numbers at once, and refuses all else.
             for rows in (slice(100), slice(None)):  # Fail early: refusals are slow.
                 for j, name in enumerate(columns):
-                    values[j, rows] = (
-                        pa.array(table.frame[name].iloc[rows])
-                        .cast(pa.float64())
-                        .to_numpy(zero_copy_only=False)
-                    )
-            return np.where(np.isinf(values), np.nan, values), ~written
+                    values[j, rows] = _as_floats(table.frame[name].iloc[rows])
+            return np.where(np.isinf(values), np.nan, values), unreadable
     texts = []
     for j, name in enumerate(columns):
         cells = table.frame[name]
@@ -87,18 +75,10 @@ def read_numbers(table: Table, columns: list[str], spelling: Spelling) -> tuple[
             values[j, ~written[j]] = cells[~written[j]].to_numpy(float, na_value=np.nan)
             cells = cells[written[j]]
         texts.append(cells.astype(TEXT))
-    unreadable = np.zeros(values.shape, dtype=bool)
     if written.any():
-        text = pd.concat(texts, ignore_index=True).fillna("").str.strip()
-        marks = [mark.strip().lower() for mark in spelling.missing if isinstance(mark, str)]
-        text = text.mask(text.str.lower().isin([*MISSING_WORDS, *marks]))
-        odd = text.str.contains(r"[^-0-9.]", na=False) | (spelling.decimal == ",")
-        plain = not odd.any() and table.separator == ","
-        if (ornate := text.str.contains("[$€£¥(\N{MINUS SIGN}]|-$", na=False)).any():
-            bare = text[ornate].str.replace(r"\s*[$€£¥]\s*", "", regex=True)
-            bare = bare.str.replace(r"^\((.+)\)$|^(.+)-$", r"-\1\2", regex=True)
-            text[ornate] = bare.str.replace("\N{MINUS SIGN}", "-")
-        tried = "." if plain else spelling.decimal or ".,"
+        text = _bare_numbers(pd.concat(texts, ignore_index=True), spelling)
+        has_marks = text.str.contains(r"[^-0-9.]", na=False).any() or spelling.decimal == ","
+        tried = "." if table.separator == "," and not has_marks else spelling.decimal or ".,"
         fits = {mark: text.str.fullmatch(_form(mark), na=False) for mark in tried}
         decimal = max(fits, key=lambda mark: fits[mark].sum())
         if len(fits) > 1 and (doubt := _doubtful(text, fits, table.separator)) is not None:
@@ -107,13 +87,26 @@ def read_numbers(table: Table, columns: list[str], spelling: Spelling) -> tuple[
             raise table.fault(row, columns[j], f"may have decimals or thousands; {fix}")
         unreadable[written] = (text.notna() & ~fits[decimal]).to_numpy(bool)
         text = text.where(fits[decimal])
-        if odd.any():
-            if text.str.contains(_THOUSANDS[decimal], na=False).any():  # Far quicker to look.
-                text = text.str.replace(_THOUSANDS[decimal], "", regex=True)
-            text = text.str.replace(",", ".")
-        values[written] = pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
-    values[np.isinf(values)] = np.nan
-    return values, unreadable
+        if text.str.contains(_THOUSANDS[decimal], na=False).any():  # Far quicker than to replace.
+            text = text.str.replace(_THOUSANDS[decimal], "", regex=True)
+        values[written] = _as_floats(text.str.replace(",", ".") if has_marks else text)
+    return np.where(np.isinf(values), np.nan, values), unreadable
+
+
+def _as_floats(text: pd.Series) -> Vector:
+    return pa.array(text).cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _bare_numbers(text: pd.Series, spelling: Spelling) -> pd.Series:
+    """Blank the words for "missing", drop currency signs, and write (5) and 5- as -5."""
+    text = text.fillna("").str.strip()
+    marks = [mark.strip().lower() for mark in spelling.missing if isinstance(mark, str)]
+    text = text.mask(text.str.lower().isin([*MISSING_WORDS, *marks]))
+    if (ornate := text.str.contains("[$€£¥(\N{MINUS SIGN}]|-$", na=False)).any():
+        bare = text[ornate].str.replace(r"\s*[$€£¥]\s*", "", regex=True)
+        bare = bare.str.replace(r"^\((.+)\)$|^(.+)-$", r"-\1\2", regex=True)
+        text[ornate] = bare.str.replace("\N{MINUS SIGN}", "-")
+    return text
 
 
 def _doubtful(text: pd.Series, fits: dict[str, pd.Series], separator: str | None) -> int | None:
@@ -143,18 +136,15 @@ def read_stamps(table: Table, columns: list[str], spelling: Spelling) -> Stamps:
     """Read one column of stamps, or a date and a time of day, or year, month, day and hour."""
     first, *rest = columns
     cells = table.frame[first]
-    if (
-        len(rest) > 1
-        and table.kinds[first] == "number"
-        and table.text(first).str.len().median() < 8
-    ):
+    is_number = table.kinds[first] == "number"
+    if len(rest) > 1 and is_number and table.text(first).str.len().median() < 8:
         year, month, day = (table.text(c).str.removesuffix(".0") for c in columns[:3])
         stamps, rest = _from_text(year + "-" + month + "-" + day, table, first, spelling), rest[2:]
     elif cells.dtype.kind == "M":
         times = pd.DatetimeIndex(cells)
         local = to_ticks(times.tz_localize(None)) if times.tz else None
         stamps = Stamps(to_ticks(times), "utc" if times.tz else "wall", local=local)
-    elif table.kinds[first] == "number":
+    elif is_number:
         stamps = _from_numbers(table, first, spelling)
     else:
         stamps = _from_text(table.text(first), table, first, spelling, timed=bool(rest))
@@ -176,12 +166,8 @@ def _with_time_of_day(
     days = dates.ticks if dates.local is None else dates.local
     days = np.where(days == NO_TIME, NO_TIME, days // DAY * DAY)
     # A spreadsheet's 24:00 is a duration of one day.
-    texts = [
-        table.text(name)
-        .str.replace(r"^1 days?,? 0?0:00:00", "24:00", regex=True)
-        .str.removeprefix("0 days ")
-        for name in columns
-    ]
+    texts = [table.text(name).str.removeprefix("0 days ") for name in columns]
+    texts = [text.str.replace(r"^1 days?,? 0?0:00:00", "24:00", regex=True) for text in texts]
     count, *finer = (_counts(text) for text in texts)
     clock, ending = "wall", names.marks_ends(" ".join(columns))
     if texts[0][np.isnan(count)].str.match(r"\d\d?(:\d\d|\s*[AaPp])|\d{6}").any():
@@ -208,13 +194,13 @@ def _with_time_of_day(
     return Stamps(ticks, clock, ending, midnights=days)
 
 
-def _counts(text: pd.Series) -> NDArray[np.float64]:
+def _counts(text: pd.Series) -> Vector:
     places, spellings = pd.factorize(text)
     found = (re.match(_COUNT, spelling, re.IGNORECASE) for spelling in spellings)
     return np.array([float(match[1]) if match else np.nan for match in found])[places]
 
 
-def _periods_a_day(table: Table, column: str, count: NDArray[np.float64], days: Ticks) -> int:
+def _periods_a_day(table: Table, column: str, count: Vector, days: Ticks) -> int:
     """Tell it from the usual last period of a date, which a clock change moves by an hour."""
     last = pd.Series(count).groupby(days).max()
     most = last.quantile(0.75, interpolation="lower" if len(last) > 2 else "higher")
@@ -247,7 +233,7 @@ def _from_numbers(table: Table, column: str, spelling: Spelling) -> Stamps:
     return Stamps(_whole(ticks), clock)
 
 
-def _whole(ticks: NDArray[np.float64]) -> Ticks:
+def _whole(ticks: Vector) -> Ticks:
     return np.where(np.abs(ticks) < 2.0**58, np.round(ticks), NO_TIME).astype(np.int64)
 
 

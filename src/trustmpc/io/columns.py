@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,25 +10,15 @@ import pandas as pd
 from trustmpc.errors import DataError
 from trustmpc.formulas import Formula
 from trustmpc.io import names
-from trustmpc.io.names import is_by_product
 from trustmpc.io.options import Names, as_list
 from trustmpc.io.tables import Table
-from trustmpc.timeline.labels import FORECAST, says, stem, words
+from trustmpc.timeline.labels import FORECAST, says, stem, vocabulary, words
 from trustmpc.wording import listing, option
 
 _TIME_NAME = names.TIME | names.SECONDS | names.UTC | names.START | names.END | names.TARGET
-_TIME_NAME |= {
-    "local",
-    "stamp",
-    "of",
-    "settlement",
-    "trading",
-    "market",
-    "opr",
-    "operating",
-    "id",
-    "number",
-}
+_TIME_NAME |= vocabulary("local stamp of settlement trading market opr operating id number")
+_TIME_NAME |= vocabulary("est cet ept cpt")
+_TIME_UNIT = names.TIME | names.HOUR | names.PERIOD | {*names.CALENDAR}
 _UNIT_AT_END = r"(?i)\s*[(\[][^(\[]*[)\]]$|[ _][kmg]?wh?$"
 _STAMP_NAME = frozenset({"timestamp", "datetime", "date"})
 _MOMENT = names.TIME - {"step"} | names.UTC | {"start", "ending"}
@@ -44,19 +33,6 @@ class Keys:
     channel: list[str]
     provider: list[str]
     """Labels that tell apart several sources of one forecast."""
-
-    def others(self, table: Table) -> list[str]:
-        """The columns that may hold values."""
-        taken = {*self.time, *self.issue, *self.channel, *self.provider}
-        numeric = table.of_kind("number", "empty")
-        # Beside "T_forecast", "T" is a temperature and not a step number.
-        is_value = any(says(n, FORECAST) and stem(n) == ("t",) for n in numeric)
-        return [
-            name
-            for name in numeric
-            if name not in taken
-            and (not _counts_time(name) or (is_value and words(name) == ("t",)))
-        ]
 
 
 def look_up(table: Table, given: Names, keyword: str) -> list[str] | None:
@@ -74,8 +50,11 @@ def look_up(table: Table, given: Names, keyword: str) -> list[str] | None:
     return found
 
 
-class ColumnFormula:
-    """The user's arithmetic on the columns of some tables. A name may leave out its unit."""
+class ColumnFormula(Formula):
+    """The user's arithmetic on the columns of some tables. A name may leave out its unit.
+
+    Its `names` are those of the columns, as the file spells them.
+    """
 
     def __init__(self, text: str, tables: list[Table], keyword: str) -> None:
         columns = [*dict.fromkeys(name for table in tables for name in table.kinds)]
@@ -85,36 +64,18 @@ class ColumnFormula:
         short += [(text, name) for name in columns if "".join(words(name)) == "".join(words(text))]
         short = [(s, name) for s, name in set(short) if not re.search(r"[*/+]|^\s*-", s)]
         uses = Counter(spelling for spelling, _ in short)
-        known = {s: name for s, name in short if uses[s] == 1} | {name: name for name in columns}
-        try:
-            self._formula = Formula(text, known, option(keyword))
-        except DataError:  # The error should offer each column once, as the file spells it.
-            self._formula = Formula(text, columns, option(keyword))
-        self._named = {name: known[name] for name in self._formula.names}
-        self.text, self.keyword, self.columns = (
-            text,
-            keyword,
-            [*dict.fromkeys(self._named.values())],
-        )
-
-    def __call__(self, values: Mapping[str, Any]) -> Any:
-        return self._formula({name: values[column] for name, column in self._named.items()})
+        aliases = {s: name for s, name in short if uses[s] == 1 and s not in columns}
+        super().__init__(text, columns, option(keyword), aliases)
+        self.keyword = keyword
 
     def __str__(self) -> str:
         return self.text
 
     def sign_of(self, column: str) -> int:
         """Return 1 if the formula rises with a column, -1 if it falls, and else 0."""
-        ones = dict.fromkeys(self.columns, 1.0)
+        ones = dict.fromkeys(self.names, 1.0)
         low, high = self(ones), self(ones | {column: 2.0})
         return int(high > low) - int(high < low)
-
-    @property
-    def unit_factor(self) -> str | None:
-        return self._formula.unit_factor
-
-    def refuse_scaling(self, unit: str) -> None:
-        self._formula.refuse_scaling(option(self.keyword), unit)
 
 
 def undecided(table: Table, what: str, keyword: str, candidates: list[str]) -> DataError:
@@ -170,9 +131,8 @@ def _refuse_leads(table: Table, times: list[str], issue: list[str], apart: bool)
 
 def _counts_time(name: str) -> bool:
     parts = set(words(name))
-    vocabulary = names.TIME | names.HOUR | names.PERIOD | {*names.CALENDAR}
-    only_time = parts <= _TIME_NAME | vocabulary | {"est", "cet", "ept", "cpt"}
-    return bool(parts & _STAMP_NAME or (only_time and parts & (vocabulary | _MOMENT)))
+    only_time = parts <= _TIME_NAME | _TIME_UNIT
+    return bool(parts & _STAMP_NAME or (only_time and parts & (_TIME_UNIT | _MOMENT)))
 
 
 def _with_time_of_day(table: Table, date: str, others: list[str]) -> list[str]:
@@ -209,15 +169,11 @@ def _narrow(candidates: list[str]) -> list[str]:
 def _find_issue(table: Table, times: list[str]) -> list[str]:
     free = [name for name in table.kinds if name not in times]
     dated = [name for name in free if table.kinds[name] in ("date", "time")]
-    if len(dated) + len(times) == 1 and not times and not says(dated[0], names.ISSUE - {"run"}):
+    if len(dated) == 1 and not times and not says(dated[0], names.ISSUE - {"run"}):
         return []
     found = [name for name in dated if says(name, names.ISSUE)]
-    found = found or [
-        name
-        for name in free
-        if table.kinds[name] == "number"
-        and (words(name) == ("cutoff",) or (says(name, names.ISSUE) and says(name, names.TIME)))
-    ]
+    numbers = [n for n in free if table.kinds[n] == "number" and says(n, names.ISSUE)]
+    found = found or [n for n in numbers if words(n) == ("cutoff",) or says(n, names.TIME)]
     if not found and any(says(name, names.TARGET) for name in [*dated, *times]):
         found = [n for n in dated if says(n, FORECAST) and not says(n, names.TARGET)]
     if len(found := _narrow(found)) > 1:
@@ -237,9 +193,7 @@ def _find_time(table: Table, issue: list[str], keyword: str) -> list[str]:
     if not found and len(parts) == 3:
         return parts[:2] + _with_time_of_day(table, parts[2], numeric)
     found = found or [name for name in numeric if says(name, _MOMENT)]
-    found = found or [
-        name for name in numeric if table.frame[name].is_unique or "step" in words(name)
-    ]
+    found = found or [n for n in numeric if table.frame[n].is_unique or "step" in words(n)]
     found = found or [name for name in free[:1] if _is_uneven_index(table, name)]
     # A time column that cannot be read must be an error, and not a file without times.
     found = found or [n for n in free if _counts_time(n) and says(n, names.TIME)][:1]
@@ -256,9 +210,8 @@ def _is_uneven_index(table: Table, name: str) -> bool:
     if name.lower() not in ("ts", "dt", "index", "unnamed 1", "column 1") or len(table.kinds) < 2:
         return False
     strides = pd.to_numeric(table.frame[name], errors="coerce").diff().dropna()
-    return bool(
-        ((strides >= 0).all() or (strides <= 0).all()) and not strides.abs().isin([0, 1]).all()
-    )
+    is_ordered = (strides >= 0).all() or (strides <= 0).all()
+    return bool(is_ordered and not strides.abs().isin([0, 1]).all())
 
 
 def _find_labels(table: Table, keys: list[str]) -> list[str]:
@@ -284,11 +237,13 @@ def _find_labels(table: Table, keys: list[str]) -> list[str]:
 
 def value_columns(table: Table, keys: Keys) -> list[str]:
     """The columns that may hold actuals or forecasts."""
-    return [
-        name
-        for name in keys.others(table)
-        if not is_by_product(name) and (table.kinds[name] != "empty" or names.is_telling(name))
-    ]
+    taken = {*keys.time, *keys.issue, *keys.channel, *keys.provider}
+    numeric = [name for name in table.of_kind("number", "empty") if name not in taken]
+    # Beside "T_forecast", "T" is a temperature and not a step number.
+    t_is_value = any(says(name, FORECAST) and stem(name) == ("t",) for name in numeric)
+    found = [n for n in numeric if not _counts_time(n) or (t_is_value and words(n) == ("t",))]
+    found = [name for name in found if table.kinds[name] != "empty" or names.is_telling(name)]
+    return [name for name in found if not names.is_by_product(name)]
 
 
 def keys_under(table: Table, reading: dict[str, Any]) -> Keys:

@@ -45,10 +45,8 @@ class Flows:
     @property
     def columns(self) -> list[str]:
         """All that are used."""
-        terms = (*self.load, *self.solar)
-        return [
-            *dict.fromkeys(c for t in terms for c in ([t] if isinstance(t, str) else t.columns))
-        ]
+        named = ([t] if isinstance(t, str) else t.names for t in (*self.load, *self.solar))
+        return [*dict.fromkeys(column for columns in named for column in columns)]
 
 
 def written(terms: Terms) -> str:
@@ -64,9 +62,9 @@ def choose_flows(
     solar: list[ColumnFormula] | None,
 ) -> Flows:
     """Complete what the user said with what the `roles` of the other columns say."""
-    taken = {column for formula in (load, *(solar or ())) if formula for column in formula.columns}
-    if load and len(load.columns) > 1:  # As in "import - export + pv", where pv is still solar.
-        taken -= {c for c in load.columns if roles.get(c) == "solar" and load.sign_of(c) > 0}
+    taken = {column for formula in (load, *(solar or ())) if formula for column in formula.names}
+    if load and len(load.names) > 1:  # As in "import - export + pv", where pv is still solar.
+        taken -= {c for c in load.names if roles.get(c) == "solar" and load.sign_of(c) > 0}
 
     def free(*wanted: str | None) -> list[str]:
         return [column for column, role in roles.items() if role in wanted and column not in taken]
@@ -76,14 +74,14 @@ def choose_flows(
 
     solars: Terms = summed("solar") if solar is None else dict.fromkeys(solar, 1)
     exports, metered = free("export"), free("import", "net")
-    own = load.columns if load else free("load")
+    own = [*load.names] if load else free("load")
     behind = any(says(column, _BEHIND_METER) for column in own)
     if load:
         kinds = {roles.get(column) for column in own}
         at_meter = kinds <= _GRID_SIDE or (exports and not (solars or behind))
         # Imports less exports are net of the panels, whether those were found or named.
         is_net = (exports and kinds == {"import"}) or kinds & {"net", "export"}
-        panels = any(roles.get(c) != "export" for formula in solar or () for c in formula.columns)
+        panels = any(roles.get(c) != "export" for formula in solar or () for c in formula.names)
         if not at_meter or (solar is not None and not (panels and is_net)):
             return Flows({load: 1}, solars)
         grid: Terms = {load: 1} | ({} if kinds & {"export", "net"} else summed("export"))
@@ -94,7 +92,7 @@ def choose_flows(
         grid, whole = summed("net"), True
     elif free("import") or (own and not (solars or behind)):
         grid, whole = summed("import" if metered else "load", "export"), bool(exports)
-        if solar and {roles.get(column) for column in solar[0].columns} == {"export"}:
+        if solar and {roles.get(column) for column in solar[0].names} == {"export"}:
             return Flows(grid, solars)
     elif own := own or metered:
         example = written(summed("load", "net", "export") | solars)
@@ -129,11 +127,11 @@ def _produced(table: Table, solar: ColumnFormula, rest: Terms) -> Terms:
 
     `rest` is the rest of the load, for the error.
     """
-    signs: Terms = {column: solar.sign_of(column) or 1 for column in solar.columns}
-    probe = {column: np.array([-1e6, 1.0, 1e6]) * n for n, column in enumerate(solar.columns, 1)}
+    signs: Terms = {column: solar.sign_of(column) or 1 for column in solar.names}
+    probe = {column: np.array([-1e6, 1.0, 1e6]) * n for n, column in enumerate(solar.names, 1)}
     if np.array_equal(solar(probe), sum(signs[c] * values for c, values in probe.items())):
         return {solar: 1}
-    for name in map(table.described, solar.columns):
+    for name in map(table.described, solar.names):
         is_power = names.unit(name) or names.role(name) == "solar" or len(signs) == 1
         # In "pv / 1000" the factor may be a change of unit, which holds for the load too.
         may_convert = not names.unit(name) and solar.unit_factor
@@ -187,12 +185,9 @@ def _only_column(
     stated = [n for n in unnamed if names.unit(table.described(n)) or says(n, _VALUE)] or unnamed
     rivals = {"export", "battery", "charge", "discharge", *["solar"] * (solar is None)}
     about = {names.role(cell) for row in table.preamble for cell in row}
-    foreign = about & {"solar", "fuel"} and "load" not in about
-    if (
-        len(stated := _counted(table, stated)) == 1
-        and not foreign
-        and rivals.isdisjoint(roles.values())
-    ):
+    is_foreign = about & {"solar", "fuel"} and "load" not in about
+    stated = _counted(table, stated)
+    if len(stated) == 1 and not is_foreign and rivals.isdisjoint(roles.values()):
         return stated[0]
     offered = [name for name, role in roles.items() if role not in ("price", "other")]
     if not offered:

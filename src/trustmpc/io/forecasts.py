@@ -139,10 +139,8 @@ class Placer:
         blend = Blend(targets + moved, lengths, grid, (ending, self.ending), kind)
         if not records.issue:
             return blend(values[blend.targets]) * hours
-        known_from, target_of = (
-            self._known_from(records, track),
-            np.searchsorted(targets, track.ticks),
-        )
+        known_from = self._known_from(records, track)
+        target_of = np.searchsorted(targets, track.ticks)
         return blend.as_known(target_of, known_from, values, self.horizon, hours)
 
     def _converted(

@@ -10,21 +10,17 @@ import pandas as pd
 from trustmpc.errors import DataError
 from trustmpc.io import names
 from trustmpc.io.columns import look_up, measured_columns, undecided
-from trustmpc.io.options import encoding_in
+from trustmpc.io.meter import kilowatt_factors, no_unit
 from trustmpc.io.prices import PriceFinder
 from trustmpc.io.reader import read_series
 from trustmpc.io.registers import as_columns
 from trustmpc.io.tables import Source, Table, open_table
 from trustmpc.timeline.labels import says, vocabulary
-from trustmpc.timeline.series import Series
-from trustmpc.wording import duration, option
+from trustmpc.wording import duration
 
 # What each column holds, and the words by which it is found. Earlier ones have the first choice.
 COLUMNS = {
-    "solar": (
-        "the sunshine",
-        vocabulary("ghi sun sunshine irradiance irradiation radiation solar"),
-    ),
+    "solar": ("the sunshine", names.IRRADIANCE | vocabulary("sun sunshine irradiation solar")),
     "outdoor": ("the outdoor temperature", vocabulary("outdoor outside ambient external ta tout")),
     "indoor": ("the indoor temperature", vocabulary("indoor inside room interior ti tin")),
     "used": ("the heater's power", vocabulary("used heat heating heater cooling power energy ph")),
@@ -32,7 +28,6 @@ COLUMNS = {
 _TARGET = vocabulary("setpoint set target comfort humidity")
 # With no unit stated, a heater that is usually above this is hardly in kW.
 _MOST_KW = 200.0
-HOUR = pd.Timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -63,15 +58,17 @@ def read_house_log(
 
     A finer log is brought to `step`. Temperatures are taken as they are, and `used` as mean kW.
     """
-    table = as_columns(open_table(source, reading.get("sheet"), encoding_in(reading)), reading)
+    table = as_columns(open_table(source, **reading), reading)
     columns = _columns(table, given, reading)
     series = read_series(table, actual=[*columns.values()], forecast="none", idles=True, **reading)
-    if (own := series.step) is None:
-        raise DataError(f"{table.name} has no dates, which prices need; give {option('time')}")
     notes = [f"Took {COLUMNS[key][0]} from {name!r}." for key, name in reversed(columns.items())]
     notes += series.findings
-    scale = _to_kilowatts(table, series, columns["used"], unit)
     finder = PriceFinder(series, table, reading, price_source, price_unit, notes)
+    heater, own = columns["used"], pd.Timedelta(series.grid.step, "us")
+    usual = np.mean(series.actual[:, series.columns.actual.index(heater)])
+    if usual > _MOST_KW and not (unit or names.unit(table.described(heater))):
+        raise no_unit(table, [heater])
+    (scale,) = kilowatt_factors(table, series, [heater], unit, notes)
     rows, prices = finder.read_all([("buy", buy)] if named is None else [], named or ())
     series = series.part(rows)
 
@@ -86,10 +83,8 @@ def read_house_log(
     steps = fine.resample(step)
     measured = steps.mean().where(steps.count() > 0.75 * (step // own))
     measured["indoor"] = steps["indoor"].first()
-    paid = (
-        pd.DataFrame(prices, starts, ["buy"] if named is None else [*named]).resample(step).mean()
-    )
-    return HouseLog(measured, paid, step, notes, finder.converted)
+    paid = pd.DataFrame(prices, starts, ["buy"] if named is None else [*named])
+    return HouseLog(measured, paid.resample(step).mean(), step, notes, finder.converted)
 
 
 def _columns(
@@ -114,18 +109,3 @@ def _columns(
         elif found or key != "solar":
             raise undecided(table, what, key, found or free)
     return {key: taken[key] for key in COLUMNS if key in taken}
-
-
-def _to_kilowatts(table: Table, series: Series, column: str, unit: str | None) -> float:
-    assert series.step is not None
-    is_total, stated = column in series.columns.totals, names.unit(table.described(column))
-    if (stated := stated or names.unit(unit or "")) is None:
-        usual = np.mean(series.actual[:, series.columns.actual.index(column)])
-        # Over an hour, kW and kWh are the same number.
-        if unit or usual > _MOST_KW or not (series.step == HOUR or is_total):
-            raise DataError(
-                f"{table.name} states no unit for {column!r}; give {option('unit')}: 'kWh' or 'Wh' "
-                "for the energy in each step, or 'kW' or 'W' for the mean power"
-            )
-        stated = 1.0, True
-    return stated[0] * (HOUR / series.step if stated[1] or is_total else 1.0)

@@ -13,7 +13,7 @@ from trustmpc.errors import DataError
 from trustmpc.io import names
 from trustmpc.io.columns import ColumnFormula, measured_columns
 from trustmpc.io.flows import Flows, Terms, choose_flows, written
-from trustmpc.io.options import Names, as_list, encoding_in, require
+from trustmpc.io.options import Names, as_list, require
 from trustmpc.io.prices import Price, PriceFinder
 from trustmpc.io.reader import read_series
 from trustmpc.io.registers import as_columns, preamble_units
@@ -109,7 +109,7 @@ def read_meter(
     (array([[2., 4., 2.]]), array([0.1, 0.1, 0.3]))
     """
     require(unit is None or bool(names.unit(str(unit))), "unit", unit, "one such as 'kW' or 'kWh'")
-    table = as_columns(open_table(source, reading.get("sheet"), encoding_in(reading)), reading)
+    table = as_columns(open_table(source, **reading), reading)
     reading.pop("channel", None)  # Its labels now name columns.
     found = [n for n in measured_columns(table, reading) if table.kinds[n] != "empty"]
     table = _with_units(table, found, unit)
@@ -129,7 +129,7 @@ def read_meter(
     asked = {key: price for key, price in asked.items() if prices is None or price is not None}
     rows, values = finder.read_all([*asked.items()], prices or ())
     paid = dict(zip(asked, values.T.copy(), strict=False))
-    scales = _scales(table, series, unit, notes)
+    scales = kilowatt_factors(table, series, series.columns.actual, unit, notes)
     site, registers = _in_kilowatts(table, series.part(rows), flows, roles, scales, notes)
 
     unused = [n for n in roles if n not in (*flows.columns, *finder.taken, *series.columns.sources)]
@@ -150,6 +150,35 @@ def read_meter(
     )
 
 
+def kilowatt_factors(
+    table: Table, series: Series, columns: Sequence[str], given: str | None, notes: list[str]
+) -> Vector:
+    """Return what turns each column into mean kW.
+
+    The `given` unit also serves a column that the user chose although its name is no energy's.
+    """
+    totals, step = series.columns.totals, series.grid.step
+    units = {n: names.unit(table.described(n)) or names.unit(given or "") for n in columns}
+    if bare := [name for name, unit in units.items() if not unit]:
+        # Over an hour, kW and kWh are the same number. A running total can only be an energy.
+        beside = {unit[0] for unit in units.values() if unit}
+        if given or beside - {1.0} or (step != HOUR and set(bare) - set(totals)):
+            raise no_unit(table, bare)
+        notes.append(
+            f"No unit is stated for {listing(bare, 4)}, so kWh was taken; see {option('unit')}."
+        )
+    stated = [(name, *(unit or (1.0, True))) for name, unit in units.items()]
+    return np.array([k * (HOUR / step if energy or n in totals else 1) for n, k, energy in stated])
+
+
+def no_unit(table: Table, columns: list[str]) -> DataError:
+    """The error for columns whose unit cannot be taken for granted."""
+    return DataError(
+        f"{table.name} states no unit for {listing(columns, 4)}; give {option('unit')}, such as "
+        "'kWh' or 'Wh' for the energy in each step, or 'kW' or 'W' for the mean power"
+    )
+
+
 def unused_note(columns: Sequence[str]) -> str:
     """Name the columns of energy that the bill leaves out."""
     fix = f"To count one, add it in {option('load')} or {option('solar')}, which take sums."
@@ -162,9 +191,9 @@ def _formulas(table: Table, keyword: str, given: Names) -> list[ColumnFormula] |
     if not parts:
         return [] if as_list(given) else None
     formula = ColumnFormula(" + ".join(parts), [table], keyword)
-    require(bool(formula.columns), keyword, given, f"a column, from {listing(table.kinds, 40)}")
-    if any((names.unit(table.described(name)) or (1,))[0] != 1 for name in formula.columns):
-        formula.refuse_scaling("kW")
+    require(bool(formula.names), keyword, given, f"a column, from {listing(table.kinds, 40)}")
+    if any((names.unit(table.described(name)) or (1,))[0] != 1 for name in formula.names):
+        formula.refuse_scaling(option(keyword), "kW")
     return [formula]
 
 
@@ -197,35 +226,9 @@ def _read(
     if not has_forecast and reading.get("forecast_source") is None:
         reading.setdefault("forecast", "none")  # A column called "day-ahead" is a price here.
     series = read_series(table, **reading, horizon=horizon or 1)
-    if series.starts is None:
-        raise DataError(f"{table.name} has no dates, which a bill needs; give {option('time')}")
-    if not horizon and series.columns.issue_time:
+    if not horizon and series.step and series.columns.issue_time:
         return read_series(table, **reading, horizon=max(DAY // series.grid.step, 1))
     return series
-
-
-def _scales(table: Table, series: Series, given: str | None, notes: list[str]) -> np.ndarray:
-    """Return what turns each column into mean kW.
-
-    The `given` unit also serves a column that the user chose although its name is no energy's.
-    """
-    totals, step = series.columns.totals, series.grid.step
-    units = {
-        n: names.unit(table.described(n)) or names.unit(given or "") for n in series.columns.actual
-    }
-    if bare := [name for name, unit in units.items() if not unit]:
-        # Over an hour, kW and kWh are the same number. A running total can only be an energy.
-        beside = {unit[0] for unit in units.values() if unit}
-        if beside - {1.0} or (step != HOUR and set(bare) - set(totals)):
-            raise DataError(
-                f"{table.name} states no unit for {listing(bare, 4)}; give {option('unit')}, such "
-                "as 'kWh' or 'Wh' for the energy in each step, or 'kW' or 'W' for the mean power"
-            )
-        notes.append(
-            f"No unit is stated for {listing(bare, 4)}, so kWh was taken; see {option('unit')}."
-        )
-    stated = [(name, *(unit or (1.0, True))) for name, unit in units.items()]
-    return np.array([k * (HOUR / step if energy or n in totals else 1) for n, k, energy in stated])
 
 
 def _in_kilowatts(

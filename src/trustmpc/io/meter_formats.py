@@ -52,10 +52,8 @@ def read_nem12(name: str, rows: Iterable[list[str]]) -> pd.DataFrame:
             check_size(name, count, "readings")
             value = np.nan if r.quality_method == "N" else r.value
             # A day that comes again has been revised, so the later one counts.
-            channels[r.nmi, r.nmi_suffix.upper(), r.uom][r.interval_start] = (
-                value,
-                r.interval_length,
-            )
+            channel = channels[r.nmi, r.nmi_suffix.upper(), r.uom]
+            channel[r.interval_start] = value, r.interval_length
     except DataError:
         raise
     except (NEM12ParseError, ValueError) as error:

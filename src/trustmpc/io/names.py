@@ -34,6 +34,7 @@ PARTS = vocabulary("north south east west central offshore onshore zone region a
 PROVIDER = vocabulary("model provider vendor forecaster")
 MEAN = vocabulary("mean average avg period interval mtu")
 TOTAL = vocabulary("energy meter total cumulative reading counter register yield")
+IRRADIANCE = vocabulary("irradiance radiation ghi")
 _QUANTITIES = {
     "price": vocabulary("price prices tariff lmp preis prix"),
     "load": vocabulary("load demand consumption usage verbrauch consommation"),
@@ -41,9 +42,9 @@ _QUANTITIES = {
     "wind": vocabulary("wind"),
     "generation": vocabulary("generation production erzeugung"),
     "temperature": vocabulary("temperature temp"),
-    "irradiance": vocabulary("irradiance radiation ghi"),
+    "irradiance": IRRADIANCE,
 }
-WEATHER = _QUANTITIES["temperature"] | _QUANTITIES["irradiance"]
+WEATHER = _QUANTITIES["temperature"] | IRRADIANCE
 SECONDS = vocabulary("s sec seconds ms")
 _STORED = vocabulary("soc stored level")  # In kWh too, but not summed over time.
 _TRADE = vocabulary("rate spot buy sell")
@@ -181,9 +182,8 @@ def band(name: str) -> tuple[tuple[str, ...], str | None]:
     text = " ".join(words(name))
     found = _BAND.search(text)
     end = found and {"10": "p10", "lo": "p10", "90": "p90", "hi": "p90"}.get(found[1] or found[2])
-    return tuple(
-        w for w in _BAND.sub("", text).split() if w not in FORECAST | UNITS | {"estimate"}
-    ), end or None
+    shared = [w for w in _BAND.sub("", text).split() if w not in FORECAST | UNITS | {"estimate"}]
+    return tuple(shared), end or None
 
 
 def marks_ends(name: str) -> bool:

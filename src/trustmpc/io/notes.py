@@ -4,18 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from trustmpc.arrays import Vector
 from trustmpc.io import names
 from trustmpc.io.records import Records
 from trustmpc.timeline.alignment import source_names
-from trustmpc.timeline.outages import dropouts, far_outside
 from trustmpc.timeline.series import Series
-from trustmpc.timeline.steps import DAY
+from trustmpc.timeline.steps import DAY, Ticks
 from trustmpc.timeline.tracks import Track
 from trustmpc.wording import counted, duration, listing, option
 
 _LEAST_VALUES = 20  # Fewer do not show what is usual.
 _GAP = 0.25  # Of the usual range: how far beyond it the worst value must lie to be worth a note.
 _OTHER_UNIT = 8.0  # No forecast is this many times off on average, unless its unit is another.
+_RESTING_SHARE = 0.2  # A series that is zero this often rests there, like solar power at night.
+_CHANCE_ZEROS = 3  # A series with both signs, such as a temperature, may rest at 0 for so long.
 
 
 def column_notes(series: Series, unused: list[str]) -> Iterator[str]:
@@ -58,15 +60,16 @@ def value_notes(series: Series) -> Iterator[str]:
         steps = counted(int(series.actual.interpolated.any(axis=1).sum()), "step")
         what = counted(counts.interpolated, "missing actual")
         yield f"Interpolated {what}; a backtest neither learns from nor scores their {steps}."
-    if counts.missing_forecasts and series.sources:
-        yield f"No forecast, and so no advice, for {counted(counts.missing_forecasts, 'actual')}."
+    # A column that has no forecast at all is no outage of one.
+    unpaired = series.actual.size // len(columns.actual) * columns.forecast.count(None)
+    if lacking := counts.missing_forecasts - unpaired:
+        yield f"No forecast, and so no advice, for {counted(lacking, 'actual')}."
     for name in source_names(series.sources):
         forecast = series.sources[name]
         forecast = forecast if forecast.ndim == 2 else forecast[:, 0]
         # Medians where both are there and neither rests at zero, so that no outage can sway them.
-        for channel, ours, theirs in zip(
-            series.channels, np.asarray(series.actual).T, forecast.T, strict=True
-        ):
+        for j, channel in enumerate(series.channels):
+            ours, theirs = np.asarray(series.actual)[:, j], forecast[:, j]
             both = np.flatnonzero(np.isfinite(theirs) & (theirs != 0) & (ours != 0))[:10_000]
             sizes = [np.median(np.abs(v[both])) if both.size else 1.0 for v in (theirs, ours)]
             if (times := max(sizes) / min(sizes)) > _OTHER_UNIT:
@@ -80,10 +83,12 @@ def value_notes(series: Series) -> Iterator[str]:
 
 def outage_notes(records: Records, name: str, track: Track, idles: bool = False) -> Iterator[str]:
     """Describe runs of zeros and wild values, which only the user can be sure are faults."""
+    from trustmpc.compiled.running import OUTLIER, wild_limit  # A refusal need not wait for Numba.
+
     table, values, dated = records.table, track.values, records.time.clock != "count"
     if np.count_nonzero(values) < _LEAST_VALUES:
         return
-    starts, ends, resting = dropouts(values, track.ticks, dated)
+    starts, ends, resting = _dropouts(values, track.ticks, dated)
     # A meter counts in only one direction at a time.
     idles = idles or names.role(name) in ("import", "export", "charge", "discharge")
     if starts.size and not idles:
@@ -94,10 +99,13 @@ def outage_notes(records: Records, name: str, track: Track, idles: bool = False)
             f"{counted(starts.size, 'run')}, the longest from row "
             f"{table.frame.index[track.rows[starts[longest]]]}; if these are outages, {fix}."
         )
-    wild = far_outside(values)
+    # A quantile is a scale that even a long run of faults cannot sway.
+    live = values != 0
+    distance = live * np.abs(values - np.median(values[live]))
+    wild = distance > wild_limit(np.quantile(distance[live], 0.9), live.sum(), OUTLIER)
     low, high = values[~wild].min(), values[~wild].max()
     beyond = np.maximum(low - values, values - high)
-    # The long tail of a home's load or of prices passes the fences too, but leaves no gap.
+    # The long tail of a home's load or of prices is wild too, but leaves no gap.
     if beyond[worst := np.argmax(beyond)] > _GAP * (high - low):
         yield (
             f"{name!r} has {counted(wild.sum(), 'value')} far outside its usual "
@@ -105,3 +113,27 @@ def outage_notes(records: Records, name: str, track: Track, idles: bool = False)
             f"{table.frame.index[track.rows[worst]]}; if these are faults, give "
             f"{option('valid_range')}."
         )
+
+
+def _dropouts(values: Vector, ticks: Ticks, dated: bool) -> tuple[Ticks, Ticks, bool]:
+    """Return where suspect runs of zeros start and end, and whether zeros are usual."""
+    zero = values == 0
+    starts, ends = np.flatnonzero(np.diff(zero, prepend=False, append=False)).reshape(-1, 2).T
+    if not starts.size:
+        return starts, ends, False
+    lengths = ticks[ends - 1] - ticks[starts]
+    resting = bool(zero.mean() > _RESTING_SHARE and starts.size > 2)
+    if resting:
+        # Only where rests are regular, as nights are, does a long one stand out.
+        usual, long = np.quantile(lengths, [0.5, 0.75])
+        suspect = (lengths > max(2 * usual, DAY)) & (long <= 1.5 * usual) & dated
+    else:
+        # Calm wind fades to zero, whereas an outage jumps there.
+        size, live = np.abs(np.r_[0.0, values, 0.0]), values[~zero]
+        jump = np.maximum(size[starts], size[ends + 1])
+        rarely_small = np.quantile(np.abs(live), 0.05) > 0.25 * np.median(np.abs(live))
+        steady = rarely_small and (live > 0).all()
+        abrupt = steady | (jump > 8 * np.median(np.abs(np.diff(live))))
+        by_chance = (np.quantile(live, 0.01) < 0) & (ends - starts <= _CHANCE_ZEROS)
+        suspect = abrupt & (jump > 0.25 * np.median(np.abs(live))) & ~by_chance
+    return starts[suspect], ends[suspect], resting

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any, TypeAlias
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -28,14 +27,18 @@ class Spelling:
     day_first: bool | None = None
 
     @classmethod
-    def of(cls, reading: dict[str, Any]) -> "Spelling":
-        """Return the spelling under some options of `read_series`."""
-        marks, limits = as_list(reading.get("missing")), as_range(reading.get("valid_range"))
-        return cls(marks, limits, reading.get("decimal"), reading.get("day_first"))
-
-    def __post_init__(self) -> None:
-        require(self.decimal in (None, ".", ","), "decimal", self.decimal, "'.' or ','")
-        require(self.day_first in (None, True, False), "day_first", self.day_first, "True or False")
+    def of(
+        cls,
+        missing: Any = None,
+        valid_range: Any = None,
+        decimal: str | None = None,
+        day_first: bool | None = None,
+        **others: Any,
+    ) -> "Spelling":
+        """Check the options of `read_series` that are about cells. The `others` are not."""
+        require(decimal in (None, ".", ","), "decimal", decimal, "'.' or ','")
+        require(day_first in (None, True, False), "day_first", day_first, "True or False")
+        return cls(as_list(missing), _as_range(valid_range), decimal, day_first)
 
 
 def require(holds: bool, keyword: str, value: object, wanted: str) -> None:
@@ -44,17 +47,12 @@ def require(holds: bool, keyword: str, value: object, wanted: str) -> None:
         raise DataError(f"{option(keyword)} is {value!r}; give {wanted}")
 
 
-def encoding_in(reading: dict[str, Any]) -> str:
-    """Return the encoding under some options of `read_series`."""
-    return reading.get("encoding", "utf-8-sig")
-
-
 def as_list(value: Any) -> list[Any]:
     """Accept none, one or several."""
     return [] if value is None else list(value) if pd.api.types.is_list_like(value) else [value]
 
 
-def as_range(value: Any) -> tuple[float, float]:
+def _as_range(value: Any) -> tuple[float, float]:
     """Return (low, high), with an open end for None."""
     ends = [None, None] if value is None else as_list(value)
     wanted = "a lowest and then a highest value"
@@ -64,16 +62,6 @@ def as_range(value: Any) -> tuple[float, float]:
     high = math.inf if ends[1] is None else float(ends[1])
     require(low <= high, "valid_range", value, wanted)
     return low, high
-
-
-def as_zone(name: str | None) -> ZoneInfo | None:
-    """Look up a time zone."""
-    try:
-        return None if name is None else ZoneInfo(str(name))
-    except (KeyError, ValueError, OSError):
-        raise DataError(
-            f"{option('timezone')} is {name!r}; give a name such as 'UTC' or 'Europe/Berlin'"
-        ) from None
 
 
 def as_ticks(keyword: str, length: Length, step: int, dated: bool) -> int:

@@ -93,9 +93,8 @@ def _may_belong(columns: list[str], pairs: Pairs) -> list[str]:
 def _are_unlike(forecasts: list[str]) -> bool:
     """Whether several columns are of different quantities, or are not named as forecasts."""
     called = any(says(name, FORECAST | names.MODEL) for name in forecasts)
-    return len(forecasts) > 1 and (
-        not called or len({*map(names.quantity, forecasts)} - {None}) > 1
-    )
+    quantities = {*map(names.quantity, forecasts)} - {None}
+    return len(forecasts) > 1 and (not called or len(quantities) > 1)
 
 
 def source_columns(pairs: Pairs, table: Table) -> dict[str, dict[str, str]]:

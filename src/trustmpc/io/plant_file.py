@@ -132,12 +132,9 @@ def plant_template(system: LinearSystem) -> str:
     has_outputs, sizes = "C" in given, {"n": len(given["A"]), "m": system.m, "k": system.k}
     entries = [(_OUTPUT_HEADER if has_outputs else _HEADER).format(p=system.p, **sizes)]
     for key, comment in (_OUTPUT_COMMENTS if has_outputs else _COMMENTS).items():
-        if key in _REQUIRED or (given[key] is not None and given[key] is not False):
-            line = f"{key} = {_value(system, key)}"
-        else:
-            example = _EXAMPLES.get(key) or _value(system, key)
-            line = f"# {key} = {example}"
-        entries.append(f"# {comment}\n{line}\n")
+        is_used = key in _REQUIRED or (given[key] is not None and given[key] is not False)
+        value = _EXAMPLES[key] if key in _EXAMPLES and not is_used else _value(system, key)
+        entries.append(f"# {comment}\n{'' if is_used else '# '}{key} = {value}\n")
     return "\n".join(entries)
 
 
@@ -193,9 +190,8 @@ def _value(system: LinearSystem, key: str) -> str:
         value = value.astype(int)
     if not isinstance(value, np.ndarray):
         return repr(value).lower()
-    if key in ("Q", "R", "Qf", "E", "move_weight") and np.array_equal(
-        value, np.diag(value.diagonal())
-    ):
+    may_be_short = key in ("Q", "R", "Qf", "E", "move_weight")
+    if may_be_short and np.array_equal(value, np.diag(value.diagonal())):
         if (value.diagonal() == value[0, 0]).all():
             return repr(float(value[0, 0]))
         if key != "E":

@@ -12,17 +12,19 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.errors import DataError
 from trustmpc.io import names
 from trustmpc.io.columns import ColumnFormula, measured_columns, undecided
-from trustmpc.io.options import encoding_in, require
+from trustmpc.io.options import require
 from trustmpc.io.reader import read_series
 from trustmpc.io.registers import as_columns, preamble_units
 from trustmpc.io.tables import Source, Table, open_table
 from trustmpc.timeline.labels import says, words
 from trustmpc.timeline.schedules import read_daily, step_means
 from trustmpc.timeline.series import Series
+from trustmpc.timeline.steps import HOUR
 from trustmpc.wording import counted, listing, option
 
 Price: TypeAlias = float | str | Mapping[str, float] | None
 
+_FOR_BOTH_FILES = ("day_first", "timezone", "encoding")
 _PER_KWH = {"kwh": 1.0, "cents": 0.01, "mwh": 0.001, "wh": 1000.0}
 _UNITS = "'kWh', 'Wh', 'MWh' or 'cents'"
 # A usual price outside this range is hardly per kWh, and would make the bill nonsense.
@@ -52,13 +54,10 @@ def input_prices(
     if len(given) != plant.m:
         inputs = ", ".join(plant.input_names)
         raise DataError(f"give one --price for each input, 0 if it is free: {inputs}")
-    table, notes = open_table(source, reading.get("sheet"), encoding_in(reading)), [*series.notes]
-    if series.starts is None or series.step is None:
-        raise DataError(f"{table.name} has no dates, which prices need; give {option('time')}")
+    table, notes = open_table(source, **reading), [*series.notes]
     finder = PriceFinder(series, table, reading, price_source, price_unit, notes)
     rows, prices = finder.read_all([("price", each) for each in given])
-    per_step = prices * series.step.total_seconds() / 3600
-    return replace(series.part(rows), notes=tuple(notes)), per_step
+    return replace(series.part(rows), notes=tuple(notes)), prices * series.grid.step / HOUR
 
 
 class PriceFinder:
@@ -73,13 +72,13 @@ class PriceFinder:
         unit: str | None,
         notes: list[str],
     ) -> None:
+        if series.starts is None:
+            raise DataError(f"{table.name} has no dates, which prices need; give {option('time')}")
         require(str(unit or "kwh").lower() in _PER_KWH, "price_unit", unit, _UNITS)
         self.series, self.unit, self.notes, self.tables = series, unit, notes, [(table, reading)]
         if source is not None:
-            shared: dict[str, Any] = {
-                key: reading[key] for key in ("day_first", "timezone") if key in reading
-            }
-            second = as_columns(open_table(source, None, encoding_in(reading)), shared)
+            shared = {key: reading[key] for key in _FOR_BOTH_FILES if key in reading}
+            second = as_columns(open_table(source, **shared), shared)
             self.tables.insert(0, (second, shared))
         self.taken: list[str] = []
         self.headers: list[str] = []
@@ -119,9 +118,9 @@ class PriceFinder:
         if "=" in (text := str(given)):
             return self._tariff(keyword, text)
         formula = ColumnFormula(text, [table for table, _ in self.tables], keyword)
-        found = {name: self._column(keyword, name) for name in formula.columns}
+        found = {name: self._column(keyword, name) for name in formula.names}
         if any(scale != 1 for _, scale in found.values()):
-            formula.refuse_scaling("a price per kWh")
+            formula.refuse_scaling(option(keyword), "a price per kWh")
         known = np.isfinite(sum(values for values, _ in found.values()))
         prices = formula({name: values for name, (values, _) in found.items()})
         require(bool((np.isfinite(prices) == known).all()), keyword, text, "a finite price")
@@ -152,9 +151,7 @@ class PriceFinder:
 
     def _default(self, keyword: str) -> str | float:
         for table, offered in self._offered():
-            found = [
-                name for name in offered if names.is_selling_price(name) == (keyword == "sell")
-            ]
+            found = [n for n in offered if names.is_selling_price(n) == (keyword == "sell")]
             if len(found) > 1:
                 raise undecided(table, f"the price to {keyword} at", keyword, found)
             if found:
@@ -179,14 +176,12 @@ class PriceFinder:
     def _column(self, keyword: str, column: str) -> tuple[Vector, float]:
         """Return a column's prices per kWh, and what they were multiplied by to get there."""
         table, reading = next(pair for pair in self.tables if column in pair[0].kinds)
-        skipped = ("forecast", "valid_range", "shift", "actual")
+        skipped = ("forecast", "valid_range", "shift", "actual", "cumulative")
         reading = {key: value for key, value in reading.items() if not key.startswith(skipped)}
         zoned = self.series.times is not None and self.series.times.tz is not None
         if table is not self.tables[-1][0]:  # Markets often list 24 hours on every day.
             reading.pop("timezone", None)
-        own = read_series(
-            table, **{**reading, "actual": column, "forecast": "none", "cumulative": False}
-        )
+        own = read_series(table, **reading, actual=column, forecast="none", cumulative=False)
         if own.times is None or len(own.channels) > 1:
             raise DataError(f"{table.name} needs one price for each date and time; keep one zone")
         if own.times.tz is not None and not zoned:

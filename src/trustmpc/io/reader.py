@@ -16,7 +16,7 @@ from trustmpc.io.columns import Keys, find_keys, value_columns
 from trustmpc.io.forecasts import ForecastTable, Placer
 from trustmpc.io.limits import check_size
 from trustmpc.io.notes import column_notes, outage_notes, value_notes
-from trustmpc.io.options import Length, Names, Spelling, as_list, as_range, as_zone, require
+from trustmpc.io.options import Length, Names, Spelling, as_list, require
 from trustmpc.io.pairing import Pairs, pair_columns, source_columns
 from trustmpc.io.records import Records, on_one_clock, read_records
 from trustmpc.io.steps import place_actuals
@@ -26,6 +26,7 @@ from trustmpc.timeline.clocks import ends_whole_days, local_offsets, to_times
 from trustmpc.timeline.labels import channel_names, says
 from trustmpc.timeline.series import Columns, Counts, Series
 from trustmpc.timeline.steps import DAY, Grid, Ticks, distinct
+from trustmpc.timeline.zones import as_zone
 from trustmpc.wording import option
 
 __all__ = ["Columns", "Counts", "Series", "read_series"]
@@ -134,8 +135,8 @@ def read_series(
     require(isinstance(horizon, Integral) and horizon > 0, "horizon", horizon, "1 or more steps")
     require(stamps in (None, "start", "end"), "stamps", stamps, "'start' or 'end'")
     require(cumulative in (None, True, False), "cumulative", cumulative, "True or False")
-    spelling = Spelling(as_list(missing), as_range(valid_range), decimal, day_first)
-    zone: tzinfo | None = as_zone(timezone)
+    spelling = Spelling.of(missing, valid_range, decimal, day_first)
+    zone = None if timezone is None else as_zone(timezone, option("timezone"))
 
     table = open_table(source, sheet, encoding)
     others = _by_name(source if forecast_source is None and forecast_sheet else forecast_source)

@@ -45,7 +45,7 @@ def as_columns(table: Table, reading: dict[str, Any]) -> Table:
     if keys.channel and table.frame.duplicated([*keys.time, *keys.issue, *labels]).mean() > 0.1:
         labels = [*dict.fromkeys(keys.channel + labels)]
     labels = labels or [name for name in keys.channel if table.frame[name].nunique() > 1]
-    return _side_by_side(table, keys, labels, values, Spelling.of(reading)) if labels else table
+    return _side_by_side(table, keys, labels, values, Spelling.of(**reading)) if labels else table
 
 
 def preamble_units(table: Table) -> set[str]:

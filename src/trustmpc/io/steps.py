@@ -157,9 +157,10 @@ def _filled(
             raise DataError(f"{gap}, and {reason}; {_STRAY}, or raise {option('max_gap')}")
     check_size(table.name, length * len(tracks), "cells")
     stamps = grid.stamp(np.arange(first, last + 1))
-    actual, interpolated = tracking.without_gaps(
-        [track for _, track in tracks], grid, first, length
-    )
+    actual, interpolated = np.empty((length, len(tracks))), np.ones((length, len(tracks)), bool)
+    for j, ((_, track), own) in enumerate(zip(tracks, numbers, strict=True)):
+        actual[:, j] = np.interp(np.arange(first, last + 1), own, track.values)
+        interpolated[own[(own >= first) & (own <= last)] - first, j] = False
     return Grid(int(stamps[0]), step, length, stamps), actual, interpolated
 
 

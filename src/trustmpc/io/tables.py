@@ -20,9 +20,8 @@ import pyarrow as pa
 
 from trustmpc.errors import DataError
 from trustmpc.io import meter_formats as formats
-from trustmpc.io.blocks import join_blocks
 from trustmpc.io.limits import LIMITS, check_size
-from trustmpc.io.names import is_telling
+from trustmpc.io.names import is_telling, role
 from trustmpc.wording import counted, listing, option
 
 TEXT = pd.StringDtype("pyarrow")
@@ -33,6 +32,7 @@ MISSING_WORDS = (
 )
 _HEAD_ROWS = 200  # The header is looked for in this many rows.
 _LONG_RUN = 12  # No preamble has dates in so many rows in a row.
+_MOST_BREAKS = 100_000  # Between blocks.
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
     r"(?!\d\.\d\d?\.\d\b)"  # That is a meter's code for a register, such as 1.8.0.
@@ -88,8 +88,13 @@ class Table:
 Source: TypeAlias = str | PathLike[str] | pd.DataFrame | pd.Series | Table
 
 
-def open_table(source: Source, sheet: str | None = None, encoding: str = "utf-8-sig") -> Table:
-    """Read a file by its extension. One that is not known is taken for delimited text."""
+def open_table(
+    source: Source, sheet: str | None = None, encoding: str = "utf-8-sig", **others: Any
+) -> Table:
+    """Read a file by its extension. One that is not known is taken for delimited text.
+
+    It may be handed all the options of `read_series`, and has no use for the `others`.
+    """
     if isinstance(source, Table):
         return source
     if isinstance(source, pd.DataFrame | pd.Series):
@@ -133,9 +138,8 @@ def _from_frame(name: str, frame: pd.DataFrame, first_row: int) -> Table:
     index = frame.index
     if any(index.names) or not pd.api.types.is_numeric_dtype(index):
         labels = [label or "index" for label in index.names]
-        frame = frame.reset_index(
-            names=labels, allow_duplicates=True, drop=set(labels) <= set(frame.columns)
-        )
+        is_repeated = set(labels) <= set(frame.columns)
+        frame = frame.reset_index(names=labels, allow_duplicates=True, drop=is_repeated)
     if frame.empty:
         raise DataError(f"{name} is empty; it needs a row for each time")
     check_size(name, frame.shape[1], "columns")
@@ -275,10 +279,15 @@ def _is_text(cell: str) -> bool:
     return _kind_of(cell) == "text"
 
 
-def _is_break(cells: list[str]) -> bool:
-    """Whether a row among the data is a title, a header or a subtotal."""
-    summary = _SUMMARY.match(cells[0]) and {"date", "time"}.isdisjoint(map(_kind_of, cells))
-    return bool(summary or not _has_data(cells) or cells[0].endswith(":"))
+def _is_dated(cells: Iterable[str]) -> bool:
+    return any(_kind_of(cell) in ("date", "time") for cell in cells)
+
+
+def _is_data(cells: list[str], captions: list[str]) -> bool:
+    """Whether a row is no title, header or remark, nor a total that one of its `captions` names."""
+    is_summary = any(map(_SUMMARY.match, captions)) and not _is_dated(cells)
+    has_values = _has_data(cells) or _kind_of(cells[0]) == "empty"
+    return has_values and not (is_summary or cells[0].endswith(":"))
 
 
 def _unique(names: Sequence[str]) -> list[str]:
@@ -304,7 +313,7 @@ def _find_header(head: Sequence[Sequence[Any]]) -> tuple[int, list[str]] | None:
     candidates = [p for p in wide if 2 * len(filled[p]) >= width and not _has_data(filled[p])]
     # The header is in the rows just above the first run of dates: a preamble comes before some
     # title or remark, and a header further down is that of a later block.
-    dated = [p for p in data if any(_kind_of(cell) in ("date", "time") for cell in filled[p])]
+    dated = [p for p in data if _is_dated(filled[p])]
     runs = np.split(dated, np.flatnonzero(np.diff(dated) > 1) + 1)
     if (run := max(runs, key=lambda run: min(len(run), _LONG_RUN))).size:
         remarks = [p for p in range(run[0]) if filled[p] and p not in candidates]
@@ -312,11 +321,8 @@ def _find_header(head: Sequence[Sequence[Any]]) -> tuple[int, list[str]] | None:
         candidates = [p for p in above if p > max(remarks, default=-1)] or above or candidates
     # Some names may be numbers, as in "time,101,102" and pandas' ",0".
     first = next((p for p in data if p in wide and 2 * len(filled[p]) >= width), data[0])
-    if (
-        not candidates
-        and first not in dated
-        and (any(map(is_telling, rows[first])) or not rows[first][0])
-    ):
+    has_names = any(map(is_telling, rows[first])) or not rows[first][0]
+    if has_names and not candidates and first not in dated:
         candidates = [first]
     if not candidates or (first in dated and candidates[0] > first + 8):
         return first - 1, [f"column {j + 1}" for j in range(len(rows[first]))]
@@ -346,10 +352,7 @@ def _table_below(
 
     def is_data(place: int) -> bool:
         cells = [text for cell in body.iloc[place] if (text := str(cell).strip())] or ["text"]
-        remark = len(cells) > 1 and _kind_of(cells[0]) == "text" and cells[0].endswith(":")
-        dated = any(_kind_of(cell) in ("date", "time") for cell in cells)
-        summary = not dated and any(map(_SUMMARY.match, cells))
-        return (_has_data(cells) or _kind_of(cells[0]) == "empty") and not (summary or remark)
+        return _is_data(cells, cells)
 
     places = range(len(body))
     first = next(filter(is_data, places[:_HEAD_ROWS]), 0)
@@ -364,7 +367,7 @@ def _table_below(
     names, above = _unique(names), rows.iloc[: max(header, 0)].fillna("").to_numpy(str)
     preamble = [cells for row in above if (cells := [c.strip() for c in row if c.strip()])]
     frame = kept.iloc[:, : len(names)].set_axis(names, axis=1)
-    frame = join_blocks(frame, " ".join(preamble[-1]) if preamble else "", _is_break)
+    frame = _join_blocks(frame, " ".join(preamble[-1]) if preamble else "")
     units = body.iloc[:first, : len(names)].fillna("").to_numpy(str).T
     stated = {n: " ".join(filter(_is_text, cells)) for n, cells in zip(names, units, strict=False)}
     table = Table(name, frame, separator, [], preamble, stated)
@@ -372,3 +375,51 @@ def _table_below(
         what = counted(skipped, "row")
         table.notes.append(f"Skipped {what} of {name} without data (empty, units or footer).")
     return table
+
+
+def _join_blocks(body: pd.DataFrame, title: str) -> pd.DataFrame:
+    """Drop the rows between blocks, and label each row by its block if the blocks differ.
+
+    They differ if a title names a flow, such as "Export", or if their headers do. Each header then
+    gives columns of its own. `title` is the line above the first header.
+    """
+    first = body.iloc[:, 0].astype(TEXT).fillna("")
+    # Dates start with a digit, and letters sort after digits.
+    worded = np.flatnonzero((first > ":").to_numpy(bool))
+    if not 0 < len(worded) < min(len(body) / 2, _MOST_BREAKS):
+        return body
+    cells = body.iloc[worded].fillna("").to_numpy(str)
+    rows = {p: [" ".join(c.split()) for c in row] for p, row in zip(worded, cells, strict=True)}
+    breaks = {place: row for place, row in rows.items() if not _is_data(row, row[:1])}
+    # For each stretch between breaks: its label, and its header but for the time.
+    stretches = [(_label(title), tuple(body.columns[1:]))]
+    for row in breaks.values():
+        label, header = stretches[-1]
+        named = sum(map(bool, row)) > 1 and not any(re.match(r"\W*\d", cell) for cell in row)
+        pairs = zip(row[1:], body.columns[1:], strict=True)
+        own = tuple(
+            name if _letters(cell) in ("", _letters(name)) else cell for cell, name in pairs
+        )
+        stretches.append((label, own) if named else (_label(row[0]) or label, header))
+    kinds = [*dict.fromkeys(stretches)]
+    check_size("the file", len(kinds), "channels", "give its blocks the same header")
+    broken = np.isin(np.arange(len(body)), [*breaks])
+    kind_of = np.array([kinds.index(stretch) for stretch in stretches])[np.cumsum(broken)][~broken]
+    body, used = body[~broken], pd.unique(kind_of)
+    if len(used) == 1:
+        return body
+    parts = []
+    for number in used:
+        (label, header), part = kinds[number], body[kind_of == number]
+        part = part.set_axis([body.columns[0], *header], axis=1)
+        parts.append(part.loc[:, ~part.columns.duplicated()].assign(block=label or header[0]))
+    return pd.concat(parts).sort_index()
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def _label(title: str) -> str:
+    """A title without its dates, if it names a flow."""
+    return " ".join(re.findall(r"[^\W\d]+\d?\b", title)) if role(title) else ""

@@ -36,13 +36,6 @@ def as_time(name: str, stamp: Any) -> datetime:
     )
 
 
-def as_zone(name: str) -> str:
-    try:
-        return ZoneInfo(name).key
-    except (KeyError, ValueError, TypeError, OSError):
-        raise TrustMPCError(f"timezone is {name!r}; pass a name such as Europe/Berlin") from None
-
-
 @dataclass
 class Clock:
     """Steps are `dt` ticks apart in UTC, or on the local clock if they are whole days.

@@ -12,7 +12,7 @@ from typing import Any
 from trustmpc import saving
 from trustmpc.base import BaseController
 from trustmpc.errors import DataError, TrustMPCError
-from trustmpc.live.clock import Clock, as_time, as_zone
+from trustmpc.live.clock import Clock, as_time
 from trustmpc.live.feeds import Feed
 from trustmpc.live.jumps import SMALL, Jump, after_step
 from trustmpc.live.lock import StateLock
@@ -21,6 +21,7 @@ from trustmpc.live.player import Player
 from trustmpc.live.schedules import Timetable, timetables
 from trustmpc.saving.locks import new_lock
 from trustmpc.timeline.steps import SECOND, usual_stride
+from trustmpc.timeline.zones import as_zone
 
 VERSION = 2
 LOCK_SECONDS = 10.0
@@ -62,7 +63,7 @@ class Live:
         self, path: str | os.PathLike[str], timezone: str | None = None, **given: Any
     ) -> None:
         self.path, self._given = Path(path).expanduser().resolve(strict=True), given
-        self._zone = None if timezone is None else as_zone(timezone)
+        self._zone = None if timezone is None else as_zone(timezone).key
         self._file_lock, self._thread_lock = StateLock(self.path, LOCK_SECONDS), new_lock()
         self._undo_path = Path(f"{self.path}.undo")
         self._load()

@@ -17,8 +17,8 @@ from trustmpc.tariffs import urdb
 from trustmpc.tariffs.calendar import SECONDS_A_DAY, BillingCalendar
 from trustmpc.tariffs.peaks import Peaks
 from trustmpc.tariffs.terms import Terms, check_keys
-from trustmpc.timeline.resampling import resample
-from trustmpc.timeline.steps import SECOND, Grid
+from trustmpc.timeline.resampling import period_means
+from trustmpc.timeline.steps import SECOND
 
 if TYPE_CHECKING:  # pandas is slow to load, and a battery with no tariff does without it.
     import pandas as pd
@@ -245,7 +245,5 @@ def on_steps(name: str, prices: Any, times: "pd.DatetimeIndex", step: int) -> Ve
         raise DataError(f"only one of {name} and the load has a time zone; use tz_localize")
     if len(index) < 2 or not (index.is_monotonic_increasing and index.is_unique):
         raise DataError(f"{name} needs two or more times, in order and each once; check its index")
-    ticks, values = to_ticks(times), as_array(name, prices, (len(index),), allow_nan=True)
-    places = (ticks - ticks.min() + step // 2) // step
-    grid = Grid(int(ticks.min()), step, int(places.max()) + 1)
-    return resample(to_ticks(index), values, grid, kind="mean")[places]
+    values = as_array(name, prices, (len(index),), allow_nan=True)
+    return period_means(to_ticks(index), values, to_ticks(times), step)

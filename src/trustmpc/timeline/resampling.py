@@ -7,8 +7,8 @@ import numpy as np
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.timeline.steps import JITTER, Grid, Ticks, periods, usual_stride
 
-Kind: TypeAlias = Literal["level", "mean", "energy"]
-"""A value at an instant, the mean over a period, or the sum over a period."""
+Kind: TypeAlias = Literal["level", "mean"]
+"""A value at an instant, or the mean over a period."""
 
 
 class Blend:
@@ -76,20 +76,14 @@ class Blend:
         return result
 
 
-def resample(
-    ticks: Ticks, values: Vector, grid: Grid, ending: bool = False, kind: Kind = "level"
-) -> Vector:
-    """Return a value for each step of the grid, and NaN where none is known.
+def period_means(ticks: Ticks, values: Vector, starts: Ticks, step: int) -> Vector:
+    """Return the mean over each step of values that hold over their periods, or NaN for none.
 
-    >>> ticks, values = np.array([0, 20, 40]), np.array([2.0, 4.0, 8.0])
-    >>> for kind in ("level", "mean", "energy"):
-    ...     print(resample(ticks, values, Grid(0, 10, 6), kind=kind))
-    [ 2.  3.  4.  6.  8. nan]
-    [2. 2. 4. 4. 8. 8.]
-    [1. 1. 2. 2. 4. 4.]
+    >>> period_means(np.array([0, 20]), np.array([2.0, 4.0]), np.array([5, 15, 45]), step=10)
+    array([ 2.,  3., nan])
     """
-    lengths = periods(ticks, usual_stride(np.diff(ticks), grid.step), ending)
-    blend = Blend(ticks, lengths, grid, (ending, ending), kind)
-    if kind == "energy":
-        return blend((values / lengths)[blend.targets]) * np.diff(grid.edges(ending))
-    return blend(values[blend.targets])
+    places = (starts - starts.min() + step // 2) // step
+    grid = Grid(int(starts.min()), step, int(places.max()) + 1)
+    lengths = periods(ticks, usual_stride(np.diff(ticks), step), False)
+    blend = Blend(ticks, lengths, grid, (False, False), "mean")
+    return blend(values[blend.targets])[places]

@@ -11,7 +11,7 @@ import pandas as pd
 from trustmpc.arrays import Array, Vector
 from trustmpc.timeline.actuals import Actuals
 from trustmpc.timeline.clocks import to_ticks
-from trustmpc.timeline.resampling import resample
+from trustmpc.timeline.resampling import period_means
 from trustmpc.timeline.steps import HOUR, Grid, Ticks
 from trustmpc.timeline.zones import ZONES
 
@@ -139,13 +139,9 @@ class Series:
             latest = np.maximum(np.searchsorted(shown, walls, "right") - 1, 0)
             # An hour that comes twice on both clocks is an hour later the second time.
             again = np.r_[False, walls[1:] <= np.maximum.accumulate(walls)[:-1]]
-            wanted = (
-                walls - (self.walls - own)[rows][latest] + HOUR * (again & (len(shown) < len(own)))
-            )
-        step = other.grid.step
-        places = (wanted - wanted.min() + step // 2) // step
-        grid = Grid(int(wanted.min()), step, int(places.max()) + 1)
-        return resample(own, np.asarray(self.actual)[:, 0], grid, kind="mean")[places]
+            again &= len(shown) < len(own)
+            wanted = walls - (self.walls - own)[rows][latest] + HOUR * again
+        return period_means(own, np.asarray(self.actual)[:, 0], wanted, other.grid.step)
 
     def part(self, rows: slice) -> Self:
         """Return these consecutive steps. The counts and the notes stay those of the whole."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trustmpc.arrays import Matrix, Vector
+from trustmpc.arrays import Vector
 from trustmpc.timeline.resampling import Blend
 from trustmpc.timeline.steps import DAY, Grid, Ticks, periods
 from trustmpc.timeline.totals import without_falls
@@ -22,9 +22,7 @@ class Track(NamedTuple):
 
     def at(self, places: np.ndarray) -> "Track":
         """Return these of its values, by a mask or by their places."""
-        return Track(
-            self.rows[places], self.ticks[places], self.issued[places], self.values[places]
-        )
+        return Track(*(field[places] for field in self))
 
 
 def resampled(track: Track, grid: Grid, ending: bool, energy: bool) -> Track:
@@ -77,9 +75,8 @@ def _with_idle_ends(ticks: Ticks, total: Vector) -> tuple[Ticks, Vector]:
     usual = int(np.median(strides))
     long = strides > 3 * usual
     idle = np.flatnonzero(long & (gains <= np.quantile(gains[~long], 0.99)))
-    return np.insert(ticks, idle + 1, ticks[idle + 1] - usual), np.insert(
-        total, idle + 1, total[idle]
-    )
+    woken = ticks[idle + 1] - usual
+    return np.insert(ticks, idle + 1, woken), np.insert(total, idle + 1, total[idle])
 
 
 def taking_turns(tracks: list[Track]) -> list[Track]:
@@ -115,20 +112,7 @@ def zero_at_night(solar: Track, other: Track) -> Track:
     return _merged([solar, other._replace(values=0 * other.values).at(night)])
 
 
-def without_gaps(
-    tracks: list[Track], grid: Grid, first: int, length: int
-) -> tuple[Matrix, np.ndarray]:
-    """Return each track's values at some steps of their grid, and where they were interpolated."""
-    values, interpolated = np.empty((length, len(tracks))), np.ones((length, len(tracks)), bool)
-    for j, track in enumerate(tracks):
-        own = grid.nearest(track.ticks) - first
-        values[:, j] = np.interp(np.arange(length), own, track.values)
-        interpolated[own[(own >= 0) & (own < length)], j] = False
-    return values, interpolated
-
-
 def _merged(tracks: list[Track]) -> Track:
     """At each time, the value of the first track that has one."""
     joined = Track(*map(np.concatenate, zip(*tracks, strict=True)))
-    first = np.unique(joined.ticks, return_index=True)[1]
-    return joined.at(first)
+    return joined.at(np.unique(joined.ticks, return_index=True)[1])

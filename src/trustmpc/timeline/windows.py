@@ -37,7 +37,8 @@ class Window:
     --------
     >>> peak = Window.of(months="Jun-Sep", days="Mon-Fri", hours="16:30-21:00")
     >>> friday = np.datetime64("2024-06-07T15:00", "us").astype(np.int64)
-    >>> peak.share(friday + 60 * MINUTE * np.arange(3), step=60 * MINUTE)
+    >>> hours = cells(friday + 60 * MINUTE * np.arange(3), step=60 * MINUTE)
+    >>> peak.inside.ravel()[hours].mean(axis=1)
     array([0. , 0.5, 1. ])
     """
 
@@ -57,10 +58,6 @@ class Window:
 
     def __or__(self, other: Self) -> Self:
         return type(self)(self.inside | other.inside)
-
-    def share(self, walls: Ticks, step: int, holidays: Container[date] = ()) -> NDArray[np.float64]:
-        """Return the share of each step that is inside, from its start on the local clock."""
-        return self.inside.ravel()[cells(walls, step, holidays)].mean(axis=1)
 
 
 def cells(
