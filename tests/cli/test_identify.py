@@ -65,7 +65,7 @@ def test_refusals_name_the_cause_and_write_nothing(log, tmp_path):
 
 
 def test_the_next_command_works_as_it_is_printed():
-    hint = trustmpc(f"identify log.csv {COLUMNS} room.toml").stderr.splitlines()[-1]
+    hint = trustmpc(f"identify log.csv {COLUMNS} room.toml").stdout.splitlines()[-1]
     result = trustmpc(hint.partition(": trustmpc ")[2])
     assert "\nEnergy. Energy is an input times hours.\n" in result.stdout
 

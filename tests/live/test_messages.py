@@ -192,6 +192,6 @@ def test_steps_may_start_between_the_hours(start):
 def test_what_cannot_run_by_the_clock_is_refused(start, tmp_path):
     with pytest.raises(tm.TrustMPCError, match="has a dt"):
         start(tm.LQR(tm.LinearSystem(A=1, B=1, Q=1, R=1)))
-    with pytest.raises(tm.TrustMPCError, match="such as Europe/Berlin"):
+    with pytest.raises(tm.TrustMPCError, match="such as 'Europe/Berlin"):
         start(tm.LQR(STORE), timezone="Berlin")
     assert "no file" in CliRunner().invoke(app, ["live", str(tmp_path / "absent")]).stderr

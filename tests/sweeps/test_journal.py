@@ -11,6 +11,7 @@ import trustmpc as tm
 from tests.builders import BUILDERS
 from trustmpc.scenarios import Scenario, white_noise
 from trustmpc.sweeps import results
+from trustmpc.sweeps.benches import LinearBench
 from trustmpc.sweeps.hashing import content_hash
 
 PLANT = white_noise().system
@@ -19,8 +20,8 @@ PLANT = white_noise().system
 @pytest.fixture
 def resume(tmp_path, monkeypatch):
     """Return a journalled sweep that also gives the number of backtests that it really ran."""
-    score, ran = Scenario.score, []
-    monkeypatch.setattr(Scenario, "score", lambda *given: ran.append(1) or score(*given))
+    score, ran = LinearBench.score, []
+    monkeypatch.setattr(LinearBench, "score", lambda *given: ran.append(1) or score(*given))
 
     def run(controllers=tm.SelfTuning, scenarios=white_noise, **options):
         ran.clear()

@@ -91,7 +91,7 @@ def _for_typer(command: Callable[..., None]) -> Callable[..., None]:
 
 def _parameter(name: str, kind: Any, default: Any, heading: str | None = None) -> inspect.Parameter:
     if isinstance(default, Field):  # As `options.option` makes it.
-        keywords = dict(default.metadata, rich_help_panel=heading)
+        keywords: dict[str, Any] = dict(default.metadata, rich_help_panel=heading)
         flag = keywords.pop("flag") or f"--{name.replace('_', '-')}"
         default = typer.Option(default.default, flag, **keywords)
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated, Any
 from zoneinfo import ZoneInfo
@@ -11,6 +12,7 @@ import typer
 from typer import Argument
 
 from trustmpc.cli.options import option
+from trustmpc.cli.progress import first_run
 from trustmpc.errors import TrustMPCError
 
 if TYPE_CHECKING:
@@ -38,19 +40,22 @@ def live(
       echo '{"time": "2027-01-04T07:00", "state": 4, "buy": 0.3, "sell": 0.05}' |
         trustmpc live battery.tmpc
     """
-    from trustmpc.live import Live
-
     if not state.is_file():
         raise TrustMPCError(f"there is no file {state}; make it with backtest or battery --save")
-    running = Live(state, timezone)
     answer: dict[str, Any] = {}
-    with running.locked():
+    with ExitStack() as running_on, ExitStack() as starting:
+        starting.enter_context(first_run())
+        from trustmpc.live import Live
+
+        running = Live(state, timezone)
+        running_on.enter_context(running.locked())
         for line in _lines(sys.stdin.buffer):
             try:
                 answer = running.answer(_parse(line))
             except (TrustMPCError, OSError) as error:
                 answer = {"error": str(error)}
             print(json.dumps(answer), flush=True)
+            starting.close()  # The processes that help to compile must not stay for months.
     if "error" in answer:
         raise typer.Exit(1)
 

@@ -83,8 +83,6 @@ def value_notes(series: Series) -> Iterator[str]:
 
 def outage_notes(records: Records, name: str, track: Track, idles: bool = False) -> Iterator[str]:
     """Describe runs of zeros and wild values, which only the user can be sure are faults."""
-    from trustmpc.compiled.running import OUTLIER, wild_limit  # A refusal need not wait for Numba.
-
     table, values, dated = records.table, track.values, records.time.clock != "count"
     if np.count_nonzero(values) < _LEAST_VALUES:
         return
@@ -99,13 +97,10 @@ def outage_notes(records: Records, name: str, track: Track, idles: bool = False)
             f"{counted(starts.size, 'run')}, the longest from row "
             f"{table.frame.index[track.rows[starts[longest]]]}; if these are outages, {fix}."
         )
-    # A quantile is a scale that even a long run of faults cannot sway.
-    live = values != 0
-    distance = live * np.abs(values - np.median(values[live]))
-    wild = distance > wild_limit(np.quantile(distance[live], 0.9), live.sum(), OUTLIER)
+    wild = _beyond_fences(values)
     low, high = values[~wild].min(), values[~wild].max()
     beyond = np.maximum(low - values, values - high)
-    # The long tail of a home's load or of prices is wild too, but leaves no gap.
+    # The long tail of a home's load or of prices passes the fences too, but leaves no gap.
     if beyond[worst := np.argmax(beyond)] > _GAP * (high - low):
         yield (
             f"{name!r} has {counted(wild.sum(), 'value')} far outside its usual "
@@ -113,6 +108,16 @@ def outage_notes(records: Records, name: str, track: Track, idles: bool = False)
             f"{table.frame.index[track.rows[worst]]}; if these are faults, give "
             f"{option('valid_range')}."
         )
+
+
+def _beyond_fences(values: Vector) -> np.ndarray:
+    """Mark values beyond either of two fences: one for lone spikes, and one for long runs."""
+    live, wild = values != 0, np.zeros(len(values), dtype=bool)
+    fences = np.quantile(values[live], [[0.01, 0.99], [0.1, 0.9]])
+    for (low, high), reach in zip(fences, (0.7, 4.0), strict=True):
+        if high > low:
+            wild |= (values < low - reach * (high - low)) | (values > high + reach * (high - low))
+    return wild & live
 
 
 def _dropouts(values: Vector, ticks: Ticks, dated: bool) -> tuple[Ticks, Ticks, bool]:
