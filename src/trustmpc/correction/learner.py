@@ -54,6 +54,7 @@ class Learner(Part):
     The first prediction is used wherever no forecast is usable, and competes with the second
     everywhere else. Channels are learned separately, in time linear in their number. The
     arguments are those of `Corrector`. If the series are `centred`, zero is their usual level.
+    Predictions go into `mean`, which is the caller's array `out` if one is given.
     """
 
     saved = Saved("corrector", version=2, advised="advised", unadvised="unadvised")
@@ -118,6 +119,7 @@ class Learner(Part):
         lower: ArrayLike | None = None,
         upper: ArrayLike | None = None,
         centred: bool = False,
+        out: Matrix | None = None,
     ) -> None:
         k = whole_number("channels", channels, 0, MAX_CHANNELS)
         horizon, levels = whole_number("horizon", horizon, 1, MAX_HORIZON), as_levels(quantiles)
@@ -161,7 +163,8 @@ class Learner(Part):
         self.revisions = Revisions(k, self.half_life)
         self.log = StepLog(k, k * count, self.max_delay + horizon + 1)
 
-        self.mean, self.slopes = np.zeros((horizon, k)), np.zeros((k, horizon))
+        self.mean = np.zeros((horizon, k)) if out is None else out
+        self.slopes = np.zeros((k, horizon))
         self.quantiles, self.weights = self.spread.quantiles, self.forecasts.weights
         self.step, self.next_step, self.first_arrived = -1, 0, 0
         self.newest, self.edges = np.full(k, -1, np.int64), np.zeros(groups + 1, np.int64)

@@ -48,7 +48,8 @@ class Budget(Balance):
     saved = Saved(
         "budget",
         costs=("surplus", "credit", "reserve", "fee", "cost", "baseline_cost", "mean", "peak"),
-        modelled=("shock",),
+        modelled=("outlier_cost",),
+        outlier_cost="shock",
     )
 
     A: Matrix
@@ -85,7 +86,7 @@ class Budget(Balance):
     mean: Kept[float]
     peak: Kept[float]
     """The baseline's mean and largest step costs, without what outliers and noise added."""
-    shock: Kept[float]
+    outlier_cost: Kept[float]
     """The cost to go w'P w of the last outlier, multiplied by `settling` at each step.
 
     While it is above `peak`, the baseline's cost is unreliable, and a step earns at most `mean`.
@@ -111,9 +112,9 @@ class Budget(Balance):
         self.settling = np.abs(np.linalg.eigvals(system.F)).max()
         self.surplus, self.credit, self.reserve, self.fee = allowance, allowance, 0.0, 0.0
         self.cost, self.baseline_cost, self.worst_ratio, self.steps = 0.0, 0.0, 0.0, 0
-        self.mean, self.peak, self.shock, self.state_known, self.saving = 0.0, 0.0, 0.0, True, 0.0
+        self.mean = self.peak = self.outlier_cost = self.saving = 0.0
         self.priced, self.price = False, np.zeros(system.m)
-        self.frozen = False
+        self.frozen, self.state_known = False, True
         self.gap, self.next_gap = np.zeros(system.n), np.zeros(system.n)
         self.difference, self.effort, self.steady_u = (np.zeros(system.m) for _ in range(3))
 
@@ -229,21 +230,21 @@ class Budget(Balance):
 
     @kernel
     def update_levels(self, baseline_cost: float, last: Transition) -> None:
-        """Update `shock`, `mean` and `peak` with the baseline's cost in one step."""
-        self.shock *= self.settling
+        """Update `outlier_cost`, `mean` and `peak` with the baseline's cost in one step."""
+        self.outlier_cost *= self.settling
         if last.outlier:
-            self.shock = max(self.shock, min(bilinear(last.w, self.P, last.w), 1e300))
-        elif self.shock > self.peak and self.shock <= bilinear(last.w, self.P, last.w):
-            self.shock = 0.0  # An ordinary disturbance was as large, so it was no outlier.
+            self.outlier_cost = max(self.outlier_cost, min(bilinear(last.w, self.P, last.w), 1e300))
+        elif self.peak < self.outlier_cost <= bilinear(last.w, self.P, last.w):
+            self.outlier_cost = 0.0  # An ordinary disturbance was as large, so it was no outlier.
         self.steps += 1
-        if self.shock <= self.peak:
+        if self.outlier_cost <= self.peak:
             self.mean = running_mean(self.mean, baseline_cost, self.steps, 0.0)
             self.peak = running_peak(self.peak, baseline_cost, False)
 
     @kernel
     def believed(self, saved: float) -> float:
         """Limit a saving while a wild reading may be inflating the baseline's cost."""
-        return min(saved, self.mean) if self.shock > self.peak else saved
+        return min(saved, self.mean) if self.outlier_cost > self.peak else saved
 
     @kernel
     def next_reserve(self, ours: Transition, theirs: Transition) -> float:

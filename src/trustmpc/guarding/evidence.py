@@ -7,7 +7,7 @@ import numpy as np
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, flat, kernel
-from trustmpc.compiled.algebra import copy, dot, weighted_squares
+from trustmpc.compiled.algebra import copy, dot, inner_loop, weighted_squares
 from trustmpc.compiled.running import WILD, running_mean, running_peak, wild_limit
 from trustmpc.guarding.recent import GAIN
 from trustmpc.stepping import Transition
@@ -77,8 +77,8 @@ class InputEvidence(Part):
         peak = running_peak(math.sqrt(self.peak), size, False)
         self.peak, peak = peak**2, peak / math.sqrt(self.unit)
         for i in range(n):
-            series[EXPECTED, start + i] = self.if_plausible(dot(self.E[i], last.expected), peak)
-            series[FORECAST, start + i] = self.if_plausible(dot(self.E[i], last.known), peak)
+            series[EXPECTED, start + i] = _unless_wild(dot(self.E[i], last.expected), peak)
+            series[FORECAST, start + i] = _unless_wild(dot(self.E[i], last.known), peak)
             series[DISTURBANCE, start + i] = self.scales[i] * last.w[i]
             series[INPUT, start + i] = dot(self.B[i], last.u)
         self.samples += 1
@@ -94,11 +94,6 @@ class InputEvidence(Part):
                 self.solve()
             for row in range(len(series)):
                 copy(series[row, BATCH * n :], series[row])
-
-    @kernel
-    def if_plausible(self, value: float, peak: float) -> float:
-        """Return 0 for a wild prediction, which would swamp the sums for thousands of steps."""
-        return value if peak and abs(value) <= wild_limit(peak, np.inf, WILD) else 0.0
 
     @kernel
     def accumulate(self) -> None:
@@ -126,3 +121,9 @@ class InputEvidence(Part):
             samples = min(self.samples * math.sqrt(len(self.scales)), 2 * BATCH / (1 - FORGETTING))
             chance = 2.0 * (LABEL - FIRST_INPUT) / samples
             self.share = max(explained / left - chance, 0.0)
+
+
+@inner_loop
+def _unless_wild(value: float, peak: float) -> float:
+    """Return 0 for a wild prediction, which would swamp the sums for thousands of steps."""
+    return value if peak and abs(value) <= wild_limit(peak, np.inf, WILD) else 0.0

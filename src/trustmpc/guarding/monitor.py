@@ -120,6 +120,7 @@ class StabilityMonitor(Part):
         costs=("variation", "reference", "before", "block", "own", "saving"),
         variation="roughness",
         testing="probing",
+        cusum="doubt",
     )
 
     evidence: InputEvidence
@@ -134,7 +135,7 @@ class StabilityMonitor(Part):
     own: Kept[float]
     saving: Kept[float]
     """What the budget believes that a step saves."""
-    doubt: Kept[float]
+    cusum: Kept[float]
     """A cumulative sum (CUSUM) of the possible harm, scaled so that a test starts above 1."""
     testing: Kept[int]
     """The number of the step within a test, or 0."""
@@ -147,7 +148,7 @@ class StabilityMonitor(Part):
         self.dynamics = read_only(np.hstack([system.A, system.B]))
         self.allowance, self.share, self.samples, self.testing = allowance, 1.0, 0, 0
         self.variation = self.reference = self.own = self.saving = 0.0
-        self.doubt = self.before = self.block = 0.0
+        self.cusum = self.before = self.block = 0.0
 
     def take_over(self, old: Self) -> None:
         """What was found against one model says nothing of another."""
@@ -184,8 +185,8 @@ class StabilityMonitor(Part):
         # Near a resonance that has been found, the smallest departure can cause any variation.
         ours = min(self.variation - self.reference, np.inf if self.share < 1.0 else self.own)
         harm = RESONANCE * self.explained() ** 2 * ours - max(self.saving, 0.0)
-        self.doubt = max(self.doubt + harm / (self.allowance + PATIENCE * usual + 1e-300), 0.0)
-        if self.doubt > 1.0:
+        self.cusum = max(self.cusum + harm / (self.allowance + PATIENCE * usual + 1e-300), 0.0)
+        if self.cusum > 1.0:
             self.testing, self.before = 1, self.variation
 
     @kernel
@@ -217,4 +218,4 @@ class StabilityMonitor(Part):
         # Many states average out chance, so the same share is stronger evidence.
         if self.explained() * math.sqrt(len(self.changes.w)) * self.before > VERDICT * during:
             self.share = max(self.share / CUT, 1e-6)
-        self.reference, self.testing, self.doubt, self.own, self.saving = during, 0, 0.0, 0.0, 0.0
+        self.reference, self.testing, self.cusum, self.own, self.saving = during, 0, 0.0, 0.0, 0.0

@@ -10,7 +10,7 @@ from trustmpc.compiled.algebra import clamp, is_finite
 # once in FADE_EVERY steps, so that what depends on them is seldom worked out again.
 FADE, FADE_EVERY = 0.001, 32
 # They are widened by this factor, since a record is broken now and then.
-WIDENING = 1.25
+SAFETY_FACTOR = 1.25
 # The gain of the guard's means over the short run, which is about 50 steps.
 GAIN = 0.02
 # What is wild for this many steps in a row is no accident, such as a spike that ends by itself.
@@ -54,7 +54,7 @@ class RecentRange(Part):
     def radius(self, steps: int, out: Vector) -> None:
         """Write how far the series may be from its `centre`, so many steps on."""
         for i in range(len(out)):
-            out[i] = WIDENING * min(0.5 * (self.high[i] - self.low[i]), steps * self.change[i])
+            out[i] = SAFETY_FACTOR * min(0.5 * (self.high[i] - self.low[i]), steps * self.change[i])
 
     @kernel
     def centre(self, radius: Vector, out: Vector) -> None:
@@ -64,6 +64,6 @@ class RecentRange(Part):
         """
         for i in range(len(out)):
             middle = 0.5 * (self.low[i] + self.high[i])
-            leeway = 0.5 * WIDENING * (self.high[i] - self.low[i]) - radius[i]
+            leeway = 0.5 * SAFETY_FACTOR * (self.high[i] - self.low[i]) - radius[i]
             known = is_finite(self.latest[i])
             out[i] = clamp(self.latest[i], middle - leeway, middle + leeway) if known else middle

@@ -1,9 +1,9 @@
 """The safety filter for state limits.
 
-Each limit is a row, sign x[state] <= bound. Let `room[j]` be how far within it the fallback would
-be after j + 1 steps, under typical disturbances. A move v away from the fallback is admitted if
+Each limit is a row, sign x[state] <= bound. Let `headroom[j]` be how far within it the fallback
+would be after j + 1 steps, under typical disturbances. A move v from the fallback is admitted if
 
-    effect[j] v <= max(room[j] - margin[j], 0)    for every lead j,
+    effect[j] v <= max(headroom[j] - margin[j], 0)    for every lead j,
 
 where effect[j] is the row's response to the input. Disturbances are taken to stay within a radius
 of the typical ones. They then move the row by up to `independent[j]` if their effects add up in
@@ -80,9 +80,9 @@ class StateLimits(SafetyFilter):
     """The last disturbance, less any part that no forecast covers."""
     corrected: Matrix
     """What the advice expects."""
-    room: Matrix
+    headroom: Matrix
     """(leads, rows): the constraint slack, bound - sign x, on the fallback's predicted path."""
-    room_after: Matrix
+    headroom_after: Matrix
     independent: Matrix
     aligned: Matrix
     radius: Matrix
@@ -125,15 +125,20 @@ class StateLimits(SafetyFilter):
         self.relief = read_only(np.vstack([np.zeros(len(rows)), relief[:-1]]))
 
         self.miss, self.broken, self.outside = 0.0, np.zeros(len(rows)), np.ones(len(rows))
-        self.room, self.independent, self.aligned = (np.zeros((leads, len(rows))) for _ in range(3))
+        self.headroom, self.independent, self.aligned = (
+            np.zeros((leads, len(rows))) for _ in range(3)
+        )
         self.radius, self.extent, self.alert = np.zeros((leads, system.n)), np.nan, 0
         self.centre, self.error = np.zeros(system.n), np.zeros(system.n)
         self.normal, self.first = np.zeros(system.m), np.zeros(system.m)
-        self.room_after, self.has_input_limits = np.zeros_like(self.room), system.has_input_limits
+        self.headroom_after, self.has_input_limits = (
+            np.zeros_like(self.headroom),
+            system.has_input_limits,
+        )
 
     @kernel
     def foresee(self, now: StepContext, x: Vector, move: Move, first: Vector, out: Matrix) -> bool:
-        """Write the room if the fallback follows the input `first`. False if it is clipped."""
+        """Write the headroom if the fallback follows the input `first`. False if it is clipped."""
         if self.extent != self.recent.extent:
             self.find_margins()
         states, signs, state = self.states, self.signs, self.path.state
@@ -143,9 +148,9 @@ class StateLimits(SafetyFilter):
             self.recent.centre(self.radius[lead], self.centre)
             within &= self.path.step(self.centre)
             phase = phase + 1 if phase + 1 < len(self.bounds) else 0
-            room, bounds = out[lead], self.bounds[phase]
+            headroom, bounds = out[lead], self.bounds[phase]
             for row in range(len(states)):
-                room[row] = bounds[row] - signs[row] * state[states[row]]
+                headroom[row] = bounds[row] - signs[row] * state[states[row]]
         return within
 
     @kernel
@@ -161,7 +166,7 @@ class StateLimits(SafetyFilter):
 
     @kernel
     def admit(self, now: StepContext, x: Vector, move: Move) -> None:
-        self.foresee(now, x, move, move.fallback, self.room[: len(self.effect)])
+        self.foresee(now, x, move, move.fallback, self.headroom[: len(self.effect)])
         size = squares(self.weights, self.radius[len(self.effect) - 1])
         miss = max(self.miss, self.implausibility()) if now.priced else self.miss
         e = math.sqrt(miss / size) if miss < size else 1.0 * (miss > 0.0)
@@ -183,10 +188,10 @@ class StateLimits(SafetyFilter):
             a, b = (2.0 * e - 1.0, 0.0) if at_limit else (1.0 - weight, weight)
             for lead in range(len(effect)):
                 margin = a * self.independent[lead, row] + b * self.aligned[lead, row]
-                room = max(self.room[lead, row] - margin, 0.0)
-                if not reach * self.most_effect[row] <= room:
+                headroom = max(self.headroom[lead, row] - margin, 0.0)
+                if not reach * self.most_effect[row] <= headroom:
                     rise = dot(effect[lead, row], direction)
-                    reach = room / rise if reach * rise > room else reach
+                    reach = headroom / rise if reach * rise > headroom else reach
         move.reach = reach
         doubtful = (e if now.priced else weight) == 1.0
         if doubtful and self.has_input_limits and not self.comes_back(now, x, move):
@@ -212,13 +217,13 @@ class StateLimits(SafetyFilter):
     def comes_back(self, now: StepContext, x: Vector, move: Move) -> bool:
         """Tell whether the fallback keeps the margins, though input limits may slow it down."""
         combine(move.fallback, move.reach, move.direction, self.first)
-        if self.foresee(now, x, move, self.first, self.room_after):
+        if self.foresee(now, x, move, self.first, self.headroom_after):
             return True
-        self.foresee(now, x, move, move.fallback, self.room)
-        for lead in range(len(self.room)):
+        self.foresee(now, x, move, move.fallback, self.headroom)
+        for lead in range(len(self.headroom)):
             for row in range(len(self.states)):
-                needed = min(self.independent[lead, row], self.room[lead, row])
-                if self.room_after[lead, row] < needed and not self.broken[row]:
+                needed = min(self.independent[lead, row], self.headroom[lead, row])
+                if self.headroom_after[lead, row] < needed and not self.broken[row]:
                     return False
         return True
 
@@ -231,19 +236,19 @@ class StateLimits(SafetyFilter):
         for lead in range(len(self.effect)):
             for row in range(len(self.states)):
                 helps = dot(self.effect[lead, row], direction) < 0.0
-                if helps and self.room[lead, row] + self.independent[lead, row] < 0.0:
+                if helps and self.headroom[lead, row] + self.independent[lead, row] < 0.0:
                     return True
         return False
 
     @kernel
     def avert(self, now: StepContext, x: Vector, move: Move, u: Vector) -> None:
         """Act on a breach that even favourable disturbances would bring, once it cannot wait."""
-        if len(self.room) > len(self.effect):
-            self.foresee(now, x, move, move.fallback, self.room)
-        for lead in range(len(self.room)):
+        if len(self.headroom) > len(self.effect):
+            self.foresee(now, x, move, move.fallback, self.headroom)
+        for lead in range(len(self.headroom)):
             for row in range(len(self.states)):
                 margin = self.independent[lead, row]
-                if self.room[lead, row] + margin < 0.0 and self.relief[lead, row] > -np.inf:
+                if self.headroom[lead, row] + margin < 0.0 and self.relief[lead, row] > -np.inf:
                     bound = self.bounds[(now.step + lead + 1) % len(self.bounds), row]
                     self.make_room(lead, row, bound - margin, x, move.proposed, u)
 

@@ -13,7 +13,7 @@ from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.compiled.algebra import add_product, bilinear, combine, copy, dot, multiply
 from trustmpc.compiled.running import OUTLIER, running_peak
-from trustmpc.guarding.recent import STREAK, WIDENING
+from trustmpc.guarding.recent import SAFETY_FACTOR, STREAK
 from trustmpc.guarding.safety import FallbackPath, Move, SafetyFilter, greatest_effect
 from trustmpc.stepping import Regulator, StepContext, Transition
 from trustmpc.system import LinearSystem
@@ -127,7 +127,7 @@ class Recovery(SafetyFilter):
             combine(state, -1.0, now.reference[0], error)
             size = bilinear(error, self.P, error)
             for i in range(len(state) if cautious else 0):
-                state[i] += WIDENING * math.copysign(self.peak[i], dot(self.effort[i], error))
+                state[i] += SAFETY_FACTOR * math.copysign(self.peak[i], dot(self.effort[i], error))
             inside = inside + 1 if size <= self.linear else 0
             if inside > STAYS:
                 return 0.0
@@ -136,7 +136,7 @@ class Recovery(SafetyFilter):
             path.step(self.calm)
         # A steady disturbance, or an input that rests on its limit, can keep a held plant
         # from ever settling. So it also counts as held if its error has stopped growing.
-        return 0.0 if largest <= WIDENING * first_half else largest
+        return 0.0 if largest <= SAFETY_FACTOR * first_half else largest
 
     @kernel
     def observe(self, last: Transition) -> None:
@@ -144,9 +144,8 @@ class Recovery(SafetyFilter):
             return
         copy(last.w, self.error)
         add_product(-1.0, self.E, last.expected, self.error)
-        sound = bilinear(self.error, self.P, self.error) <= OUTLIER**2 * bilinear(
-            last.w, self.P, last.w
-        )
+        squared_error = bilinear(self.error, self.P, self.error)
+        sound = squared_error <= OUTLIER**2 * bilinear(last.w, self.P, last.w)
         self.wrong = max(self.wrong - 1, 0) if sound else min(self.wrong + 1, 2 * STREAK)
         multiply(self.mirror, self.average, self.error)
         for i in range(len(last.w)):

@@ -99,11 +99,8 @@ class Estimator(Part):
             last.outlier = last.measured and self.is_outlier(last)
             last.measured = last.measured and not last.outlier
             if last.measured:
-                gain, mean, w = (
-                    warm_up_gain(self.samples, self.sensors.mean_gain),
-                    self.mean_w,
-                    last.w,
-                )
+                gain = warm_up_gain(self.samples, self.sensors.mean_gain)
+                mean, w = self.mean_w, last.w
                 for i in range(len(x)):
                     mean[i] += gain * (w[i] - mean[i])
         self.measured, self.running = measured, True

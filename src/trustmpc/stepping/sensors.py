@@ -117,12 +117,8 @@ class StuckSensors(Part):
         self.calls += 1
         self.any_stuck, mean, calls = False, self.mean_forecast, self.calls
         latest, arrival, repeats, stuck = self.latest, self.arrival, self.repeats, self.stuck
-        innovation, drift, usual, moves = (
-            self.innovation,
-            self.drift,
-            self.usual_step,
-            self.samples[0],
-        )
+        innovation, drift = self.innovation, self.drift
+        usual, moves = self.usual_step, self.samples[0]
         own_decay, own_gain, start = self.own_decay, self.own_gain, self.start
         for i in range(len(reading)):
             sound = innovation[i] if arrival[i] != WILD_JUMP else 0.0

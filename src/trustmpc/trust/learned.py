@@ -49,8 +49,8 @@ class LearnedTrust(TrustRule):
         self.nominal = read_only(np.tile(system.nominal, horizon * layout.count))
         self.channels = channels_for(system, given, self.corrected, self.trust)
         count, names = len(self.channels.trust), layout.names or None
-        self.learner = Learner(count, horizon, period, sources=names, centred=True)
-        self.learner.mean = self.channels.corrected
+        out = self.channels.corrected
+        self.learner = Learner(count, horizon, period, sources=names, centred=True, out=out)
         self.observed_in = np.abs(np.vstack([self.channels.C, np.zeros(system.k)])).argmax(axis=0)
         self.restarted, self.actual = False, np.zeros(count)
 
