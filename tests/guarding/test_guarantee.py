@@ -200,3 +200,21 @@ def test_an_override_is_not_charged_to_the_advice():
 def test_bad_settings_are_named(options, cause):
     with pytest.raises(tm.TrustMPCError, match=cause):
         tm.Guard(tm.MPC(random_plant(1)), **options)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_cap_leaves_enough_credit_for_rare_large_disturbances(seed):
+    system, rng = tm.LinearSystem(A=1, B=1, Q=0.1, R=1), np.random.default_rng(seed)
+    pulses = (rng.random(20_000) < 0.01) * rng.normal(0, 10, 20_000)
+    controllers = tm.LQR(system), tm.MPC(system), tm.Guard(tm.MPC(system))
+    lqr, mpc, guarded = (tm.backtest(each, pulses, pulses).cost for each in controllers)
+    assert lqr - guarded > 0.75 * (lqr - mpc)  # With a cap on the mean alone it is about 0.64.
+
+
+def test_steps_without_a_reading_earn_no_credit():
+    guard, x, credits = tm.Guard(tm.MPC(tm.LinearSystem(A=0.9, B=1, Q=1, R=1))), 0.0, []
+    for t in range(80):
+        u = guard.step([x if t < 40 else np.nan], np.ones(24))
+        x = 0.9 * x + u[0] + 1.0
+        credits.append(guard.credit)
+    assert credits[39] > credits[20] and max(credits[41:]) <= credits[40]

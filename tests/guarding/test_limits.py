@@ -54,3 +54,12 @@ def test_a_monitored_guard_still_holds_back_losing_advice(seed):
     )
     assert run.controller.guarantee == "monitored"
     assert run.worst_ratio_to(lqr) < 1.2 < 10 < alone.cost / lqr.cost
+
+
+@pytest.mark.parametrize("pole", [0.99, 0.999])
+def test_a_slow_plant_does_not_pay_for_the_strict_guard_unasked(pole):
+    system = tm.LinearSystem(A=pole, B=1, Q=1, R=1, u_min=-3, u_max=3)
+    actual = np.sin(np.arange(3000) / 4) + 0.3 * np.random.default_rng(0).normal(size=3000)
+    controllers = tm.LQR(system), tm.MPC(system), tm.Guard(tm.MPC(system))
+    lqr, mpc, guarded = (tm.backtest(each, actual, actual).cost for each in controllers)
+    assert lqr - guarded > 0.95 * (lqr - mpc)
