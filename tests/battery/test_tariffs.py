@@ -174,3 +174,11 @@ def test_a_backtest_needs_dates_at_the_step_of_the_battery():
         backtest(rule, LOAD.to_numpy())
     with pytest.raises(TrustMPCError, match="dt='60min'"):
         backtest(rule, LOAD[::2])
+
+
+def test_too_long_a_history_is_refused_under_a_demand_charge():
+    load = pd.Series(1.0, pd.date_range("2020-01-01", periods=600_001, freq="min"))
+    tariff = tm.battery.Tariff(buy=0.3, demand=[{"price": 10}])
+    rule = tm.battery.SelfConsumption(tm.battery.Battery(10, 5, dt="1min"), tariff=tariff)
+    with pytest.raises(tm.TrustMPCError, match="the limit is 600,000; use fewer years"):
+        tm.battery.backtest(rule, load)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import trustmpc as tm
+from benchmarks.bills import Case
+from benchmarks.true_battery import trial, wasteful
 from tests.battery import twin
 from trustmpc import Status
 from trustmpc.battery import Adaptive, Battery, Guard, SelfConsumption, backtest
@@ -115,3 +117,12 @@ def test_the_first_charge_of_a_worn_battery_stays_within_the_bound(capacity, pow
     plant = site.replace(capacity=1.1 * capacity, efficiency=0.7)
     lost = np.cumsum(drive(Adaptive(site), plant, load, NARROW, 1.1)[0] - 1.02 * load * NARROW[:72])
     assert (lost <= capacity * np.maximum.accumulate(NARROW[:72]) / 0.9**0.5).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("efficiency", [0.7, 0.8])
+@pytest.mark.parametrize("share", [0.7, 1.1])
+def test_a_policy_that_only_wastes_energy_keeps_the_true_bill_in_bounds(seed, efficiency, share):
+    actual, buy, sell, _ = generated_home(20, seed)
+    case = Case("home", Battery(6.4, 5), actual, buy, sell)
+    assert 0.5 < trial(case, wasteful, efficiency, share, in_percent=True)[0] <= 1.0

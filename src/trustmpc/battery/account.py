@@ -54,20 +54,22 @@ class Account(Part):
     credit: Kept[float]
     savings: Kept[float]
     """What was earned beyond the balance's cap, and may be released later."""
+    forgone: Kept[float]
+    """What was earned beyond the savings too, as far as it makes up for a doubtful bill."""
     free_balance: Kept[float]
     free_credit: Kept[float]
-    """The balance and the credit, less the worst case of each step that awaits its actual."""
+    """The balance and the credit, less what `start_holds` and `hold` have set aside."""
 
     def __init__(self, stated: Model, model: Model, full_charges: float) -> None:
         self.stated, self.model, self.full_charges = stated, model, full_charges
         self.a = self.b = self.for_peaks = self.balance = self.credit = self.savings = 0.0
-        self.free_balance = self.free_credit = 0.0
+        self.forgone = self.free_balance = self.free_credit = 0.0
 
     def take_over(self, old: Self) -> None:
         """Keep the same share of the allowance. That for a new tariff's peaks comes afresh."""
         self.for_peaks = 0.0
         share = self.allowance() / old.allowance() if old.allowance() > 0.0 else 1.0
-        for name in ("balance", "credit", "savings", "free_balance", "free_credit"):
+        for name in ("balance", "credit", "savings", "forgone", "free_balance", "free_credit"):
             setattr(self, name, share * getattr(self, name))
 
     @kernel
@@ -116,7 +118,9 @@ class Account(Part):
         allowance = self.allowance()
         released = min(self.savings, share * allowance)
         excess = max(self.balance + released - MOST_BALANCE * allowance, 0.0)
-        self.savings = min(self.savings - released + excess, MOST_SAVINGS * allowance)
+        saved = self.savings - released + excess
+        self.savings = min(saved, MOST_SAVINGS * allowance)
+        self.forgone += saved - self.savings
         self.balance += released - excess
         self.credit = min(self.credit + released, MOST_BALANCE * allowance - self.reserve(gap))
 
@@ -135,16 +139,22 @@ class Account(Part):
     @kernel
     def write_off(self, risk: Vector) -> None:
         """Book the worst case of a step whose actual will not come."""
-        self.drop_holds()
+        self.free_balance, self.free_credit = self.balance, self.credit
         self.hold(risk)
         # The step was played only if its exact worst case left no debt, so that bounds it too.
         self.credit = max(self.free_credit, min(self.credit, 0.0))
         self.balance = max(self.free_balance, self.credit)
 
     @kernel
-    def drop_holds(self) -> None:
-        """Forget what was set aside, before `hold` is called for each step that still waits."""
-        self.free_balance, self.free_credit = self.balance, self.credit
+    def start_holds(self, doubtful: float) -> None:
+        """Set aside only what the true bill may be above the modelled one. `hold` adds to that.
+
+        Gains beyond the balance's cap count against it. Otherwise a doubt that grows with each
+        cycle would in the end stop advice that earns far more.
+        """
+        self.forgone = min(self.forgone, doubtful)
+        held = max(doubtful - self.forgone - self.savings, 0.0)
+        self.free_balance, self.free_credit = self.balance - held, self.credit - held
 
     @kernel
     def hold(self, risk: Vector) -> None:

@@ -173,8 +173,9 @@ class Books(Part):
     @kernel
     def review(self) -> None:
         """Run the models through the steps that wait, and hold their worst cases back."""
-        self.widest.drop_holds()
-        self.usual.drop_holds()
+        doubtful = self.calibration.doubtful_bill(self.usual.a * self.model.usable)
+        self.widest.start_holds(doubtful)
+        self.usual.start_holds(doubtful)
         copy(self.booked, self.stored)
         self.least_gap = min(self.gap(), 0.0)
         for step in range(self.first, self.end):
@@ -219,10 +220,8 @@ class Books(Part):
         if gain == gain:
             earlier = self.advice_gain * (1.0 - 1.0 / self.usual_prices.period)
             move = self.booked[ADVICE] - after_rest(self.model, advised)
-            gain, most = (
-                self.feeds[slot, THEIR_BILL] - self.bill(slot, move),
-                self.usual.allowance(),
-            )
+            gain = self.feeds[slot, THEIR_BILL] - self.bill(slot, move)
+            most = self.usual.allowance()
             self.advice_gain = clamp(earlier + gain, -most, most)
 
     @kernel
@@ -290,10 +289,9 @@ class Books(Part):
             else:
                 self.unmetered_gap -= self.risks[slot, LOWERED]
             self.peaks.record(calendar, step, self.risks[slot], is_metered, self.unmetered_gap)
-        if is_known(feeds[OUR_BILL]):
-            self.note_billed(slot, ended)
         # A stand-in for the actual was worked out from the readings, so it must agree with them.
         if not is_known(reading) or (is_known(action[0]) and not is_known(feeds[NET])):
+            self.note_billed(slot, ended)
             return
 
         calibration.note_baseline(self.starts[slot, BASELINE], ended[BASELINE])
@@ -306,6 +304,11 @@ class Books(Part):
             self.book(-calibration.reprice())
             self.widest.book(0.0, widest - self.widest.reserve(gap))
             self.usual.book(0.0, usual - self.usual.reserve(gap))
+            # Earlier steps can only be priced again. This one can be played again, which is exact.
+            if is_comparable:
+                self.rebook(self.final - 1, gap)
+                gap = self.gap()
+        self.note_billed(slot, ended)
         has_narrowed = model.minimum > minimum or model.capacity < capacity
         if has_narrowed:
             for who in range(3):
@@ -323,7 +326,7 @@ class Books(Part):
     def note_billed(self, slot: int, ended: Vector) -> None:
         """Keep what the batteries added to the bills, which a new efficiency will price again."""
         feeds = self.feeds[slot]
-        if feeds[OUR_BILL] == feeds[THEIR_BILL]:
+        if not is_known(feeds[OUR_BILL]) or feeds[OUR_BILL] == feeds[THEIR_BILL]:
             return
         idle = self.bill(slot, 0.0)
         for who in (OURS, BASELINE):

@@ -41,13 +41,15 @@ IMPLAUSIBLE = 2.0
 MIDDLE = 0.1
 # Readings contradict the model while it has missed this share of the capacity in about a day.
 CONTRADICTION = 0.15
-# Before it has been measured, charging may cost this share more than stated: an efficiency of 0.7
-# in place of 0.95, in a battery that is a tenth larger. Later the doubt is this many
+# Until a way has been measured, its gain may be worse than modelled by this share: an efficiency
+# of 0.7 in place of 0.95, in a battery that is a tenth larger. Later the doubt is this many
 # standard errors of the measured gain.
 FIRST_DOUBT, STANDARD_ERRORS = 0.3, 3.0
 # Until it has been full, a battery may be larger than stated by this share.
 UNTRIED_ROOM = 0.1
-ALMOST, HALF_A_PERCENT = 1.0 - 1e-9, 0.005
+# An error below the first share is that of floating point. A larger one shows that the readings
+# are rounded, which is taken to be by at least the second share of the capacity.
+ROUNDING, LEAST_ERROR = 1e-9, 0.005
 
 CHARGING, DISCHARGING = range(2)
 # Columns of `Calibration.sums`: the energy drawn and the measured move, as positive numbers, and
@@ -123,13 +125,16 @@ class Calibration(Part):
         self.is_written, self.writes = True, self.writes + 1
         model, stated, sums = self.model, self.stated, self.sums
         model.capacity, model.minimum = self.limits[CHARGING], self.limits[DISCHARGING]
-        model.usable, model.eta_out = model.capacity - model.minimum, stated.eta_out
-        if sums[DISCHARGING, MOVED] > 0.0:
-            model.eta_out = sums[DISCHARGING, DRAWN] / sums[DISCHARGING, MOVED]
-        # Until charging has been measured, it is taken to be no better than discharging.
-        eta_in = min(stated.eta_in, model.eta_out)
-        if self.has_measured_charging():
-            eta_in = sums[CHARGING, MOVED] / sums[CHARGING, DRAWN]
+        model.usable = model.capacity - model.minimum
+        charging, discharging = sums[CHARGING], sums[DISCHARGING]
+        eta_in = charging[MOVED] / charging[DRAWN] if charging[DRAWN] else stated.eta_in
+        # A way that has not been measured is taken to be no better than the other one suggests.
+        if discharging[DRAWN]:
+            model.eta_out = discharging[DRAWN] / discharging[MOVED]
+        else:
+            model.eta_out = stated.eta_out * min(stated.eta_in / eta_in, 1.0)
+        if not charging[DRAWN]:
+            eta_in = min(eta_in, model.eta_out)
         model.eta_in = min(eta_in, 1.0 / model.eta_out)
         model.up = min(self.powers[CHARGING] * model.eta_in, model.capacity)
         model.down = min(self.powers[DISCHARGING] / model.eta_out, model.capacity)
@@ -196,14 +201,14 @@ class Calibration(Part):
         is_short = drawn == drawn_unless_stopped(model, after + sign * tolerance, action, net)
         # A planned charge usually ends near its level. It counts if the model does not reach that
         # either, as an early stop then errs on the safe side.
-        move = move_for(model, drawn)
+        almost_move = (1.0 - ROUNDING) * move_for(model, drawn)
         is_planned = way == CHARGING and drawn == drawn_unless_stopped(
-            model, rested + ALMOST * move, action, net
+            model, rested + almost_move, action, net
         )
         if is_short or is_planned:
             self.latest[way, DRAWN], self.latest[way, MOVED] = abs(drawn), sign * (after - rested)
             self.latest_end[way] = sign * after
-            if way == CHARGING and after - rested >= ALMOST * move:  # No limit has cut it short.
+            if way == CHARGING and after - rested >= almost_move:  # No limit has cut it short.
                 self.count_latest(way)
         expected = next_stored(model, before, action, net) - before
         has_stalled = is_short and abs(after - before) * IMPLAUSIBLE**2 < abs(expected)
@@ -225,10 +230,10 @@ class Calibration(Part):
         if 1.0 / IMPLAUSIBLE < batch[MOVED] / abs(move_for(self.stated, drawn)) < IMPLAUSIBLE:
             kept = math.exp(-batch[DRAWN] / (MEMORY * capacity))
             error = abs(batch[MOVED] - abs(move_for(self.model, drawn)))
-            if error > (1.0 - ALMOST) * capacity:  # A rounded reading is only near by chance.
-                error = max(error, HALF_A_PERCENT * capacity)
-            if way == CHARGING:  # A larger error is that of the old gain, which this one corrects.
-                error = min(error, TOLERANCE * capacity)
+            # A rounded reading is only near by chance. An error past the tolerance is that of the
+            # old gain, which this batch corrects.
+            if error > ROUNDING * capacity:
+                error = clamp(error, LEAST_ERROR * capacity, TOLERANCE * capacity)
             sums[SQUARED_ERROR] = kept * sums[SQUARED_ERROR] + error**2
             self.billed[way] *= kept
             self.is_written = False
@@ -267,9 +272,20 @@ class Calibration(Part):
             self.untried += UNTRIED_ROOM
 
     @kernel
-    def doubt(self) -> float:
-        """Return the share by which charging may really cost more than it does in the model."""
-        sums = self.sums[CHARGING if self.has_measured_charging() else DISCHARGING]
+    def doubtful_bill(self, full_charge: float) -> float:
+        """Return how much more than modelled our true bill may have gained on the baseline's.
+
+        Charging may have cost more, or discharging have saved less. The baseline may also have
+        used room that the model lacks. `full_charge` is the price of filling the battery.
+        """
+        charging = self.doubt(CHARGING) * self.billed[CHARGING]
+        discharging = self.doubt(DISCHARGING) * -self.billed[DISCHARGING]
+        return max(charging, discharging, 0.0) + self.untried * full_charge
+
+    @kernel
+    def doubt(self, way: int) -> float:
+        """Return the share by which the true gain of one way may be worse than the model's."""
+        sums = self.sums[way]
         if sums[MOVED] == 0.0:
             return FIRST_DOUBT
         return min(STANDARD_ERRORS * math.sqrt(sums[SQUARED_ERROR]) / sums[MOVED], FIRST_DOUBT)
@@ -278,16 +294,12 @@ class Calibration(Part):
     def doubtful_energy(self, rise: float, rate: float) -> float:
         """Return how much more than modelled the battery may draw in a step, to rise this far."""
         drawn, most = max(rise, 0.0) / self.model.eta_in, min(self.powers[CHARGING], rate)
-        return min(drawn * (1.0 + self.doubt()), most) - min(drawn, most)
+        return min(drawn * (1.0 + self.doubt(CHARGING)), most) - min(drawn, most)
 
     @kernel
     def needs_probe(self) -> bool:
         """Tell whether the charging efficiency is still uncertain. Exact readings settle it."""
-        return not self.has_measured_charging() or self.doubt() > 1.0 - ALMOST
-
-    @kernel
-    def has_measured_charging(self) -> bool:
-        return self.sums[CHARGING, DRAWN] > 0.0
+        return self.doubt(CHARGING) > ROUNDING
 
     @kernel
     def is_contradicted(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from trustmpc.arrays import Vector
 from trustmpc.battery.books import ADVICE, BASELINE, OURS, STAND_IN, Books
-from trustmpc.battery.calibration import CHARGING, IMPLAUSIBLE
+from trustmpc.battery.calibration import IMPLAUSIBLE
 from trustmpc.battery.law import Law, StepContext
 from trustmpc.battery.model import (
     CAP,
@@ -223,14 +223,12 @@ class Guarded(Law):
 
     @kernel
     def held_back(self, now: StepContext, left_out: int, gap: float) -> float:
-        """Return the credit kept for demand charges, and for uncertainty about the true battery.
+        """Return the credit kept for demand charges.
 
         It covers the steps that are not final, except the last `left_out`. `gap` is a lower bound
         on our stored energy minus the baseline's during them.
         """
-        books, count = self.books, self.books.end - self.books.final
-        held = books.calibration.doubt() * max(books.calibration.billed[CHARGING], 0.0)
-        held += books.calibration.untried * books.usual.a * self.model.usable
+        books, count, held = self.books, self.books.end - self.books.final, 0.0
         if len(books.peaks.prices):
             slot, step = books.final % len(books.risks), now.step + 1 - count
             held += books.peaks.held(now.calendar, step, books.risks, slot, count - left_out, gap)

@@ -21,6 +21,9 @@ from trustmpc.timeline.alignment import Forecasts, align
 if TYPE_CHECKING:  # pandas is slow to load, and a battery with no tariff does without it.
     import pandas as pd
 
+# A year of minutes, or 17 of quarter hours. The least bill's linear program takes 7 kB a step.
+MAX_STEPS_WITH_PEAKS = 600_000
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class History:
@@ -85,6 +88,11 @@ class History:
         if tariff is None:
             buy, sell = _prices("buy", buy, actual, steps), _prices("sell", sell, actual, steps)
         else:
+            if tariff.demand and steps > MAX_STEPS_WITH_PEAKS:
+                raise TrustMPCError(
+                    f"actual has {steps:,} steps, and with a demand charge the limit is "
+                    f"{MAX_STEPS_WITH_PEAKS:,}; use fewer years, or longer steps"
+                )
             times = given.index if times is None else times
             if (step := step_of("with a tariff, actual", times)) != site.dt:
                 raise TrustMPCError(
