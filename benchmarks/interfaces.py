@@ -1,96 +1,88 @@
-"""Time whole processes and slow jobs: the command, the first compile, files, reports, optima."""
+"""Time each feature through each interface, at a usual size and at ten times that.
 
-import os
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
-
-import numpy as np
-import pandas as pd
-
-import trustmpc as tm
-from benchmarks.speed import random_plant, record
-from benchmarks.timing import best_time, table
-
-COMMAND = ["-m", "trustmpc"]
-# A child inherits its parent's peak memory, so a small launcher stands between the two.
-LAUNCHER = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run([sys.executable, *sys.argv[1:]], check=True, capture_output=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+Arguments select the rows whose names contain any of them: `python -m benchmarks.interfaces NEM12`.
+Each row has a process of its own, so that its peak memory is its own too.
 """
 
+import sys
+from contextlib import chdir
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-def process(name, *arguments, repeats=3, **environment):
-    """Run Python, and return its least wall time and its peak memory."""
-    command = [sys.executable, "-c", LAUNCHER, *map(str, arguments)]
-    outputs = (
-        subprocess.check_output(command, env=os.environ | environment) for _ in range(repeats)
-    )
-    seconds, megabytes = min(tuple(map(float, output.split())) for output in outputs)
-    return {"Work": name, "Seconds": seconds, "Peak MB": megabytes}
+import cloudpickle
 
+from benchmarks import features
+from benchmarks.timing import process, table
 
-def write_load(path, rows, channels=1, step="h"):
-    actual, forecast = record(tm.plants.storage(np.zeros(channels)), rows)
-    columns = {"time": pd.date_range("2020-01-01", periods=rows, freq=step)}
-    for c in range(channels):
-        columns[f"site{c}_actual"] = (1000 + 200 * actual[:, c]).round(1)
-        columns[f"site{c}_forecast"] = (1000 + 200 * forecast[:, c]).round(1)
-    pd.DataFrame(columns).to_csv(path, index=False)
-    return path
-
-
-def command_table(folder):
-    page, year = folder / "report.html", write_load(folder / "year.csv", 8760)
-    limited = folder / "limited.toml"
-    limited.write_text(tm.plant_template(tm.plants.storage(1000, u_min=-150, u_max=150)))
-    wide = write_load(folder / "wide.csv", 8760, channels=50)
-
-    def backtest(name, *arguments, **options):
-        page.unlink(missing_ok=True)
-        row = process(name, *COMMAND, "backtest", *arguments, **options)
-        return row | {"Report MB": page.stat().st_size / 1e6 if page.exists() else None}
-
-    report, cold = ("--report", page), {"NUMBA_CACHE_DIR": str(folder / "cache")}
-    library = "import trustmpc as tm; tm.Adaptive(tm.LinearSystem(1, 1, 1, 1)).step([0])"
-    rows = [
-        process("`import trustmpc`", "-c", "import trustmpc"),
-        process("`trustmpc --help`", *COMMAND, "--help"),
-        process("Import, build Adaptive and step once", "-c", library),
-        backtest("A year of hours with its report, first run", year, *report, repeats=1, **cold),
-        backtest("The same once compiled", year, *report),
-        backtest("The same with `--json` alone", year, "--json"),
-        backtest("With input limits and a report", year, "--system", limited, *report),
-        backtest("With `--horizon 288` and a report", year, "--horizon", 288, *report),
-        backtest("With 50 channels and a report", wide, *report, repeats=1),
-    ]
-    for length in (100_000, 1_000_000):
-        path = write_load(folder / "long.csv", length, step="5min")
-        rows.append(backtest(f"{length:,} rows with a report", path, *report, repeats=1))
-    rows.append(process("`trustmpc reproduce`", *COMMAND, "reproduce", *report, repeats=2))
-    table("Whole processes", rows)
+FACTORS = (1, 10)
+# Runs the work of both sizes. The first call also loads the kernels, so the small one is repeated.
+WORKER = """
+import os, pickle, resource, time, timeit
+os.fsync = lambda descriptor: None
+for factor, repeats in ((1, 3), (10, 1)):
+    os.chdir(str(factor))
+    work = pickle.load(open("work.pickle", "rb"))
+    print(min(timeit.repeat(work, "import gc; gc.enable()", time.process_time, repeats, 1)))
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    os.chdir("..")
+"""
+ONE_STEP = "import trustmpc as tm; tm.Adaptive(tm.LinearSystem(1, 1, 1, 1)).step([0])"
+STARTS = {
+    "`import trustmpc`": ("-c", "import trustmpc"),
+    "`trustmpc --help`": ("-m", "trustmpc", "--help"),
+    "Import NumPy, SciPy's `linalg` and Numba alone": ("-c", "import numba, scipy.linalg"),
+    "Import, build `Adaptive` and step once": ("-c", ONE_STEP),
+    "`trustmpc demo`": ("-m", "trustmpc", "demo"),
+}
 
 
-def jobs_table(folder):
-    jobs = {}
-    series = tm.read_series(write_load(folder / "8760.csv", 8760, step="5min"))
-    study = tm.study(tm.plants.storage(1000), series.actual, series.forecast)
-    jobs["The report of 8,760 steps"] = lambda: tm.Report(study).html()
-    for n in (1, 4, 12):
-        free = random_plant(n, max(n // 2, 1), n)
-        actual, _ = record(free, 8760)
-        limit = np.quantile(np.abs(tm.backtest(tm.LQR(free), actual).inputs), 0.8, axis=0)
-        lqr = tm.LQR(free.replace(u_min=-limit, u_max=limit))
-        name = f"The optimum of 8,760 steps under input limits, n = {n}"
-        jobs[name] = lambda lqr=lqr, actual=actual: tm.backtest(lqr, actual).optimal_cost
-    rows = [{"Work": name, "Seconds": best_time(job, repeats=1)} for name, job in jobs.items()]
-    table("Jobs within a process", rows)
+def growth(unit, small, small_memory, large, large_memory):
+    times = {unit: small, "At 10x": large, "Ratio": round(large / small, 1)}
+    return times | {"Peak MB": round(small_memory), "MB at 10x": round(large_memory)}
+
+
+def in_python(job, unit="Seconds", scale=1):
+    for factor in FACTORS:
+        Path(str(factor)).mkdir()
+        with chdir(str(factor)):
+            Path("work.pickle").write_bytes(cloudpickle.dumps(job(factor)))
+    small, small_memory, large, large_memory = map(float, process("-c", WORKER).output.split())
+    return growth(unit, scale * small, small_memory, scale * large, large_memory)
+
+
+def in_live(job):
+    return in_python(job, "Milliseconds", 1000 / features.MESSAGES)
+
+
+def by_command(job):
+    def run(factor):
+        (given := Path("stdin")).touch()  # A job may write into it.
+        arguments = job(factor)
+        return process("-m", "trustmpc", *arguments, text=given.read_text())
+
+    return growth("Seconds", *min(run(1), run(1))[:2], *run(10)[:2])
+
+
+def from_the_start(arguments):
+    best = min(process(*arguments) for _ in range(3))
+    return {"Seconds": best.seconds, "Peak MB": round(best.megabytes)}
+
+
+TABLES = {
+    "Starting": (from_the_start, STARTS),
+    "The command": (by_command, features.COMMAND),
+    "Python": (in_python, features.PYTHON),
+    "A live message": (in_live, features.LIVE),
+}
+
+
+def row(measure, name, job):
+    with TemporaryDirectory() as folder, chdir(folder):
+        return {"Work": name, **measure(job)}
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        command_table(Path(folder))
-        jobs_table(Path(folder))
+    words = [word.lower() for word in sys.argv[1:]] or [""]
+    for title, (measure, jobs) in TABLES.items():
+        if chosen := [name for name in jobs if any(w in f"{title}: {name}".lower() for w in words)]:
+            table(title, [row(measure, name, jobs[name]) for name in chosen])

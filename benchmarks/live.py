@@ -5,8 +5,6 @@ Times are of the CPU, without the wait for the disk.
 
 import json
 import os
-import subprocess
-import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import trustmpc as tm
-from benchmarks.timing import data_file, table
+from benchmarks.timing import data_file, process, table
 from trustmpc import battery
 
 SITE = battery.Battery(capacity=10, power=5, dt="15min")
@@ -44,13 +42,8 @@ def speed(name, controller, path):
         json.dumps(live.answer(json.loads(line)))
         seconds.append(time.process_time() - start)
         sizes.append(path.stat().st_size)
-    cold = []
-    for t in range(35_040, 35_045):
-        command, start = [sys.executable, "-m", "trustmpc", "live", path], os.times()
-        subprocess.run(
-            command, input=message(controller, t).encode(), capture_output=True, check=True
-        )
-        cold.append(sum(os.times()[2:4]) - sum(start[2:4]))
+    calls = (message(controller, t) for t in range(35_040, 35_045))
+    cold = [process("-m", "trustmpc", "live", path, text=line).seconds for line in calls]
     return {
         "controller": name,
         "ms at first": 1e3 * np.median(seconds[:500]),

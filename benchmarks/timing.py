@@ -1,11 +1,41 @@
-"""What all benchmarks share: a timer, a table and the folder of public data."""
+"""What all benchmarks share: timers, a table and the folder of public data."""
 
 import os
+import subprocess
 import sys
 import timeit
 from pathlib import Path
+from typing import NamedTuple
 
 SHARED = Path(os.environ.get("TRUSTMPC_SHARED", Path(__file__).parents[2] / "shared"))
+# A child inherits its parent's peak memory, so a small launcher stands between the two.
+LAUNCHER = """
+import resource, subprocess, sys
+status = subprocess.call([sys.executable, *sys.argv[1:]])
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+sys.exit(status)
+"""
+
+
+class Finished(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def process(*arguments, text=""):
+    """Run Python with some text as its input. Return its CPU time, peak memory and output."""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    # An installed package has its bytecode cached. Without that, imports take three times as long.
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)
+    environment["PYTHONPATH"] = str(Path(__file__).parents[1])
+    command = [sys.executable, "-c", LAUNCHER, *map(str, arguments)]
+    done = subprocess.run(command, input=text, capture_output=True, text=True, env=environment)
+    if done.returncode:
+        raise RuntimeError(done.stderr + done.stdout[-500:])
+    *output, used = done.stdout.splitlines()
+    return Finished(*map(float, used.split()), "\n".join(output))
 
 
 def best_time(work, calls=1, repeats=5):
