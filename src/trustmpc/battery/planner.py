@@ -39,7 +39,7 @@ from trustmpc.battery.model import (
     step_bill,
 )
 from trustmpc.compiled import Part, flat, kernel
-from trustmpc.compiled.algebra import clamp, copy, fill, inner_loop
+from trustmpc.compiled.algebra import clamp, copy, fill, inner_loop, unrolled_loop
 
 # L is constant on each of this many equal cells between the minimum and the capacity.
 CELLS = 32
@@ -231,7 +231,7 @@ class Planner(Part):
         return self.worth[0, int(clamp(cell, 0.0, CELLS - 1.0))]
 
 
-@inner_loop
+@unrolled_loop
 def mix(table: Vector, stay: float, jump: float, share: float, mean: Vector) -> None:
     """Take the expectation over the Markov chain: LATER = stay EARLIER + jump MEAN."""
     for i in range(CELLS):
@@ -245,7 +245,7 @@ def mix(table: Vector, stay: float, jump: float, share: float, mean: Vector) -> 
     copy(table[MEAN : MEAN + len(mean)], mean)
 
 
-@inner_loop
+@unrolled_loop
 def step_back(
     row: Vector,
     slopes: tuple[float, float, float],

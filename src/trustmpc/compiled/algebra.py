@@ -6,10 +6,14 @@ import numpy as np
 from numba import njit
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled.caching import OPTIONS
+from trustmpc.compiled.caching import KERNEL_RULES, OPTIONS
 
 # Sums may be reordered, so that they vectorise. NaN and inf keep their meaning.
-inner_loop: Any = njit(fastmath={"reassoc", "contract"}, no_cpython_wrapper=True, **OPTIONS)
+_INNER = {"fastmath": {"reassoc", "contract"}, "no_cpython_wrapper": True}
+inner_loop: Any = njit(**_INNER, **OPTIONS)
+# Nested loops of fixed lengths vectorise only once they are unrolled, which takes Numba's whole
+# pipeline. That is slower to compile, so it is kept for the few loops that a step spends most in.
+unrolled_loop: Any = njit(**_INNER, **KERNEL_RULES)
 
 
 @inner_loop

@@ -49,8 +49,8 @@ class _Library(JITCodeLibrary):
 
     def _optimize_final_module(self) -> None:
         tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-        # Vectorised loops make large plants several times faster. The rest only makes more code.
-        tuning.loop_vectorization = True
-        tuning.loop_interleaving = tuning.loop_unrolling = tuning.slp_vectorization = False
+        # Vectorised loops make large plants several times faster. Unrolling mostly makes more code.
+        tuning.loop_vectorization = tuning.loop_interleaving = True
+        tuning.loop_unrolling = tuning.slp_vectorization = False
         builder = llvm.create_pass_builder(self.codegen._tm, tuning)
         builder.getModulePassManager().run(self._final_module, builder)

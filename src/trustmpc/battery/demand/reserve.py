@@ -24,7 +24,7 @@ from trustmpc.battery.demand.outlook import NODES
 from trustmpc.battery.model import Model
 from trustmpc.battery.planner import CELLS
 from trustmpc.compiled import Part, kernel
-from trustmpc.compiled.algebra import fill, inner_loop
+from trustmpc.compiled.algebra import fill, inner_loop, unrolled_loop
 
 # R is worked out for this many raises in each scenario, over the range of the battery's power.
 RAISES = 8
@@ -165,7 +165,7 @@ def raise_for(cap: float, base: float, load: float) -> float:
     return load - (cap if load < cap else base)
 
 
-@inner_loop
+@unrolled_loop
 def step_back(
     table: Vector, path: Vector, cap: float, base: float, rates: tuple[float, float, float, float]
 ) -> None:
