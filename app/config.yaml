@@ -1,6 +1,6 @@
 name: trustmpc
 slug: trustmpc
-version: 0.2.0
+version: 0.3.0
 description: Runs a home battery for the lowest bill, within a proved bound of self-consumption.
 arch: [amd64, aarch64]
 # The Supervisor passes on requests to Home Assistant, and gives the app a token for that.
