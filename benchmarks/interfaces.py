@@ -5,6 +5,7 @@ Each row has a process of its own, so that its peak memory is its own too.
 """
 
 import sys
+import time
 from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,6 +34,12 @@ STARTS = {
     "Import NumPy, SciPy's `linalg` and Numba alone": ("-c", "import numba, scipy.linalg"),
     "Import, build `Adaptive` and step once": ("-c", ONE_STEP),
     "`trustmpc demo`": ("-m", "trustmpc", "demo"),
+}
+FIRST_RUNS = {
+    "`trustmpc demo`": lambda: ("-m", "trustmpc", "demo"),
+    "`trustmpc battery --demo`": lambda: ("-m", "trustmpc", "battery", "--demo"),
+    "`trustmpc live`, for a battery": lambda: ("-m", "trustmpc", *features.live_command(2)),
+    "Import, build `Adaptive` and step once": lambda: ("-c", ONE_STEP),
 }
 
 
@@ -68,7 +75,15 @@ def from_the_start(arguments):
     return {"Seconds": best.seconds, "Peak MB": round(best.megabytes)}
 
 
+def first_run(job):
+    (given := Path("stdin")).touch()
+    arguments, start = job(), time.perf_counter()
+    done = process(*arguments, text=given.read_text(), NUMBA_CACHE_DIR=str(Path("empty").resolve()))
+    return {"Seconds of waiting": time.perf_counter() - start, "Of the CPU": done.seconds}
+
+
 TABLES = {
+    "A first run": (first_run, FIRST_RUNS),
     "Starting": (from_the_start, STARTS),
     "The command": (by_command, features.COMMAND),
     "Python": (in_python, features.PYTHON),

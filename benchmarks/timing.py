@@ -24,9 +24,9 @@ class Finished(NamedTuple):
     output: str
 
 
-def process(*arguments, text=""):
+def process(*arguments, text="", **variables):
     """Run Python with some text as its input. Return its CPU time, peak memory and output."""
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | variables
     # An installed package has its bytecode cached. Without that, imports take three times as long.
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
     environment["PYTHONPATH"] = str(Path(__file__).parents[1])

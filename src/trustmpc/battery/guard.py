@@ -98,11 +98,8 @@ class Guarded(Law):
         check_baseline(site, self.baseline)
         self.may_probe = isinstance(self.advice, Planned)
         self.books = Books(site, self.model, slack, allowance, tariff)
-        self.has_modes, self.advised, self.limits = (
-            site.modes is not None,
-            new_action(),
-            np.zeros(3),
-        )
+        self.has_modes = site.modes is not None
+        self.advised, self.limits = new_action(), np.zeros(3)
         self.measured, self.overloaded, self.in_debt, self.held = np.nan, False, False, 0.0
 
     def sources(self) -> tuple[str, ...]:

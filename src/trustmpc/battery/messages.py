@@ -26,11 +26,8 @@ class BatteryAdapter(LiveAdapter):
         controller, tariff = self.controller, self.controller.tariff
         names = tariff.names if tariff else ("buy", "sell")
         prices = {name: given.get(name, _NO_PRICES)[:, 0] for name in names}
-        stored, forecast, actual = (
-            float(given["state"][0]),
-            given.get("forecast"),
-            given.get("actual"),
-        )
+        stored = float(given["state"][0])
+        forecast, actual = given.get("forecast"), given.get("actual")
         if "peaks" in given:
             controller.set_peaks(given["peaks"].squeeze(), time)
         if tariff:

@@ -16,8 +16,6 @@ the chance `persistence`, and otherwise jumps to any. Each of the four levels is
 falls to the price of the use that it governs, since beyond that a kWh is better used than kept.
 """
 
-import math
-
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
@@ -40,6 +38,7 @@ from trustmpc.battery.model import (
 )
 from trustmpc.compiled import Part, flat, kernel
 from trustmpc.compiled.algebra import clamp, copy, fill, inner_loop, unrolled_loop
+from trustmpc.correction.constants import GOLDEN
 
 # L is constant on each of this many equal cells between the minimum and the capacity.
 CELLS = 32
@@ -48,9 +47,6 @@ PATHS = 5
 # step, and BELOW and ABOVE extend it past an empty and a full battery. EARLIER is L at the start of
 # the step, and MEAN its mean over the paths. Fixed places in one array let the loops vectorise.
 BELOW, LATER, ABOVE, EARLIER, MEAN, WIDTH = range(0, 6 * CELLS, CELLS)
-# A move is rounded down to whole cells after an offset in [0, 1) is added, which is dithering. The
-# offsets are multiples of the golden ratio, which spread evenly, so the rounding has no bias.
-GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
 # A gain below this share of the prices is a tie, which goes to self-consumption.
 TIE = 1e-9
 # A kWh that passes the import limit counts as this many at the highest price.
@@ -104,6 +100,8 @@ class Planner(Part):
             for path in range(PATHS):
                 net, cap = self.net[lead, path], self.caps[lead, path]
                 slopes, moves = bill_pieces(model, net, prices, cap)
+                # Dithering: a move is rounded down to whole cells after this offset is added. The
+                # offsets spread evenly over [0, 1), so the rounding has no bias.
                 offset += GOLDEN - (offset + GOLDEN >= 1.0)
                 step_back(table[path], convex_slopes(slopes, moves), moves, cells_per_kwh, offset)
 

@@ -7,13 +7,12 @@ import numpy as np
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
 from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import copy, fill
+from trustmpc.correction.constants import GOLDEN
 
 # An actual may come this many periods late, and at least this many steps.
 LATE_PERIODS, LATE_STEPS = 3, 200
 # Leads share their weights in groups, each reaching about this many times as far as the last.
 GROUP_GROWTH = 1.9
-# Multiples of this, modulo 1, visit a group's leads evenly, whatever the data's period.
-GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
 # So many samples of a group can wait for late actuals. A prime does not divide the period.
 WAITING = 29
 

@@ -131,10 +131,8 @@ class StateLimits(SafetyFilter):
         self.radius, self.extent, self.alert = np.zeros((leads, system.n)), np.nan, 0
         self.centre, self.error = np.zeros(system.n), np.zeros(system.n)
         self.normal, self.first = np.zeros(system.m), np.zeros(system.m)
-        self.headroom_after, self.has_input_limits = (
-            np.zeros_like(self.headroom),
-            system.has_input_limits,
-        )
+        self.headroom_after = np.zeros_like(self.headroom)
+        self.has_input_limits = system.has_input_limits
 
     @kernel
     def foresee(self, now: StepContext, x: Vector, move: Move, first: Vector, out: Matrix) -> bool:

@@ -110,11 +110,8 @@ class Planner(Part):
                 stored *= 1.0 - balance.rates[k]
         response[0] = balance.conductance()
         for j in range(horizon):
-            self.nonbasic[j], self.basic[j], self.basic[horizon + j] = (
-                j,
-                horizon + j,
-                2 * horizon + j,
-            )
+            self.nonbasic[j] = j
+            self.basic[j], self.basic[horizon + j] = horizon + j, 2 * horizon + j
             for i in range(horizon):
                 tableau[j, i] = response[j - i] if i <= j else 0.0
                 tableau[horizon + j, i] = (i == j) - (i == j - 1)

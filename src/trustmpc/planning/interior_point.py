@@ -77,10 +77,8 @@ class InteriorPoint(Part):
                     dual = min(mu / slack, prices[row] / 2)
                     violation_dual = prices[row] - dual
                     point[SLACK, k], point[DUAL, k] = mu / dual, dual
-                    point[VIOLATION, k], point[VIOLATION_DUAL, k] = (
-                        mu / violation_dual,
-                        violation_dual,
-                    )
+                    point[VIOLATION, k] = mu / violation_dual
+                    point[VIOLATION_DUAL, k] = violation_dual
                     k += 1
         self.count = k
 
@@ -123,13 +121,8 @@ class InteriorPoint(Part):
     def newton_step(self, mu: float) -> float:
         """Write the Newton step for mu, with Mehrotra's correction. Return its longest length."""
         staged, point, step, inverse = self.staged, self.point, self.step, self.inverse
-        row, sign, bound, scaling, residual = (
-            self.row,
-            self.sign,
-            self.bound,
-            self.scaling,
-            self.residual,
-        )
+        row, sign, bound = self.row, self.sign, self.bound
+        scaling, residual = self.scaling, self.residual
         rows, gradient, row_step = staged.rows, staged.gradient, staged.row_step
         fill(gradient, 0.0)
         for k in range(self.count):
@@ -137,10 +130,8 @@ class InteriorPoint(Part):
             violation = (mu - step[VIOLATION, k] * step[VIOLATION_DUAL, k]) * inverse[
                 VIOLATION_DUAL, k
             ]
-            step[SLACK, k], step[VIOLATION, k] = (
-                slack - point[SLACK, k],
-                violation - point[VIOLATION, k],
-            )
+            step[SLACK, k] = slack - point[SLACK, k]
+            step[VIOLATION, k] = violation - point[VIOLATION, k]
             residual[k] = sign[k] * rows[row[k]] + slack - violation - bound[k]
             gradient[row[k]] += sign[k] * (point[DUAL, k] + scaling[k] * residual[k])
         staged.direction()

@@ -72,10 +72,8 @@ class LimitedPlanner(Planner):
         self.margin = np.zeros_like(self.free.stages) if margin is None else read_only(margin)
 
         layout = Layout(system, horizon, stages, urgency)
-        self.reach, self.per_reach = (
-            read_only(layout.reach.ravel()),
-            read_only(layout.scale.ravel()),
-        )
+        self.reach = read_only(layout.reach.ravel())
+        self.per_reach = read_only(layout.scale.ravel())
         self.active_set = ActiveSet(layout)
         self.moves, self.offset = int(np.isfinite(system.du_max).sum()), self.free.offset
         self.scale, self.met = 0.0, False

@@ -50,10 +50,8 @@ class SafeSets(Part):
             return np.concatenate([getattr(b, name).reshape(-1, *shape) for b in backups.values()])
 
         self.responses = read_only(joined("responses", BLOCK, n).swapaxes(1, 2))
-        self.tails, self.growth = (
-            read_only(joined("tails", n, n)),
-            read_only(joined("growth", BLOCK)),
-        )
+        self.tails = read_only(joined("tails", n, n))
+        self.growth = read_only(joined("growth", BLOCK))
         self.last_failed = np.zeros(BACKUPS, np.int64)
         self.state, self.path, self.safe_path = np.zeros(n), np.zeros(BLOCK), np.zeros(BLOCK)
 

@@ -84,10 +84,8 @@ class SteadyInput(Part):
 
     def __init__(self, system: LinearSystem) -> None:
         self.S, weights = system.S, system.M.diagonal()
-        self.quick, self.slow = (
-            NoiseTest(weights, QUICK),
-            NoiseTest(weights, smoothing_gain(system)),
-        )
+        self.quick = NoiseTest(weights, QUICK)
+        self.slow = NoiseTest(weights, smoothing_gain(system))
 
     @kernel
     def update(self, known: Vector, last: Transition) -> None:

@@ -130,10 +130,8 @@ class OutputSystem(LinearSystem):
         arguments.check_size(
             p + order + int(delay.sum()), "states, with its outputs and dead time,"
         )
-        Q, move_weight = (
-            arguments.weight("Q", Q, p),
-            arguments.weight("move_weight", move_weight, m),
-        )
+        Q = arguments.weight("Q", Q, p)
+        move_weight = arguments.weight("move_weight", move_weight, m)
         y_min, y_max = arguments.state_limits(y_min, y_max, p, "y")
         du_max, drift = arguments.rate_limits(du_max, m), arguments.vector("drift", drift, order)
         reference = arguments.vector("reference", reference, p)

@@ -91,11 +91,8 @@ class Analogs(Part):
         """Make column 0 of `loads` ready for each step before `end`, by shifting the older days."""
         for step in range(max(self.opened, end - self.loads.size), end):
             phase = step % len(self.loads)
-            loads, forecasts, pending = (
-                self.loads[phase],
-                self.forecasts[phase],
-                self.pending[phase],
-            )
+            loads = self.loads[phase]
+            forecasts, pending = self.forecasts[phase], self.pending[phase]
             # Skill is scored a day late, when the load will no longer be revised.
             samples, gain = self.samples - 2 * len(self.loads), 1 / (SKILL_DAYS * len(self.loads))
             if samples > 0:

@@ -41,12 +41,8 @@ class LeastPeaks(Part):
         Each round lowers the cap that saves the most money for each further kWh of capacity that it
         needs. When none can be lowered, the stride is halved.
         """
-        model, caps, floors, charges = (
-            self.model,
-            self.caps,
-            self.floors,
-            self.charges[: self.count],
-        )
+        model, caps, floors = self.model, self.caps, self.floors
+        charges = self.charges[: self.count]
         stride = 0.0
         for c in charges:
             caps[c] = highest_within(self.windows[c], self.load)

@@ -23,10 +23,10 @@ from trustmpc.battery.demand.least_peaks import LeastPeaks
 from trustmpc.battery.law import StepContext
 from trustmpc.battery.model import Model
 from trustmpc.battery.optimum import CostToReach, StepBills
-from trustmpc.battery.planner import GOLDEN
 from trustmpc.battery.prices import Prices
 from trustmpc.compiled import Kept, Part, Saved, kernel
 from trustmpc.compiled.algebra import fill, inner_loop
+from trustmpc.correction.constants import GOLDEN
 from trustmpc.tariffs import BillingCalendar, Peaks
 
 FUTURES, NODES, WEEK = 32, 64, 7
