@@ -155,3 +155,17 @@ def test_a_run_with_sudo_does_not_lock_the_owner_out(left_by):
             assert "input" in tm.Live(path).answer(message(9))
         finally:
             os.seteuid(0)
+
+
+@pytest.mark.parametrize("messages", [1, 3, 3 * UNDO_STEPS])
+def test_a_stale_message_cannot_undo_a_jump_that_the_computer_confirms(
+    start, monkeypatch, messages
+):
+    live, now = start(tm.Adaptive(STORE, 3)), 24 * 300
+    live.answer(message(0))
+    for hours in range(now, now + messages):
+        set_computer_clock(monkeypatch, hours + 0.5)
+        live.answer(message(hours))
+    with pytest.raises(tm.TrustMPCError, match="send no older message"):
+        live.answer(message(24 * 100))
+    assert live.answer(message(hours + 1))["time"] == at(hours + 1)

@@ -55,7 +55,7 @@ BAD = {
     "in ISO 8601": message(3, time="30.03.2025"),
     "stamp None": message(3, time=None),
     "stamp '0001": message(3, time="0001-01-01T00:00+14:00"),
-    "is an object": [1, 2],
+    "has no time": [1, 2],
     "state is absent": {"time": at(3)},
     "state has 2 numbers": message(3, state=[1, 2]),
     "state has 0 numbers": message(3, state=[]),

@@ -102,7 +102,9 @@ class Live:
     def answer(self, message: Any) -> dict[str, Any]:
         """Do as `update` does, for a message that is one dict."""
         if not isinstance(message, dict) or "time" not in message:
-            raise TrustMPCError('a message is an object, as in {"time": "2025-03-30T06:00Z", ...}')
+            raise TrustMPCError(
+                'the message has no time; send an object such as {"time": "2025-03-30T06:00Z", ...}'
+            )
         now = as_time("time", message["time"])
         with self.locked():
             if self._version != _version_of(self.path):
@@ -160,10 +162,15 @@ class Live:
         """The step that the next message is expected for."""
         return self._player.next_step if self._step is None else self._step + 1
 
+    def _is_on_time(self) -> bool:
+        """Tell whether this computer's clock confirms the time that the controller has reached."""
+        clock = self._player.clock
+        return clock.is_now(clock.grid(self._due, 1).start)
+
     def _undo_jump(self, now: datetime) -> bool:
         """Go back to the state before the latest jump, if this time shows that it was wrong."""
         jump, clock = self._jump, self._player.clock
-        if not (jump and jump.is_undone_by(clock.ticks(now), clock.dt)):
+        if not (jump and jump.is_undone_by(clock.ticks(now), clock.dt)) or self._is_on_time():
             return False
         with suppress(OSError, DataError):  # Without that file, the clock is set back.
             self._load(self._undo_path)
@@ -195,7 +202,8 @@ class Live:
         if (step := clock.step_at(ticks)) < earliest:
             # The hour in which the clocks go back comes twice.
             step = clock.step_at(clock.ticks(now.replace(fold=1))) if not now.tzinfo else step
-        was_wrong = clock.is_now(ticks) or (jump and jump.passed_over(ticks, clock.dt))
+        was_skipped = jump and jump.passed_over(ticks, clock.dt) and not self._is_on_time()
+        was_wrong = clock.is_now(ticks) or was_skipped
         if step < earliest and not (was_wrong and step <= earliest - SMALL):
             raise TrustMPCError(
                 f"time is {now.isoformat()}, but the controller has reached "
