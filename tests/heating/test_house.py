@@ -61,3 +61,9 @@ def test_a_log_that_cannot_be_right_is_refused():
     for options in ({"dt": "1min"}, {"dt": "1h", "cop": 0}, {"dt": "1h", "cop": [3, 0, 1]}):
         with pytest.raises(PlantError):
             heating.identify(indoor, used, outdoor, **options)
+
+
+def test_an_outdoor_temperature_in_fahrenheit_is_refused():
+    indoor, used, outdoor, *sun = logged()
+    with pytest.raises(DataError, match="outdoor temperature in degrees Celsius"):
+        heating.identify(indoor, used, 1.8 * outdoor + 32, *sun, dt="1h")

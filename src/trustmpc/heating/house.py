@@ -195,6 +195,11 @@ def identify(
             f"more is used when it is {'warmer' if sign > 0 else 'colder'} outdoors; check the "
             f"columns, or {'say that this is' if sign > 0 else 'leave out'} cooling"
         )
+    if not cooling and np.nansum(used * np.sign(log.actual[:, 0] - log.outputs[:, 0])) > 0.0:
+        raise DataError(
+            "the heater mostly runs while it is warmer outdoors than indoors; pass the outdoor "
+            "temperature in degrees Celsius, or say that this is cooling"
+        )
     return house
 
 
