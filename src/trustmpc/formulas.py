@@ -31,7 +31,10 @@ _FUNCTIONS = {
 }
 _SYNTAX = (ast.BinOp, ast.UnaryOp, ast.Call, ast.Name, ast.Constant)
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_FORM = "use numbers, names, + - * /, brackets, min, max and abs, as in '(spot + 0.14) * 1.21'"
+_FORM = (
+    "use numbers with a decimal point, names, + - * /, brackets, min, max and abs, as in "
+    "'(spot + 0.14) * 1.21'"
+)
 
 
 class Formula:

@@ -195,7 +195,7 @@ def test_a_repeated_option_is_refused():
 
 def test_messages_name_the_flag_alone(home):
     home.drop(columns="price").to_csv("unpriced.csv")
-    assert "or --buy as a price" in run("unpriced.csv", *SIZE).stderr
+    assert "give --buy as a price" in run("unpriced.csv", *SIZE).stderr
 
 
 def test_a_tariff_may_not_convert_a_price_a_second_time(home, tmp_path):
@@ -203,3 +203,15 @@ def test_a_tariff_may_not_convert_a_price_a_second_time(home, tmp_path):
     (tmp_path / "mine.toml").write_text('buy = "spot / 1000 + 0.1"')
     result = run("mwh.csv", *SIZE, "--tariff", "mine.toml")
     assert result.exit_code and "leave out '/ 1000'" in " ".join(result.output.split())
+
+
+@pytest.mark.parametrize(
+    ("modes", "warned"), [("normal,charge", True), ("normal,charge,cap", False)]
+)
+def test_under_a_demand_charge_the_answer_says_if_cap_is_missing(modes, warned):
+    answer = run("home.csv", *SIZE, "--tariff", "business", "--modes", modes).stdout
+    assert ("cannot hold the peak down" in " ".join(answer.split())) == warned
+
+
+def test_a_unit_that_the_file_overrules_is_named():
+    assert any("was not used, as each column" in note for note in summary("--unit", "W")["notes"])

@@ -129,7 +129,7 @@ def test_with_a_tariff_a_message_needs_only_the_spot_price(start):
     assert plan["buy"][0] == 0.36 and plan["stored"][0] == pytest.approx(run.stored[t], abs=1e-5)
     live.update(actual.index[90], 1.0, peaks=7)
     assert live.controller.peaks == (7,)
-    with pytest.raises(tm.TrustMPCError, match=r"'buy' is no field; .* spot"):
+    with pytest.raises(tm.TrustMPCError, match=r"'buy' is no field of this controller; .* spot"):
         live.update(actual.index[91], 1.0, buy=0.3)
 
 

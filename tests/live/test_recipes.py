@@ -71,7 +71,7 @@ def test_cron(monkeypatch):
 
 def test_the_first_example():
     history("home.csv", "2025-03-01", "15min", 96 * 7, load_kw=(1, 1), price=(0.3, 0))
-    training, first = block("--capacity 6.4").split("\n", 1)
+    training, first = block("--capacity 6.4").replace("\\\n", "").split("\n", 1)
     run(training)
     assert "command" in json.loads(run(first.split("|")[1], shlex.split(first)[1]))
 

@@ -42,7 +42,7 @@ def command_for(site: Battery, action: Vector) -> Command:
     holds = hold_above > site.minimum
     if rate < math.inf:
         mode, target = ("charge", charge_to) if holds else ("discharge", sell_to)
-        return Command(mode, round(rate / site.hours, 12), target, import_cap)
+        return Command(mode, round(rate / site.hours, 12), round(target, 12), import_cap)
     mode = "hold" if holds else "no_charge" if fill_to < site.capacity else "normal"
     return Command(mode, None, None, import_cap)
 

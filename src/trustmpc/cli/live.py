@@ -41,7 +41,7 @@ def live(
         trustmpc live battery.tmpc
     """
     if not state.is_file():
-        raise TrustMPCError(f"there is no file {state}; make it with backtest or battery --save")
+        raise TrustMPCError(f"there is no file {state}; make it with a backtest's --save")
     answer: dict[str, Any] = {}
     with ExitStack() as running_on, ExitStack() as starting:
         starting.enter_context(first_run())

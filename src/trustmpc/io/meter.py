@@ -159,6 +159,8 @@ def kilowatt_factors(
     """
     totals, step = series.columns.totals, series.grid.step
     units = {n: names.unit(table.described(n)) or names.unit(given or "") for n in columns}
+    if given and all(names.unit(table.described(name)) for name in columns):
+        notes.append(f"{option('unit')} was not used, as each column states its own unit.")
     if bare := [name for name, unit in units.items() if not unit]:
         # Over an hour, kW and kWh are the same number. A running total can only be an energy.
         beside = {unit[0] for unit in units.values() if unit}

@@ -158,9 +158,9 @@ class PriceFinder:
                 return found[0]
         if keyword == "buy":
             raise DataError(
-                f"{self.tables[0][0].name} has no column of prices as plain numbers; give a file "
-                f"of prices, or {option('buy')} as a price per kWh or a tariff such as "
-                "'07:00=0.3,22:00=0.1'"
+                f"{self.tables[0][0].name} has no column of prices as plain numbers; give "
+                f"{option('buy')} as a price per kWh or as in '07:00=0.3,22:00=0.1', a file of "
+                "prices, or --tariff"
             )
         self.notes.append(f"Exports earn nothing, as no price was given in {option('sell')}.")
         return 0.0

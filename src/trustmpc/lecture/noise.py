@@ -78,7 +78,7 @@ def judge(table: pd.DataFrame) -> list[Verdict]:
             "Between the two largest errors, MPC's ratio less 1 grows as ε to a power within "
             f"{NEAR} of 1.",
             bool(((full - 1).abs() <= NEAR).all()),
-            f"The power of the error with which it grows, by kind of noise, is {named(full)}.",
+            f"It grows as the error to a power, which for each kind of noise is {named(full)}.",
         ),
         no_need_to_choose(table, "Self-tuning does well without knowing the error in advance."),
         Verdict(
@@ -86,7 +86,7 @@ def judge(table: pd.DataFrame) -> list[Verdict]:
             f"The same power is at most {NEAR} for self-tuning. (The theorem adds a term for the "
             "forecast's variation, with no constant, so a miss here does not refute it.)",
             bool((tuned <= NEAR).all()),
-            f"The power of the error with which it grows, by kind of noise, is {named(tuned)}. "
+            f"It grows as the error to a power, which for each kind of noise is {named(tuned)}. "
             f"It reaches {number(table[SELF_TUNING].max())}, "
             f"against LQR's {number(table['LQR'].max())}.",
         ),

@@ -33,13 +33,12 @@ class Message:
     def of(cls, given: dict[str, Any], adapter: LiveAdapter, clock: Clock, now: int) -> "Message":
         fields, message = adapter.fields(), cls({}, {}, {}, [])
         if isinstance(named := given.get("prices"), Mapping) and "prices" not in fields:
-            given = {
-                **named,
-                **{n: given[n] for n in given if n != "prices"},
-            }  # As `step` has them.
+            # Named prices may come together, as `step` takes them.
+            given = {**named, **{n: given[n] for n in given if n != "prices"}}
         if unknown := given.keys() - fields.keys():
             raise TrustMPCError(
-                f"{min(map(str, unknown))!r:.60} is no field; use time, {', '.join(fields)}"
+                f"{min(map(str, unknown))!r:.60} is no field of this controller; use time, "
+                f"{', '.join(fields)}"
             )
         if "state" not in given:
             raise TrustMPCError("state is absent; pass it, with null for what was not measured")

@@ -9,7 +9,18 @@ import pandas as pd
 from trustmpc.battery import Run
 from trustmpc.battery.rules import local_starts
 from trustmpc.battery.study import Study
-from trustmpc.report.drawing import AMBER, GREY, INK, MOST_LABELS, PLUM, TEAL, Chart, Line, Panel
+from trustmpc.report.drawing import (
+    AMBER,
+    GREY,
+    INK,
+    MOST_LABELS,
+    PLUM,
+    TEAL,
+    Chart,
+    Line,
+    Panel,
+    held,
+)
 from trustmpc.timeline.clocks import to_times
 from trustmpc.timeline.steps import DAY
 
@@ -106,17 +117,17 @@ def bill_charts(study: Study, times: Any, money: str) -> Iterator[Chart]:
 
 
 def _close_up(study: Study, steps: slice) -> list[Panel]:
-    def lines(quantity: str, names: list[str]) -> list[Line]:
+    def lines(quantity: str, names: list[str], draw: Any) -> list[Line]:
         return [
-            Line(label, getattr(study.runs[name], quantity)[steps], colour, width=width)
+            draw(label, getattr(study.runs[name], quantity)[steps], colour, width=width)
             for (name, (label, colour)), width in zip(SHOWN.items(), (1, 1, 1.5), strict=True)
             if name in names
         ]
 
     history = study.history
-    prices = [Line("sell", history.sell[steps], PLUM), Line("buy", history.buy[steps], INK)]
+    prices = [held("sell", history.sell[steps], PLUM), held("buy", history.buy[steps], INK)]
     return [
         Panel("price of a kWh", prices),
-        Panel("stored energy (kWh)", lines("stored", [*SHOWN][1:])),
-        Panel("power from the grid (kW)", lines("grid", [*SHOWN])),
+        Panel("stored energy (kWh)", lines("stored", [*SHOWN][1:], Line)),
+        Panel("power from the grid (kW)", lines("grid", [*SHOWN], held)),
     ]

@@ -84,7 +84,7 @@ class BillReport:
             self._context(),
             [self._risk(), self._use(), self._forecast()],
             [*self._comparison(), self._bills(), self._months()],
-            lambda: bill_charts(self.study, self.times, self.currency or "money"),
+            lambda: bill_charts(self.study, self.times, self.currency or "in your currency"),
             self.notes,
             list(assumptions(self.study, self.published, self.cost)),
             self.opening,
@@ -210,6 +210,12 @@ class BillReport:
         else:
             text += f"saves {self._money(-added)} less."
         text += f" That rule is {rule_in_words(study.rule)}."
+        tariff = study.history.tariff
+        if tariff and tariff.demand and not study.history.site.can("cap"):
+            text += (
+                " Without 'cap' among its modes the inverter cannot hold the peak down, so add "
+                "that if it can keep an import limit."
+            )
         if study.years < WHOLE_YEAR:
             text += (
                 f" The year is scaled up from {365 * study.years:,.3g} days, and other seasons may "
@@ -257,7 +263,8 @@ class BillReport:
         study = self.study
         if "adaptive-no-forecast" not in study.runs:
             left = self._money(study.run.bill - study.run.optimal_bill)
-            text = f"Adaptive predicted from the past. A perfect forecast could add at most {left}."
+            what = "forecast" if study.history.site.modes is None else "forecast and inverter"
+            text = f"Adaptive predicted from the past. A perfect {what} could add at most {left}."
             return Card("Forecast", "None was given", text)
         without = study.runs["adaptive-no-forecast"].bill
         added, text = without - study.run.bill, f"Without it the bill is {self._money(without)}."
@@ -284,7 +291,8 @@ class BillReport:
             "Cycles": [*(f"{run.cycles:,.0f}" for run in runs), UNKNOWN],
             "Peak, kW": [*(f"{run.peak_import:,.1f}" for run in runs), UNKNOWN],
         }
-        caption = f"For the {365 * study.years:,.0f} days of data. A negative bill is income."
+        days = f"{365 * study.years:,.2f}".removesuffix(".00")
+        caption = f"For the {days} days of data. A negative bill is income."
         return TextTable.of(columns, "Bills", caption, [*study.runs].index("adaptive"))
 
     def _in_order(self) -> list[Outcome]:
@@ -321,7 +329,8 @@ class BillReport:
         }
         caption = (
             "The bills are for the data. Per kWh is the yearly saving from each kWh added to the "
-            "size before: buy more while that, times the years that it lasts, is above its price. "
+            "size before. A larger battery pays if that, times its life in years, is above its "
+            "price for a kWh. "
             "The rest of this answer is for the tariff and the size that were given first."
         )
         title = "Tariffs and sizes" if several else "Sizes"
@@ -338,5 +347,5 @@ class BillReport:
         before, after = (monthly_peaks(study, study.runs[name]) for name in ("none", "adaptive"))
         columns["Peak, kW"] = [f"{a:,.1f} to {b:,.1f}" for a, b in zip(before, after, strict=True)]
         names = [month.strftime("%b %Y") for month in months.index]
-        caption = "The bills, and the peak import from no battery to Adaptive."
+        caption = "The bills, and the peak import with no battery and then with Adaptive."
         return TextTable.of({"Month": names, **columns}, "Months", caption)

@@ -43,6 +43,12 @@ class Line:
     band: tuple[Vector, Vector] | None = None
 
 
+def held(label: str, values: Vector, colour: str, **options: Any) -> Line:
+    """Return a line that keeps each value from the start of its step to the end."""
+    edges = np.arange(len(values) + 1).repeat(2)[1:-1]
+    return Line(label, values.repeat(2), colour, x=edges, **options)
+
+
 @dataclass(frozen=True)
 class Panel:
     """One pair of axes. Later lines lie on top, and `top` cuts off any that run away."""

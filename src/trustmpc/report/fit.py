@@ -88,7 +88,7 @@ def _effect(cause: str, output: str, found: dict[str, Any]) -> str:
     limits = "" if low == high else f" ({low} to {high})"
     if not np.isfinite(found["gain_interval"][cause]).all():
         limits = " (very uncertain)"
-    return f"One unit of {cause} moves {output} by {gain}{limits} in the end"
+    return f"One more unit of {cause} moves {output} by {gain}{limits}, once it has settled"
 
 
 def _card(name: str, found: dict[str, Any], dt: float) -> Card:
@@ -127,7 +127,9 @@ def _charts(fit: Fit, log: pd.DataFrame, outputs: dict[str, Any], times: Any) ->
         )
         for name in names
     ]
-    yield Chart("Error by lead", "On the last third of the log.", panels, x_label="steps ahead")
+    yield Chart(
+        "How the error grows", "On the last third of the log.", panels, x_label="steps ahead"
+    )
 
     y, u, channels = np.hsplit(log.to_numpy(), [p, p + m])
     far = fit.predict(y, u, channels if channels.size else None, last)[:-last, -1]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from trustmpc.heating import Run
-from trustmpc.report.drawing import AMBER, GREY, INK, TEAL, Chart, Line, Panel
+from trustmpc.report.drawing import AMBER, GREY, INK, TEAL, Chart, Line, Panel, held
 from trustmpc.report.formats import UNSEEN, money, number, percent, span
 from trustmpc.report.page import Card, Page
 from trustmpc.report.tables import status_names
@@ -86,7 +86,7 @@ class HeatingReport:
         if abs(share) < UNSEEN:
             headline = f"{acting} ahead saves nothing at these prices."
         moved = self.run.setpoint != self.own.setpoint
-        mass = "The log shows how much heat it can store."
+        mass = "The temperature moved enough in the log to measure both."
         if house.mass_shown < MASS_SHOWN:
             mass = (
                 "The temperature moved too little in the log to show how much heat it can store. "
@@ -96,13 +96,14 @@ class HeatingReport:
         cards = [
             Card(
                 "Money",
-                f"{self._money(ours['bill'])}, against {self._money(own['bill'])}",
+                f"{self._money(ours['bill'])}, against your thermostat's "
+                f"{self._money(own['bill'])}",
                 f"It uses {ours['energy_kwh']:,.0f} kWh against {own['energy_kwh']:,.0f}. The log "
                 f"has {facts['logged_kwh']:,.0f}.",
             ),
             Card(
                 "Comfort",
-                f"{ours['discomfort']:,.1f} kelvin-hours too {cold}, against "
+                f"{ours['discomfort']:,.1f} kelvin-hours too {cold}, against your thermostat's "
                 f"{own['discomfort']:,.1f}",
                 f"The house is {abs(ours['mean_indoor'] - own['mean_indoor']):.1f} K {warm} on "
                 f"average. The set-point is {warm} than yours {moved.mean():.0%} of the time, and "
@@ -150,26 +151,20 @@ class HeatingReport:
         firsts = np.arange(0, len(times) - length + 1, day)
         first = firsts[np.argsort(saved[firsts + length - 1] - saved[firsts])[len(firsts) // 2]]
         shown = slice(first, first + length)
-        # Each value is drawn from the start of its step to the end.
-        edges = np.repeat(np.arange(length + 1), 2)[1:-1]
-
-        def held(label: str, values: np.ndarray, colour: str, **options: Any) -> Line:
-            return Line(label, values[shown].repeat(2), colour, x=edges, **options)
-
         comfort, ends = own.setpoint[shown].repeat(2), np.arange(1, length + 1)
         reach = comfort + run.controller.loop.balance.sign * run.controller.settings["above"]
         indoor = [
-            held("your schedule", own.setpoint, AMBER, band=(comfort, reach)),
+            held("your schedule", own.setpoint[shown], AMBER, band=(comfort, reach)),
             Line("your thermostat", own.indoor[shown], GREY, width=1.4, x=ends),
             Line("trustmpc", run.indoor[shown], TEAL, width=1.8, x=ends),
         ]
         power = [
-            held("your thermostat", own.used, GREY),
-            held("trustmpc", run.used, TEAL, width=1.4),
+            held("your thermostat", own.used[shown], GREY),
+            held("trustmpc", run.used[shown], TEAL, width=1.4),
         ]
         panels = [
             Panel("Indoor temperature, °C", indoor),
-            Panel("Price of a kWh", [held("", run.price, INK)]),
+            Panel("Price of a kWh", [held("", run.price[shown], INK)]),
             Panel("Power at the meter, kW", power),
         ]
         caption = "Four days with a typical saving. The set-point stays in the shaded band."

@@ -47,7 +47,8 @@ def context(study: Study, channels: Sequence[str]) -> str:
     others = [name for name in study.runs if name not in apart]
     sentences = [f"{title(name)} {_against_baseline(study, name)}." for name in others[:6]]
     if study.has_forecast and {"lqr", "mpc"} <= study.runs.keys():
-        sentences.insert(0, "LQR ignores the forecast, and MPC believes it.")
+        tuned = " Self-tuning learns how far to believe it." * ("self-tuning" in study.runs)
+        sentences.insert(0, f"LQR ignores the forecast, and MPC believes it.{tuned}")
     kind = "not money" if study.history.price is None else "plus the money spent"
     sentences.append(f"Cost means the plant's quadratic cost, {kind}.")
     if unscored := int(np.sum(~study.history.measured)):
@@ -201,7 +202,7 @@ def _guard(study: Study) -> Card | None:
     elif guard.guarantee == "guaranteed":
         text = f"At every step the cost so far is at most {bound}."
         if isinstance(study.history.system, OutputSystem):
-            text += " That is the cost of the estimate; the true one keeps to it on average."
+            text += " The bound is on the estimated state. The true cost keeps it on average."
         if study.history.price is not None:
             text += " The slack applies to the absolute value of the baseline's money."
     else:
