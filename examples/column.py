@@ -2,6 +2,7 @@
 
 Reflux and steam set the compositions at the top and the bottom (Wood and Berry, Chemical
 Engineering Science 1973). Time is in minutes. The rival is PI with the BLT tuning of Luyben (1986).
+It needs python-control: `pip install control`.
 """
 
 import control

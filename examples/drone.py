@@ -1,4 +1,7 @@
-"""Fly a drone through wind and rain, with a forecast of each and then with none."""
+"""Fly a drone through wind and rain, with a forecast of each and then with none.
+
+The second half needs scikit-learn: `pip install scikit-learn`.
+"""
 
 import trustmpc as tm
 
