@@ -46,7 +46,8 @@ class _Helpers(event.Listener):
         self.classes_sent += len(classes)
         if classes and not self.processes:
             count = min(cpu_count() - 1, MAX_HELPERS)
-            self.processes = [_start(number, count) for number in range(count)]
+            with suppress(OSError):
+                self.processes.extend(_start(number, count) for number in range(count))
         names = "".join(f"{cls.__module__}:{cls.__qualname__}\n" for cls in classes)
         for process in self.processes:
             with suppress(OSError):
