@@ -87,7 +87,7 @@ class PeakReserve(Part):
             return saved
         month, is_earlier = calendar.month[step - calendar.first], calendar.day(step) < ours.today
         for c in range(len(self.prices)):
-            if is_earlier or month // ours.months[c] != ours.month // ours.months[c]:
+            if is_earlier or not ours.in_period(c, month):
                 extra = ours.due(c, ours.peak[c]) - theirs.due(c, theirs.peak[c])
                 if self.unmetered[c] > -np.inf:
                     extra = max(extra, self.price_in(c, ours.month) * self.unmetered[c])
@@ -153,7 +153,7 @@ class PeakReserve(Part):
                     next_period = max(next_period, e)
                 extra = risk[EXTRA_IMPORT] if calendar.counts(at, c) else 0.0
                 month = calendar.month[at - calendar.first]
-                if month // ours.months[c] == ours.month // ours.months[c]:
+                if ours.in_period(c, month):
                     this_period = max(this_period, min(extra, risk[IMPORT] - free))
                 else:
                     next_period = max(next_period, e, min(extra, risk[IMPORT]))

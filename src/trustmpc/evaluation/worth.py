@@ -1,6 +1,6 @@
 """What the forecasts of a channel are worth: their errors beside those of simple rules."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -10,7 +10,7 @@ from trustmpc.arrays import Array, Matrix, Vector
 from trustmpc.correction import Correction
 from trustmpc.correction.result import CORRECTED, LAST_PERIOD, LAST_VALUE
 from trustmpc.evaluation.correction import correct
-from trustmpc.timeline.alignment import bands_of, by_lead, source_names
+from trustmpc.timeline.alignment import bands_of, plain_mean, source_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,8 +53,7 @@ class Worth:
         rules = {"corrected": errors.pop(CORRECTED)}
         rules["past actuals alone"] = correction.errors_without_forecast
         if len(given) > 1:
-            paths = (by_lead(own[name], horizon) for name in given)
-            rules[PLAIN_MEAN] = correction.score(_plain_mean(paths))
+            rules[PLAIN_MEAN] = correction.score(plain_mean(own, horizon))
         weights = [float(weight.mean()) for weight in correction.weights.values()]
         return cls(correction, rules | errors, given, correction.worth.assign(weight=weights))
 
@@ -79,15 +78,6 @@ class Worth:
         leads = np.flatnonzero(np.isfinite(figures))
         counts = [np.count_nonzero(known[lead:] & steps[: len(steps) - lead]) for lead in leads]
         return float(np.average(figures[leads], weights=counts)) if len(leads) else np.nan
-
-
-def _plain_mean(paths: Iterable[Array]) -> Array:
-    """Return the mean of those paths that have a value at each entry, or NaN if none has."""
-    total: Any = 0.0
-    count: Any = 0
-    for path in paths:
-        total, count = total + np.where(np.isfinite(path), path, 0.0), count + np.isfinite(path)
-    return np.where(count > 0, total / np.maximum(count, 1), np.nan)
 
 
 def reduction(error: float, other: float) -> float:

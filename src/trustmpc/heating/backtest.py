@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Integers, Vector
 from trustmpc.base import starting_copy
+from trustmpc.battery.history import published_until
 from trustmpc.checks import as_array, as_floats, whole_number
 from trustmpc.errors import DataError
 from trustmpc.heating.balance import LOSS, Balance
@@ -128,8 +129,8 @@ def backtest(
     ends = np.arange(steps) + day
     if published is not None:
         first = 0 if times is None else (times[0].hour * 60 + times[0].minute) * 60 // int(house.dt)
-        phase = (first + np.arange(steps)) % day
-        ends += day * (phase >= whole_number("published", published, 0, day)) - phase
+        days, phase = np.divmod(first + np.arange(steps), day)
+        ends = published_until(days, phase, whole_number("published", published, 0, day))
     stamps = [None] * steps if times is None else times.to_pydatetime()
     ours, own = (_Simulated(house, controller, weather, gains) for _ in range(2))
     status, indoor, last, used = np.zeros(steps, np.int64), np.nan, None, None

@@ -80,6 +80,7 @@ class PriceFinder:
             shared = {key: reading[key] for key in _FOR_BOTH_FILES if key in reading}
             second = as_columns(open_table(source, **shared), shared)
             self.tables.insert(0, (second, shared))
+        self._series_of: dict[str, Series] = {}
         self.taken: list[str] = []
         self.headers: list[str] = []
         self.converted: list[str] = []  # The named prices whose columns were not per kWh.
@@ -181,7 +182,11 @@ class PriceFinder:
         zoned = self.series.times is not None and self.series.times.tz is not None
         if table is not self.tables[-1][0]:  # Markets often list 24 hours on every day.
             reading.pop("timezone", None)
-        own = read_series(table, **reading, actual=column, forecast="none", cumulative=False)
+        if column not in self._series_of:  # Both prices may name it.
+            self._series_of[column] = read_series(
+                table, **reading, actual=column, forecast="none", cumulative=False
+            )
+        own = self._series_of[column]
         if own.times is None or len(own.channels) > 1:
             raise DataError(f"{table.name} needs one price for each date and time; keep one zone")
         if own.times.tz is not None and not zoned:

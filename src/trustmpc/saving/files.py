@@ -99,7 +99,7 @@ def present_values(
         state = _state(document, arrays)
     values = upgrade_learners(state, fresh)
     if version <= 2:
-        values = format_2.state(values, fresh.values, built)
+        values = format_2.state(values, built)
     return values, version == FORMAT and state.versions == fresh.versions
 
 

@@ -56,8 +56,6 @@ class BillingCalendar(Part):
     """The start of the step on the local clock, in seconds since 1970."""
     month: Integers
     """In months since 1970."""
-    kind: Integers
-    """Of the day: 0 is Monday, 6 is Sunday and 7 is a holiday."""
     month_end: Integers
     """The number of the first step of the next month."""
     year_end: Integers
@@ -76,7 +74,7 @@ class BillingCalendar(Part):
         self.tariff, self.step_ticks = tariff, round(dt * SECOND)
         charges = () if tariff is None else tariff.demand
         self.yearly = np.array([charge.period == "year" for charge in charges], np.int64)
-        self.wall = self.month = self.kind = self.month_end = self.year_end = np.zeros(0, np.int64)
+        self.wall = self.month = self.month_end = self.year_end = np.zeros(0, np.int64)
         self.month_days = np.zeros(0, np.int64)
         self.window = self.later_days = self.tiered = np.zeros((0, len(charges)))
 
@@ -118,7 +116,7 @@ class BillingCalendar(Part):
             later.append((opened[(ends[yearly] - dates[0]).astype(int) - 1] - opened)[today])
 
         self.first, self.wall = first, walls // SECOND
-        self.month, self.kind = months[today], kinds[today]
+        self.month = months[today]
         self.month_days = (ends[0] - dates.astype("M8[M]")).astype(np.int64)[today]
         numbers = first + np.arange(len(starts))
         self.month_end, self.year_end = (

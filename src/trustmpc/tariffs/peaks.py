@@ -129,9 +129,14 @@ class Peaks(Part):
         month, day = calendar.month[step - calendar.first], calendar.day(step)
         anew = day < self.today
         for c in range(self.count):
-            if anew or month // self.months[c] != self.month // self.months[c]:
+            if anew or not self.in_period(c, month):
                 self.close(c, month, anew)
         self.step, self.month, self.today = step, month, day
+
+    @kernel
+    def in_period(self, c: int, month: int) -> bool:
+        """Tell whether a month lies in the open period of a charge."""
+        return month // self.months[c] == self.month // self.months[c]
 
     @kernel
     def close(self, c: int, month: int, anew: bool) -> None:
@@ -161,8 +166,7 @@ class Peaks(Part):
         self.open(calendar, step)
         row = step - calendar.first
         for c in range(self.count):
-            period = calendar.month[row] // self.months[c]
-            if calendar.counts(step, c) and period == self.month // self.months[c]:
+            if calendar.counts(step, c) and self.in_period(c, calendar.month[row]):
                 self.interval_sum[c] = self.so_far(calendar, step, c) + max(grid, 0.0)
                 self.interval[c] = calendar.wall[row]
                 self.raise_day(c, calendar.day(step), self.interval_sum[c] / self.span[c])

@@ -59,11 +59,6 @@ class Demand:
     lookback: int
     lookback_months: tuple[bool, ...]
 
-    @property
-    def linear(self) -> bool:
-        """Whether it is one price times one peak of its own period."""
-        return len(self.tiers) == 1 and self.peaks == 1 and not self.ratchet
-
     @cached_property
     def measured(self) -> Window:
         """When imports count. A ratchet looks back on the months without a charge as well."""

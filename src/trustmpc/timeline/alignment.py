@@ -123,18 +123,26 @@ def as_windows(forecast: Array | None, horizon: int, width: int) -> tuple[Matrix
     return np.ascontiguousarray(forecast.reshape(-1, width)), rows, stride
 
 
-def plain_mean(sources: Array | Mapping[str, Array]) -> Array:
-    """The mean of the sources that are there, and NaN where none is. One array is its own mean."""
+def plain_mean(sources: Array | Mapping[str, Array], horizon: int | None = None) -> Array:
+    """The mean of the sources that are there, and NaN where none is. One array is its own mean.
+
+    With a `horizon`, the mean of named sources has the shape (T, horizon, k).
+    """
     if not isinstance(sources, Mapping):
         return sources
     forecasts = [sources[name] for name in source_names(sources)]
-    if leads := [forecast.shape[1] for forecast in forecasts if forecast.ndim == 3]:
+    leads = [forecast.shape[1] for forecast in forecasts if forecast.ndim == 3]
+    if horizon is None and leads:
         # A source without issue times reaches any horizon, so it must reach the default one.
         horizon = max(*leads, 24 * (len(leads) < len(forecasts)))
-        forecasts = [by_lead(forecast, horizon) for forecast in forecasts]
-    there = np.isfinite(forecasts)
+    total: Any = 0.0
+    count: Any = 0
     with np.errstate(all="ignore"):
-        return np.sum(forecasts, axis=0, where=there) / there.sum(axis=0)
+        for forecast in forecasts:  # One at a time, as each may be large.
+            path = forecast if horizon is None else by_lead(forecast, horizon)
+            there = np.isfinite(path)
+            total, count = total + np.where(there, path, 0.0), count + there
+        return np.divide(total, count)
 
 
 def _as_forecast(name: str, forecast: ArrayLike, steps: int, channels: int) -> Array | None:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta, timezone, tzinfo
+from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from trustmpc.errors import DataError
@@ -27,6 +28,9 @@ _HOURS = {"Z": 0, "UTC": 0, "AWST": 8, "HST": -10, "JST": 9, "KST": 9, "SGT": 8,
     for summer, season in enumerate(seasons)
     for name in season.split()
 }
+
+
+_known_zones = cache(available_timezones)  # Each call would search the disk.
 
 
 def as_zone(name: str, what: str = "timezone") -> ZoneInfo:
@@ -64,7 +68,7 @@ def stated_zones(text: str) -> tuple[tzinfo, ...]:
     ['Europe/Berlin', 'UTC-05:00', 'America/New_York']
     """
     for name in re.findall(r"[A-Z][a-z]+(?:/[A-Z]\w+)+", text):
-        if name in available_timezones():
+        if name in _known_zones():
             return (ZoneInfo(name),)
     if found := re.search(r"(?i)(?:UTC|GMT) ?([-+](?:0?\d|1[0-4])(?::?[0-5]\d)?)\b", text):
         return (timezone(timedelta(seconds=offset_seconds(found[1]))),)

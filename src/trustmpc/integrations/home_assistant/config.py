@@ -81,13 +81,13 @@ class Config:
         )
 
 
-def energy_sources(client: Client, kind: str) -> list[dict[str, Any]]:
-    """Return the Energy dashboard's sources of one type, such as "grid"."""
+def energy_sources(client: Client, *kinds: str) -> list[dict[str, Any]]:
+    """Return the Energy dashboard's sources of some types, such as "grid"."""
     try:
         sources = client.ask("energy/get_prefs")["energy_sources"]
     except RefusedError:  # The dashboard has not been set up.
         return []
-    return [source for source in sources if source["type"] == kind]
+    return [source for source in sources if source["type"] in kinds]
 
 
 def first_config(client: Client, url: str, tables: list[str]) -> str:

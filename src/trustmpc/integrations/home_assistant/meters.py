@@ -22,9 +22,9 @@ FLOWS = {
 
 def dashboard_meters(client: Client) -> dict[str, list[str]]:
     """Return the meters of each flow."""
-    found = {}
+    found, listed = {}, energy_sources(client, *(kind for kind, _ in FLOWS.values()))
     for flow, (kind, keys) in FLOWS.items():
-        sources = energy_sources(client, kind)
+        sources = [source for source in listed if source["type"] == kind]
         # Before 2026, a grid connection listed its meters.
         sources += [each for source in sources for each in source.get(f"flow_{keys[0]}", ())]
         named = (source.get(f"stat_energy_{key}") for source in sources for key in keys)

@@ -6,10 +6,7 @@ from trustmpc.saving.migration import format_2_battery, format_2_plant
 from trustmpc.saving.migration.learners import Fields
 
 
-def state(old: Fields, fresh: Fields, built: Any) -> Fields:
-    """Return what a file kept, by its present names.
-
-    `built` is the new controller or corrector that will take the values, and `fresh` its fields.
-    """
+def state(old: Fields, built: Any) -> Fields:
+    """Return what a file kept, by its present names, for the controller that has been `built`."""
     convert = format_2_battery.state if hasattr(built, "site") else format_2_plant.state
-    return convert(old, fresh, built)
+    return convert(old)

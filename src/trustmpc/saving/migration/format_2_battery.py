@@ -1,7 +1,5 @@
 """The battery controllers of format 2."""
 
-from typing import Any
-
 import numpy as np
 
 from trustmpc.saving.migration.learners import Fields
@@ -21,7 +19,7 @@ NEW_COLUMNS = {
 }
 
 
-def state(old: Fields, fresh: Fields, built: Any) -> Fields:
+def state(old: Fields) -> Fields:
     values = renamed_anywhere(old, FIELDS)
     for name, value in list(values.items()):
         for ending, more in NEW_COLUMNS.items():
