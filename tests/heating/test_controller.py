@@ -220,3 +220,11 @@ def test_bad_arguments_are_named():
     ]:
         with pytest.raises(tm.TrustMPCError, match=message):
             build()
+
+
+def test_a_tariffs_only_named_price_may_be_a_bare_series():
+    times = pd.date_range("2025-01-06", periods=96, freq="h")
+    outdoor, spot = pd.Series(0.0, times), pd.Series(0.1 + 0.2 * (times.hour > 16), times)
+    controller = heating.Adaptive(HOUSE, tariff=Tariff(buy="spot + 0.1"))
+    bare, named = (heating.backtest(controller, outdoor, prices=p) for p in (spot, {"spot": spot}))
+    assert bare.bill == named.bill and np.allclose(bare.price, spot + 0.1)

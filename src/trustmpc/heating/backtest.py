@@ -17,7 +17,6 @@ from trustmpc.heating.controller import Adaptive
 from trustmpc.heating.house import House, read_log
 from trustmpc.heating.observer import SMOOTHING
 from trustmpc.identification.prediction_error import filled
-from trustmpc.tariffs.tariff import on_steps
 from trustmpc.timeline.steps import SECOND
 
 
@@ -116,7 +115,7 @@ def backtest(
         raise DataError("with a tariff, give actual a DatetimeIndex and leave out price")
     else:
         paid = tariff.prices(times, house.dt, prices)[0]
-        named = {n: on_steps(n, prices[n], times, round(house.dt * SECOND)) for n in tariff.names}
+        named = tariff.named_prices(prices, times, round(house.dt * SECOND))
         if np.isnan(paid).any():
             raise DataError(
                 f"the tariff has no price at {times[np.isnan(paid).argmax()]}; give one"

@@ -109,11 +109,7 @@ class Tariff(Terms):
         self, calendar: BillingCalendar, times: "pd.DatetimeIndex", prices: Any, needed: Any = False
     ) -> tuple[Vector, Vector]:
         """Return the prices of a calendar's steps. Only those that are not `needed` may be NaN."""
-        if is_dated(prices) and prices.ndim == 1 and len(self.names) == 1:
-            prices = {self.names[0]: prices}
-        self.check_names(prices)
-        step = calendar.step_ticks
-        named = {name: on_steps(name, prices[name], times, step) for name in self.names}
+        named = self.named_prices(prices, times, calendar.step_ticks)
         buy, sell = calendar.prices(calendar.first, len(times), named)
         if (missing := needed & ~np.isfinite(buy + sell)).any():
             raise DataError(
@@ -121,6 +117,13 @@ class Tariff(Terms):
                 f"{' and '.join(self.names)} for every step"
             )
         return buy, sell
+
+    def named_prices(self, prices: Any, times: "pd.DatetimeIndex", step: int) -> dict[str, Vector]:
+        """Return each price that the formulas name, on steps of `step` ticks."""
+        if is_dated(prices) and prices.ndim == 1 and len(self.names) == 1:
+            prices = {self.names[0]: prices}
+        self.check_names(prices)
+        return {name: on_steps(name, prices[name], times, step) for name in self.names}
 
     def check_names(self, prices: Any) -> None:
         """Refuse `prices` unless they have each name that the formulas use."""
