@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.bills import HOME, SITES, WarmHighs, read
+from benchmarks.modes import THREE, changes_a_day
 from benchmarks.timing import data_file, table
 from trustmpc.battery import MPC, Adaptive, Battery, PeakShaving, SelfConsumption, Tariff
 from trustmpc.battery.backtest import replay, without_battery
@@ -81,6 +82,12 @@ def flemish_homes():
         yield Case(name, HOME, data[["load_kwh", "solar_kwh"]], tariff)
 
 
+def time_of_use_homes():
+    buy = [{"price": 0.15}, {"price": 0.40, "hours": "16:00-21:00"}]
+    tariff = Tariff(buy=buy, sell=0.04, demand=[{"price": 10, "minutes": 60}])
+    return [replace(case, tariff=tariff) for case in flemish_homes()]
+
+
 def stepped_homes(markup):
     """A kWh sells at `markup` times the spot price in euros, and costs a fee more to buy."""
     charge = [{"minutes": 60, "peaks": 3, "steps": STEPS}]
@@ -125,6 +132,22 @@ def scoreboard(title, cases, rivals):
             | {"months with a higher peak": int(raised.sum())}
         )
     table(title, [*rows, {"site": "mean"} | {n: np.mean([r[n] for r in rows]) for n in bills}])
+
+
+def without_a_cap(groups):
+    """The optimum may still set any power, so it shaves peaks as a cap would."""
+    rows = []
+    for name, cases in groups.items():
+        cases = [replace(case, site=case.site.replace(modes=THREE)) for case in cases]
+        runs = [case.run(Adaptive) for case in cases]
+        rule = np.array([case.share(tuned_rule(case)) for case in cases])
+        ours = np.array([case.share(run.bill) for case, run in zip(cases, runs, strict=True)])
+        rows.append(
+            {"tariff": name, "best rule": rule.mean(), "Adaptive": ours.mean()}
+            | {"worst difference": min(ours - rule), "worst share": ours.min()}
+            | {"changes a day": np.mean([changes_a_day(run) for run in runs])}
+        )
+    table("With the modes normal, hold and charge, and no cap", rows)
 
 
 def informed(case):
@@ -205,6 +228,10 @@ if __name__ == "__main__":
     scoreboard("Flanders", flemish_homes(), {"best rule": tuned_rule})
     scoreboard("Swiss sites", swiss_sites(SCOREBOARD), {"best rule": tuned_rule})
     steps()
+    groups = {"one charge": businesses(SCOREBOARD), "E-19": businesses(e19)}
+    groups |= {"Flanders": flemish_homes(), "time of use": time_of_use_homes()}
+    groups |= {"Swiss sites": swiss_sites(SCOREBOARD)}
+    without_a_cap(groups | {f"steps, markup {m}": stepped_homes(m) for m in (3, 10, 30)})
     timed = {"one charge": SCOREBOARD, "E-19": e19}
     rows = [{"tariff": name, **speed(next(businesses(tariff)))} for name, tariff in timed.items()]
     table("The metalworks: a step in microseconds, and a year", rows)

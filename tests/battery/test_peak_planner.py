@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from trustmpc.battery import MPC, Adaptive, Battery, SelfConsumption, Tariff, backtest
-from trustmpc.battery.demand.capping import Capping
 from trustmpc.battery.demand.least_peaks import LeastPeaks
 from trustmpc.battery.demand.outlook import mean_of_highest
+from trustmpc.battery.demand.planning import PeakPlanning
 from trustmpc.battery.model import Model
 
 SITE = Battery(40, 20, 0.9)
@@ -201,4 +201,4 @@ def test_bad_actuals_do_not_spoil_the_next_month(value, steps):
 
 def test_without_a_demand_charge_its_kernels_are_not_built():
     parts = Adaptive(SITE, tariff=Tariff(buy=0.2)).loop.walk()
-    assert not any(isinstance(part, Capping) for part in parts)
+    assert not any(isinstance(part, PeakPlanning) for part in parts)

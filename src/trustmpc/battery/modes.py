@@ -29,7 +29,6 @@ from trustmpc.battery.model import (
     self_consume,
     step_bill,
 )
-from trustmpc.battery.peak_reserve import free_import
 from trustmpc.battery.planned import Planned
 from trustmpc.battery.planner import CELLS, EARLIER, MEAN, PATHS, Planner
 from trustmpc.battery.site import MODES, Battery
@@ -193,9 +192,6 @@ class PlannedModes(InModes):
         if not self.planned.has_plan:
             self.mode, self.regret = NORMAL, 0.0
             return
-        if not model.keeps_cap:  # It cannot shave a peak, but it can avoid raising one.
-            free = free_import(now.peaks, now.calendar, now.step)
-            room = min(room, self.room_under(free * model.hours))
         self.read_plan()
         change_cost = CHANGE_COST * model.usable * max(abs(plan.buy[0]), abs(plan.sell[0]))
         best[COST], self.trial[CAP] = np.inf, action[CAP]
@@ -204,6 +200,8 @@ class PlannedModes(InModes):
                 self.consider(stored, mode, 0.0, 0.0, TIE * change_cost * (mode == NORMAL))
         if self.allows(CHARGE, room):
             self.consider_charging(stored, room, action[CHARGE_TO], change_cost)
+            if now.peaks.count and not model.keeps_cap and action[CHARGE_TO] > stored:
+                self.consider_lower_powers(stored, room, action[CHARGE_TO])
         if self.allows(DISCHARGE, room) and action[SELL_TO] < stored:
             self.consider_spell(stored, DISCHARGE, room, action[SELL_TO], change_cost)
 
@@ -240,6 +238,14 @@ class PlannedModes(InModes):
             rate = part * math.ceil((target - stored) / (model.eta_in * steps * part))
             rate = min(rate, self.most_rate(CHARGE, room))
             self.consider(stored, CHARGE, rate, target, GENTLE_BONUS * change_cost)
+
+    @kernel
+    def consider_lower_powers(self, stored: float, room: float, charge_to: float) -> None:
+        """Consider charging at each lower power, as that is less likely to set a new peak."""
+        for parts in range(1, POWER_STEPS):
+            rate = parts * (self.most_rates[CHARGE] / POWER_STEPS)
+            if rate <= room:
+                self.consider(stored, CHARGE, rate, charge_to, 0.0)
 
     @kernel
     def consider_spell(
@@ -289,7 +295,7 @@ class PlannedModes(InModes):
 
     @kernel
     def cost(self, stored: float, mode: int, rate: float, target: float) -> float:
-        """Return a command's expected bill in this step, minus the worth of the energy left."""
+        """Return what a command is expected to add to the bill, minus the worth of the energy."""
         model, plan, total = self.model, self.planned.solver, 0.0
         write_mode(model, mode, rate, target, self.trial)
         for sample in range(2 * PATHS):
@@ -300,7 +306,7 @@ class PlannedModes(InModes):
             i = int(clamp(filled, 0.0, CELLS - 1.0))
             total += step_bill(model, move, net, plan.buy[0], plan.sell[0])
             total -= values[i] + (filled - i) * (values[i + 1] - values[i])
-        return total / (2 * PATHS)
+        return total / (2 * PATHS) + self.planned.planning.expected_charge(stored, self.trial)
 
 
 def in_modes(site: Battery, law: Law) -> Law:

@@ -9,7 +9,9 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.battery.climatology import Climatology
-from trustmpc.battery.demand.capping import NoCapping, capping_for
+from trustmpc.battery.demand.capping import Capping
+from trustmpc.battery.demand.planning import EnergyPlanning
+from trustmpc.battery.demand.pricing import PeakPricing
 from trustmpc.battery.law import Law, StepContext
 from trustmpc.battery.model import CAP, is_known, self_consume
 from trustmpc.battery.planner import PATHS, Planner
@@ -34,7 +36,7 @@ class Planned(Law):
     buy: Prices
     sell: Prices
     solver: Planner
-    capping: NoCapping
+    planning: EnergyPlanning
     has_plan: bool
 
     def __init__(
@@ -43,7 +45,12 @@ class Planned(Law):
         super().__init__(site, horizon)
         self.buy, self.sell = (Prices(horizon, site.steps_per_day) for _ in range(2))
         self.solver = Planner(self.model, self.buy.path, self.sell.path, persistence)
-        self.capping = capping_for(site, self.model, horizon, tariff, trusting=not persistence)
+        if tariff is None or not tariff.demand:
+            self.planning = EnergyPlanning()
+        elif site.can("cap"):
+            self.planning = Capping(site, self.model, horizon, tariff, trusting=not persistence)
+        else:
+            self.planning = PeakPricing(site, self.model, horizon, tariff)
 
     def planner(self) -> Planner | None:
         return self.solver if self.has_plan else None
@@ -61,11 +68,11 @@ class Planned(Law):
     def propose(self, now: StepContext, stored: float, action: Vector) -> int:
         self.buy.update(now.buy)
         self.sell.update(now.sell)
-        self.capping.begin(now.step)
+        self.planning.begin(now.step)
         status = now.forecast_status(self.horizon) | self.write_paths(now, self.solver.net)
         self.has_plan = now.is_priced() and is_known(self.solver.net[0, 0])
         if self.has_plan:
-            action[CAP] = self.capping.solve(now, stored, self.solver, self.buy, self.sell)
+            action[CAP] = self.planning.solve(now, stored, self.solver, self.buy, self.sell)
             self.solver.choose(0, stored, action)
         else:
             self_consume(self.model, action)
@@ -73,7 +80,7 @@ class Planned(Law):
 
     @kernel
     def learn(self, load: float, solar: float, ago: int) -> None:
-        self.capping.learn(load - solar, ago)
+        self.planning.learn(load - solar, ago)
         self.learn_paths(load, solar, ago)
 
     @kernel

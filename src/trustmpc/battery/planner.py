@@ -31,6 +31,7 @@ from trustmpc.battery.model import (
     convex_slopes,
     metered,
     move_for,
+    move_range,
     new_action,
     next_stored,
     self_consume,
@@ -217,13 +218,16 @@ class Planner(Part):
         model, levels = self.model, self.followed
         copy(first, levels)
         for lead in range(len(grid)):
+            net, rested = self.net[lead, PATHS // 2], after_rest(model, stored[lead])
             if lead:
                 self_consume(model, levels)
                 self.choose(lead, stored[lead], levels)
                 levels[CAP] = self.caps[lead, PATHS // 2]
-            net = self.net[lead, self.net.shape[1] // 2]
+                # An inverter that keeps no cap will be told to charge more slowly instead.
+                most = move_range(model, net, levels[CAP])[1]
+                levels[CHARGE_TO] = min(levels[CHARGE_TO], rested + most)
             stored[lead + 1] = next_stored(model, stored[lead], levels, net)
-            move = stored[lead + 1] - after_rest(model, stored[lead])
+            move = stored[lead + 1] - rested
             grid[lead] = metered(model, move, net, self.sell[lead])[0] / model.hours
         cell = (stored[0] - model.minimum) * CELLS / model.usable
         return self.worth[0, int(clamp(cell, 0.0, CELLS - 1.0))]

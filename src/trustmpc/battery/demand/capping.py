@@ -10,88 +10,49 @@ be held. A *raise* is a common change of all caps, as defined in `reserve.py`.
 import numpy as np
 
 from trustmpc.arrays import Vector
-from trustmpc.battery.demand.analogs import Analogs
-from trustmpc.battery.demand.outlook import NODES, NOVELTY, Outlook, opens
-from trustmpc.battery.demand.reserve import Reserve, interpolate, raise_for, raised_cap
+from trustmpc.battery.demand.outlook import NODES, interpolate, opens
+from trustmpc.battery.demand.planning import LEAST_NOISE, PeakPlanning
+from trustmpc.battery.demand.reserve import Reserve, raise_for, raised_cap
 from trustmpc.battery.law import StepContext
 from trustmpc.battery.model import Model
 from trustmpc.battery.planner import PATHS, Planner
 from trustmpc.battery.prices import Prices
 from trustmpc.battery.site import Battery
-from trustmpc.compiled import Part, kernel
+from trustmpc.compiled import kernel
 from trustmpc.compiled.algebra import clamp, fill
-from trustmpc.tariffs import Peaks, Tariff
+from trustmpc.tariffs import Tariff
 
-# The mean size of the noise on a scenario, as a share of the highest recent load, if the forecast
-# has no skill. With a perfect one it is LEAST_NOISE.
-NOISE = 0.06
-LEAST_NOISE = 0.005
 # The search for the cap takes this many strides for each cell of the outlook's table.
 STRIDES = 4
 
 
-class NoCapping(Part):
-    """What a planner has without a demand charge."""
-
-    @kernel
-    def solve(
-        self, now: StepContext, stored: float, solver: Planner, buy: Prices, sell: Prices
-    ) -> float:
-        """Solve the planner's problem, and return this step's cap in kWh."""
-        solver.solve()
-        return np.inf
-
-    @kernel
-    def begin(self, step: int) -> None:
-        """Move on to a step, whether or not it will have a plan."""
-
-    @kernel
-    def learn(self, net: float, ago: int) -> None:
-        """Take the net load of the step `ago` before the latest."""
-
-
-class Capping(NoCapping):
+class Capping(PeakPlanning):
     """Runs the planner under import caps, with the value of a reserve for peaks added."""
 
-    model: Model
     trusting: bool
     """Whether the forecast is the only scenario, as for MPC."""
-    analogs: Analogs
-    outlook: Outlook
     reserve: Reserve
-    low: Vector
     high: Vector
     base: Vector
     """For each charge, the cap that a raise is counted from. It is at most `high`."""
-    forecast: Vector
 
     def __init__(
         self, site: Battery, model: Model, horizon: int, tariff: Tariff, trusting: bool
     ) -> None:
-        peaks = Peaks(tariff, site.dt)
-        self.model, self.trusting, self.analogs = model, trusting, Analogs(site, horizon)
-        self.outlook = Outlook(model, site.steps_per_day, peaks)
-        self.reserve = Reserve(model, len(self.analogs.paths))
-        self.low, self.high, self.base = (np.zeros(peaks.count) for _ in range(3))
-        self.forecast = np.zeros(len(self.analogs.paths))
-
-    @kernel
-    def begin(self, step: int) -> None:
-        self.analogs.step = step
-        self.analogs.open_until(step)
-
-    @kernel
-    def learn(self, net: float, ago: int) -> None:
-        self.analogs.learn(net, ago)
+        super().__init__(site, model, horizon, tariff)
+        self.trusting, self.reserve = trusting, Reserve(model, len(self.forecast))
+        self.high, self.base = np.zeros_like(self.low), np.zeros_like(self.low)
 
     @kernel
     def solve(
         self, now: StepContext, stored: float, solver: Planner, buy: Prices, sell: Prices
     ) -> float:
-        analogs, outlook, reserve = self.analogs, self.outlook, self.reserve
-        outlook.update(now, analogs, buy, sell)
+        analogs, reserve = self.analogs, self.reserve
+        self.look_ahead(now, solver, buy, sell)
+        reserve.noise = LEAST_NOISE * self.outlook.scale if self.trusting else self.noise
+        for lead in range(len(self.forecast) if self.trusting else 0):
+            fill(analogs.paths[lead], self.forecast[lead])
         self.set_caps(now)
-        self.write_scenarios(now.step, solver)
         self.write_caps(now, solver)
         self.write_slopes(now)
         reserve.evaluate(analogs.paths, analogs.weights, stored)
@@ -101,14 +62,13 @@ class Capping(NoCapping):
 
     @kernel
     def set_caps(self, now: StepContext) -> None:
-        """Write `low`, `high` and `base`.
+        """Write `high` and `base`.
 
         A charge whose peak is already above its planned level has that excess for free. Its cap
         should rise only once the others have caught up, so its `base` lies below its `high`.
         """
         outlook, least_excess = self.outlook, np.inf
         for c in range(len(self.low)):
-            self.low[c] = max(now.peaks.free(c), outlook.target[c])
             self.high[c] = max(self.low[c], outlook.likely[c])
             self.base[c] = max(outlook.target[c], outlook.likely[c])
             if opens(now.calendar, now.step, len(self.forecast), c):
@@ -117,34 +77,17 @@ class Capping(NoCapping):
             self.base[c] = min(self.base[c] + least_excess, self.high[c])
 
     @kernel
-    def write_scenarios(self, step: int, solver: Planner) -> None:
-        """Build the scenarios around the planner's median path, and set the noise on them."""
-        analogs, forecast = self.analogs, self.forecast
-        for lead in range(len(forecast)):
-            forecast[lead] = solver.net[lead, PATHS // 2] / self.model.hours
-        analogs.predict(step, forecast)
-        days = 1.0 + analogs.samples / len(analogs.loads)
-        share = (NOISE + NOVELTY / days) * (1.0 - analogs.skill())
-        if self.trusting:
-            share = 0.0
-            for lead in range(len(forecast)):
-                fill(analogs.paths[lead], forecast[lead])
-        self.reserve.noise = (LEAST_NOISE + share) * self.outlook.scale
-
-    @kernel
     def write_caps(self, now: StepContext, solver: Planner) -> None:
         """Give the planner and the reserve the caps of each lead."""
         calendar, hours, reserve = now.calendar, self.model.hours, self.reserve
         for lead in range(len(solver.caps)):
-            low = high = held = base = np.inf
-            row = now.step + lead - calendar.first
+            low, step = self.charging_cap(now, lead), now.step + lead
+            high = held = base = np.inf
             for c in range(len(self.low)):
-                if calendar.window[row, c]:
-                    low, high = min(low, self.low[c]), min(high, self.high[c])
-                    if now.step + lead < calendar.period_end(now.step, c):
+                if calendar.counts(step, c):
+                    high = min(high, self.high[c])
+                    if step < calendar.period_end(now.step, c):
                         held, base = min(held, self.high[c]), min(base, self.base[c])
-                    else:  # A new period has no peak to charge under, so fill up before it.
-                        low = 0.0
             for path in range(PATHS):
                 solver.caps[lead, path] = clamp(solver.net[lead, path], low * hours, high * hours)
             if lead < len(reserve.caps):
@@ -189,28 +132,4 @@ class Capping(NoCapping):
             if self.reserve.net_saving(analogs.weights, raised, price) <= negligible:
                 break
             cap += spacing / STRIDES
-        cap, allowed = max(cap, min(analogs.high_load(), high)), np.inf
-        for c in range(len(self.low)):
-            if calendar.counts(now.step, c):
-                power = max(cap, self.low[c])
-                allowed = min(allowed, now.peaks.allowed(calendar, now.step, c, power))
-        return max(allowed, 0.0)
-
-    @kernel
-    def slope(self, now: StepContext, cap: float, stride: float) -> float:
-        """Return the cost of each kW from `cap` to `cap + stride`, in the windows now open."""
-        total, spacing = 0.0, self.outlook.spacing()
-        for c in range(len(self.low)):
-            if now.calendar.counts(now.step, c) and cap + stride > self.low[c]:
-                costs, above = self.outlook.costs[c], max(cap, self.low[c]) - self.outlook.target[c]
-                total += interpolate(costs, (above + stride) / spacing)
-                total -= interpolate(costs, above / spacing)
-        return total / stride
-
-
-def capping_for(
-    site: Battery, model: Model, horizon: int, tariff: Tariff | None, trusting: bool
-) -> NoCapping:
-    if tariff is None or not tariff.demand or not site.can("cap"):
-        return NoCapping()
-    return Capping(site, model, horizon, tariff, trusting)
+        return self.allowed(now, max(cap, min(analogs.high_load(), high)))

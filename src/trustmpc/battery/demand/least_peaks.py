@@ -43,10 +43,11 @@ class LeastPeaks(Part):
         """
         model, caps, floors = self.model, self.caps, self.floors
         charges = self.charges[: self.count]
-        stride = 0.0
+        # An inverter that keeps no cap is not counted on to lower any peak.
+        stride, power = 0.0, model.down * model.eta_out / model.hours if model.keeps_cap else 0.0
         for c in charges:
             caps[c] = highest_within(self.windows[c], self.load)
-            floors[c] = max(caps[c] - model.down * model.eta_out / model.hours, 0.0)
+            floors[c] = max(caps[c] - power, 0.0)
             stride = max(stride, FIRST_STRIDE * (caps[c] - floors[c]))
         energy, halvings = self.capacity_needed(), 0
         while halvings <= HALVINGS:

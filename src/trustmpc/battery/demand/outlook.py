@@ -311,13 +311,19 @@ def sort_peaks(peaks: Vector, out: Vector) -> float:
 
 
 @inner_loop
+def interpolate(values: Vector, place: float) -> float:
+    """Return values[place] for any real place. It is flat below 0, and linear past the end."""
+    place = place if place > 0.0 else 0.0
+    i = int(min(place, len(values) - 2))
+    return values[i] + (place - i) * (values[i + 1] - values[i])
+
+
+@inner_loop
 def quantile(values: Vector, level: float) -> float:
     """Interpolate between values that lie evenly from level 0 to level 1. With none, return 0."""
     if len(values) < 2:
         return values[0] if len(values) else 0.0
-    place = (min(level, 1.0) if level > 0.0 else 0.0) * (len(values) - 1)
-    i = min(int(place), len(values) - 2)
-    return values[i] + (place - i) * (values[i + 1] - values[i])
+    return interpolate(values, min(level, 1.0) * (len(values) - 1))
 
 
 @inner_loop

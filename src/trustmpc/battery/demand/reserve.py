@@ -20,7 +20,7 @@ import numpy as np
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.battery.demand.analogs import DAYS
 from trustmpc.battery.demand.least_peaks import reserve_before, reserve_rates
-from trustmpc.battery.demand.outlook import NODES
+from trustmpc.battery.demand.outlook import NODES, interpolate
 from trustmpc.battery.model import Model
 from trustmpc.battery.planner import CELLS
 from trustmpc.compiled import Part, kernel
@@ -66,21 +66,6 @@ class Reserve(Part):
         self.value, self.raises, self.stakes = np.zeros(CELLS), np.zeros(DAYS), np.zeros(DAYS)
 
     @kernel
-    def smooth(self) -> None:
-        """Write `costs`: the integral of `slopes`, after a convolution with the Laplace density.
-
-        That convolution is the mean of two first-order filters, one run in each direction.
-        """
-        slopes, costs, gain = self.slopes, self.costs, -math.expm1(-self.spacing / self.noise)
-        below, above = slopes[0], slopes[-1]
-        for i in range(len(slopes) - 1, -1, -1):
-            above += gain * (slopes[i] - above)
-            costs[i + 1] = above
-        for i in range(len(slopes)):
-            below += gain * (slopes[i] - below)
-            costs[i + 1] = costs[i] + self.spacing * (below + costs[i + 1]) / 2.0
-
-    @kernel
     def find_needs(self, paths: Matrix) -> None:
         """Write R(1) for RAISES raises in each scenario into the table.
 
@@ -108,7 +93,7 @@ class Reserve(Part):
     def evaluate(self, paths: Matrix, weights: Vector, stored: float) -> None:
         """Write `value`, `raises` and `stakes`."""
         model, table, value = self.model, self.table, self.value
-        self.smooth()
+        integrate_with_noise(self.slopes, self.spacing, self.noise, self.costs)
         self.find_needs(paths)
         cell, per_kw = model.usable / CELLS, 1.0 / self.spacing
         filled = min(max(stored - model.minimum, 0.0) / cell, CELLS - 1e-9)
@@ -192,8 +177,15 @@ def least_raise(raises: Vector, needed: Vector, energy: float) -> float:
 
 
 @inner_loop
-def interpolate(values: Vector, place: float) -> float:
-    """Return values[place] for any real place. It is flat below 0, and linear past the end."""
-    place = place if place > 0.0 else 0.0
-    i = int(min(place, len(values) - 2))
-    return values[i] + (place - i) * (values[i + 1] - values[i])
+def integrate_with_noise(slopes: Vector, spacing: float, noise: float, costs: Vector) -> None:
+    """Write the integral of `slopes`, after a convolution with the Laplace density.
+
+    That convolution is the mean of two first-order filters, one run in each direction.
+    """
+    below, above, gain = slopes[0], slopes[-1], -math.expm1(-spacing / noise)
+    for i in range(len(slopes) - 1, -1, -1):
+        above += gain * (slopes[i] - above)
+        costs[i + 1] = above
+    for i in range(len(slopes)):
+        below += gain * (slopes[i] - below)
+        costs[i + 1] = costs[i] + spacing * (below + costs[i + 1]) / 2.0
