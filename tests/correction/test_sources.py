@@ -97,6 +97,21 @@ class Subclass(tm.Adaptive):
         return super().step(x, forecast)
 
 
+@pytest.mark.parametrize("wrap", [tm.Guard, tm.Mix, tm.Shield])
+@pytest.mark.parametrize("sources", [("good",), ("noise", "good")])
+def test_a_subclass_gets_its_sources_beside_a_baseline_that_looks_further(wrap, sources):
+    system, actual = tm.LinearSystem(0.9, 1, 1, 1, x_min=-50, x_max=50), white(200, 1)
+    given = {"noise": white(200, 1, seed=2), "good": actual + 0.2 * white(200, 1, seed=1)}
+    forecast = {name: given[name] for name in sources}
+    built_in, subclass = (
+        tm.backtest(
+            wrap(cls(system, 4, sources=sources), baseline=tm.LQR(system, 9)), actual, forecast
+        )
+        for cls in (tm.Adaptive, Subclass)
+    )
+    assert_allclose(subclass.inputs, built_in.inputs, atol=1e-9)
+
+
 @pytest.mark.parametrize("E", [np.eye(2), [[1.0, -1.0], [0.0, 0.0]]], ids=["apart", "blended"])
 def test_adaptive_weighs_sources_in_steps_and_in_backtests(E, tmp_path):
     system = tm.LinearSystem(np.eye(2), np.eye(2), 1, 1, E=E, nominal=[3, 4])

@@ -80,5 +80,5 @@ class Adaptive(Controller):
                 "leave them out or give a slack"
             )
         guarding = {"slack": slack, "allowance": allowance, "baseline": baseline, "strict": strict}
-        advice = {"error_bound": error_bound, "sources": rule.panel.layout.names or None}
+        advice = {"error_bound": error_bound, "sources": rule.layout.names or None}
         super().__init__(system, law, horizon=horizon, period=period, **guarding, **advice)

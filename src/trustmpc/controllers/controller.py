@@ -17,7 +17,8 @@ from trustmpc.stepping import Law, Loop
 from trustmpc.system import LinearSystem, OutputSystem
 from trustmpc.system.linear_system import first_difference
 from trustmpc.timeline.alignment import Forecasts
-from trustmpc.trust.learned import LearnedTrust, shared_panel
+from trustmpc.trust.learned import LearnedTrust
+from trustmpc.trust.panel import panel_for
 
 _NO_ROWS = np.empty((0, 0))
 _FLOAT = np.dtype(np.float64)
@@ -40,8 +41,9 @@ class Controller(BaseController):
 
     def __init__(self, system: LinearSystem, law: Law, **settings: Any) -> None:
         self._learners = [part for part in law.walk() if isinstance(part, LearnedTrust)]
-        self._panel = shared_panel(self._learners, law.horizon)
-        super().__init__(system, Loop(system, law), **settings)
+        self._panel = panel_for([rule.layout for rule in self._learners], law.horizon)
+        sources = self._panel.stacked if self._panel else np.empty((0, 0))
+        super().__init__(system, Loop(system, law, sources), **settings)
 
     def _attach(self) -> None:
         super()._attach()

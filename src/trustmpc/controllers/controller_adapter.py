@@ -69,7 +69,7 @@ class ControllerAdapter(ControllerState, Law):
 
     @in_python
     def ask(self, now: StepContext) -> None:
-        self.call_step(self.options(now))
+        self.call_step(self.forecast[: self.rows].copy(), self.options(now))
 
     def options(self, now: StepContext) -> dict[str, Any]:
         """Return the keywords to call `step` with."""
@@ -86,12 +86,8 @@ class ControllerAdapter(ControllerState, Law):
             options["price"] = now.price.copy()
         return options
 
-    def given_forecast(self) -> Any:
-        return self.forecast[: self.rows].copy()
-
-    def call_step(self, options: dict[str, Any]) -> None:
-        forecast = self.given_forecast() if self.rows else None
-        u = self.controller.step(self.x.copy(), forecast, **options)
+    def call_step(self, forecast: Any, options: dict[str, Any]) -> None:
+        u = self.controller.step(self.x.copy(), forecast if self.rows else None, **options)
         self.u[:] = as_array("the result of step", u, self.u.shape, allow_nan=True, allow_inf=True)
         self.trust[:] = getattr(self.controller, "trust", 0.0)
 
@@ -142,13 +138,13 @@ class SubclassAdapter(ControllerAdapter):
         if "price" not in options and now.priced:
             inner.take_price(now.price)
         self.x[: len(now.residual)][~np.isfinite(now.residual)] = np.nan  # It has a filter too.
-        self.call_step(options)
+        forecast: Any = self.forecast[: self.rows].copy()
+        if panel := self.controller._panel:
+            blocks = np.hsplit(now.sources[: self.rows], panel.layout.count)
+            forecast = panel.layout.named(np.array(blocks))
+        self.call_step(forecast, options)
         # Only the outermost loop knows whether the input that is played lies at a limit.
         self.status = inner.status & ~Status.INPUT_LIMIT.value
-
-    def given_forecast(self) -> Any:
-        panel = self.controller._panel
-        return panel.by_name() if panel else super().given_forecast()
 
     @property
     def inner(self) -> Law:

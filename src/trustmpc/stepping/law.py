@@ -24,6 +24,8 @@ class StepContext(Part):
     """If not: NaN for each entry that was filled from the model, and 0 for the others."""
     noise: Kept[float]
     """With `steady_input`: how surely quick changes of w are the sensors' noise, from 0 to 1."""
+    sources: Matrix
+    """The forecast's named sources side by side, NaN where absent. Empty if none are named."""
     weighted_forecast: Vector
     """forecast - nominal for this step, by the learned weights of its sources. Else NaN."""
     reference: Matrix
@@ -45,12 +47,12 @@ class StepContext(Part):
     residual: Vector
     """The outputs as read less their estimates. These five are empty where there is no filter."""
 
-    def __init__(self, system: LinearSystem, horizon: int, actual: Vector) -> None:
+    def __init__(self, system: LinearSystem, horizon: int, actual: Vector, sources: Matrix) -> None:
         self.step, self.measured, self.missing = 0, False, np.zeros(system.n)
         self.reference = np.tile(system.reference, (horizon + 1, 1))
         self.reference_rows, self.noise = 0, 0.0
         self.price, self.priced = np.zeros((horizon, system.m)), False
-        self.actual, self.sensor_stuck = actual, False
+        self.actual, self.sources, self.sensor_stuck = actual, sources, False
         n, p, k = (system.n, system.p, system.k) if system.p < system.n else (0, 0, 0)
         self.assumed, self.level, self.offset = np.zeros(k), np.zeros(k), np.zeros(n)
         self.surprise, self.residual = np.zeros(p) + getattr(system, "noise", 0.0), np.zeros(p)

@@ -39,10 +39,10 @@ class Loop(Part):
     price_missing: bool
     known: Vector
 
-    def __init__(self, system: LinearSystem, law: Law) -> None:
+    def __init__(self, system: LinearSystem, law: Law, sources: Matrix) -> None:
         self.law, self.fallback = law, Regulator(system, law.horizon)
         self.last, self.steady = Transition(system), SteadyInput(system)
-        self.now = StepContext(system, law.horizon, self.last.actual)
+        self.now = StepContext(system, law.horizon, self.last.actual, sources)
         self.estimator = (
             KalmanFilter(system, self.now)
             if isinstance(system, OutputSystem)

@@ -7,14 +7,12 @@ import numpy as np
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Saved, flat, kernel
-from trustmpc.compiled.algebra import all_finite, combine, dot, fill, is_finite, multiply
+from trustmpc.compiled.algebra import all_finite, combine, dot, is_finite, multiply
 from trustmpc.correction import Learner, Sources
-from trustmpc.errors import TrustMPCError
 from trustmpc.stepping import Status, StepContext, Transition
 from trustmpc.system import LinearSystem
 from trustmpc.system.preview import forecast_gains
 from trustmpc.trust.channels import Channels, channels_for
-from trustmpc.trust.panel import SourcePanel
 from trustmpc.trust.rule import TrustRule
 
 
@@ -25,7 +23,6 @@ class LearnedTrust(TrustRule):
 
     channels: Channels
     learner: Learner
-    panel: SourcePanel
     nominal: Vector
     """For each entry of a forecast with all its sources."""
     importance: Matrix
@@ -43,8 +40,7 @@ class LearnedTrust(TrustRule):
         sources: Iterable[str] | None = None,
     ) -> None:
         super().__init__(system, horizon, trust=0.0)
-        layout = Sources(sources, system.k)
-        self.panel = SourcePanel(layout, horizon)
+        layout = self.layout = Sources(sources, system.k)
         given = np.full((horizon, layout.width), np.nan)
         self.nominal = read_only(np.tile(system.nominal, horizon * layout.count))
         self.channels = channels_for(system, given, self.corrected, self.trust)
@@ -59,7 +55,7 @@ class LearnedTrust(TrustRule):
         self.importance = read_only(size / size.sum(axis=1, keepdims=True))
 
     @kernel
-    def read_sources(self) -> None:
+    def read_sources(self, now: StepContext) -> None:
         """Write forecast - nominal into `channels.given`."""
         given = flat(self.channels.given)
         path = flat(self.forecast.path)
@@ -68,9 +64,7 @@ class LearnedTrust(TrustRule):
             for i in range(len(path)):
                 given[i] = path[i] if known[i] else np.nan
         else:
-            size = min(self.panel.stacked[: self.panel.rows].size, len(given))
-            combine(flat(self.panel.stacked), -1.0, self.nominal, given[:size])
-            fill(given[size:], np.nan)
+            combine(flat(now.sources), -1.0, self.nominal, given)
 
     @kernel
     def weigh(self, now: StepContext) -> None:
@@ -78,7 +72,7 @@ class LearnedTrust(TrustRule):
         # A learner may be ahead, as a baseline that was trained apart is. It never goes back.
         if self.restarted or now.step > learner.next_step:
             learner.resume(max(now.step - learner.next_step, 0))
-        self.read_sources()
+        self.read_sources(now)
         self.restarted, rejected = False, channels.gather()
         learner.predict(channels.forecast)
         for c in range(len(channels.trust)):
@@ -130,21 +124,5 @@ class LearnedTrust(TrustRule):
 
     def weights(self) -> dict[str, Vector]:
         """Return each source's share in the last prediction, for each of the user's channels."""
-        shares = self.learner.weights @ (self.channels.C != 0.0)
-        return self.panel.layout.named(shares / np.maximum((self.channels.C != 0.0).sum(axis=0), 1))
-
-
-def shared_panel(rules: list[LearnedTrust], horizon: int) -> SourcePanel | None:
-    """Give all rules that name their sources one panel, and return it."""
-    named = [rule for rule in rules if rule.panel.layout.names]
-    if not named:
-        return None
-    if len(kinds := {rule.panel.layout.names for rule in named}) > 1:
-        raise TrustMPCError(
-            f"the controllers inside have different sources, {sorted(kinds)}; give all the same"
-        )
-    panel = next((rule.panel for rule in named if len(rule.panel.mean) == horizon), None)
-    panel = panel or SourcePanel(named[0].panel.layout, horizon)
-    for rule in named:
-        rule.panel = panel
-    return panel
+        enters = self.channels.C != 0.0
+        return self.layout.named(self.learner.weights @ enters / np.maximum(enters.sum(axis=0), 1))

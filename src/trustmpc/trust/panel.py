@@ -4,21 +4,21 @@ import numpy as np
 
 from trustmpc.arrays import Matrix
 from trustmpc.compiled import Part, flat, kernel
-from trustmpc.compiled.algebra import copy, is_finite
+from trustmpc.compiled.algebra import copy, fill, is_finite
 from trustmpc.correction import Sources
+from trustmpc.errors import TrustMPCError
 
 
 class SourcePanel(Part):
     """Holds the sources side by side. Every law is given their plain mean as its forecast."""
 
     stacked: Matrix
+    """Laws read it as `now.sources`."""
     mean: Matrix
-    rows: int
-    """How many rows of those two hold the present step's forecast."""
 
     def __init__(self, layout: Sources, horizon: int) -> None:
-        self.layout, self.rows = layout, 0
-        self.stacked = np.zeros((horizon, layout.width))
+        self.layout = layout
+        self.stacked = np.full((horizon, layout.width), np.nan)
         self.mean = np.zeros((horizon, layout.channels))
 
     @kernel
@@ -26,6 +26,7 @@ class SourcePanel(Part):
         """Hold the next step's sources, and return how many rows of `mean` are valid."""
         rows, channels = min(len(stacked), len(self.mean)), self.mean.shape[1]
         copy(flat(stacked[:rows]), flat(self.stacked))
+        fill(flat(self.stacked[rows:]), np.nan)
         for lead in range(rows):
             for c in range(channels):
                 total, count = 0.0, 0.0
@@ -34,10 +35,14 @@ class SourcePanel(Part):
                     total += value if is_finite(value) else 0.0
                     count += is_finite(value)
                 self.mean[lead, c] = total / count
-        self.rows = rows
         return rows
 
-    def by_name(self) -> dict[str, Matrix]:
-        """Return the present step's forecast as a user would give it."""
-        blocks = self.stacked[: self.rows].reshape(self.rows, self.layout.count, -1)
-        return self.layout.named(blocks.swapaxes(0, 1).copy())
+
+def panel_for(layouts: list[Sources], horizon: int) -> SourcePanel | None:
+    """Return the panel for the rules of one controller, or None if none names its sources."""
+    named = {layout.names: layout for layout in layouts if layout.names}
+    if len(named) > 1:
+        raise TrustMPCError(
+            f"the controllers inside have different sources, {sorted(named)}; give all the same"
+        )
+    return SourcePanel(named.popitem()[1], horizon) if named else None
