@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import trustmpc as tm
 from tests.builders import advance, drive, random_plant, random_series
-from trustmpc.base.replay import CHUNK
+from trustmpc.compiled.chunks import CHUNK
 from trustmpc.evaluation.backtest import replay
 
 SYSTEM = random_plant(1)

@@ -1,15 +1,6 @@
-"""What all kinds of controller share: their base class, their replay and their live messages."""
+"""What all kinds of controller share: their base class and their live messages."""
 
-from trustmpc.base.controller import BaseController, overridable
+from trustmpc.base.controller import BaseController, overridable, starting_copy
 from trustmpc.base.messages import Field, LiveAdapter, Role
-from trustmpc.base.replay import run_in_chunks, starting_copy
 
-__all__ = [
-    "BaseController",
-    "Field",
-    "LiveAdapter",
-    "Role",
-    "overridable",
-    "run_in_chunks",
-    "starting_copy",
-]
+__all__ = ["BaseController", "Field", "LiveAdapter", "Role", "overridable", "starting_copy"]

@@ -120,3 +120,20 @@ class BaseController(Saveable):
     def _is_proved(self) -> bool:
         """Tell whether the assumptions of the guard's proof hold."""
         return Status.MODEL_MISMATCH not in self.status
+
+
+Kind = TypeVar("Kind", bound=BaseController)
+
+
+def starting_copy(controller: Kind, warm_start: bool) -> Kind:
+    """Return the copy of a controller that a backtest runs.
+
+    By default it has forgotten everything, so that it is never scored on data that it has seen.
+    With `warm_start` it keeps what it has learned, its credit and its count of steps.
+    """
+    runner = controller.copy()
+    if warm_start:
+        runner.resume()
+    else:
+        runner.reset()
+    return runner

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Array, Integers, Matrix, Vector
-from trustmpc.base import run_in_chunks, starting_copy
+from trustmpc.base import starting_copy
 from trustmpc.battery.commands import Command, command_for
 from trustmpc.battery.connection import Connection
 from trustmpc.battery.controller import Controller, as_controller
@@ -21,6 +21,7 @@ from trustmpc.battery.site import Battery
 from trustmpc.checks import whole_number
 from trustmpc.compiled import Part, kernel
 from trustmpc.compiled.algebra import clamp, copy, fill
+from trustmpc.compiled.chunks import run_in_chunks
 from trustmpc.correction import Sources
 from trustmpc.errors import TrustMPCError
 from trustmpc.stepping import Status

@@ -9,8 +9,6 @@ from trustmpc.correction.learner import Learner
 from trustmpc.errors import TrustMPCError
 from trustmpc.timeline.alignment import as_windows
 
-# The compiled loop returns this often, so that Ctrl-C works.
-CHUNK = 2048
 MAX_NUMBERS = 500_000_000
 
 
@@ -42,12 +40,8 @@ class Replay(Part):
         self.quantiles = np.empty((levels, steps, size))
         self.weights = np.empty((steps, *learner.weights.shape))
 
-    def run(self) -> None:
-        for start in range(0, len(self.actual), CHUNK):
-            self.run_steps(start, min(start + CHUNK, len(self.actual)))
-
     @kernel
-    def run_steps(self, start: int, stop: int) -> None:
+    def run(self, start: int, stop: int) -> None:
         learner = self.learner
         for t in range(start, stop):
             learner.predict(self.forecast[t * self.stride : t * self.stride + self.rows])

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from trustmpc.arrays import Array, Cube, Matrix, Vector
 from trustmpc.checks import whole_number
+from trustmpc.compiled.chunks import run_in_chunks
 from trustmpc.correction.corrector import Corrector
 from trustmpc.correction.replay import Replay
 from trustmpc.correction.sources import UNNAMED
@@ -54,7 +55,7 @@ class Correction:
             )
         forecast = sources.stack_history(given.forecast, corrector.horizon)
         replay = Replay(corrector._root, given.measured, forecast)
-        replay.run()
+        run_in_chunks(replay, len(given.measured))
         quantiles = replay.quantiles.reshape(len(replay.quantiles), *replay.mean.shape)
         weights = {} if forecast is None else sources.named(replay.weights.swapaxes(0, 1))
         return cls(replay.mean, quantiles, weights, corrector, given)

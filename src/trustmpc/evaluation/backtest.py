@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from numpy.typing import ArrayLike
 
-from trustmpc.base import run_in_chunks, starting_copy
+from trustmpc.base import starting_copy
+from trustmpc.compiled.chunks import run_in_chunks
 from trustmpc.controllers.nesting import AnyController, as_controller, unwrap
 from trustmpc.controllers.policy import require_advice
 from trustmpc.errors import TrustMPCError
