@@ -8,7 +8,7 @@ from trustmpc.checks import whole_number
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.guard import guarded
 from trustmpc.controllers.horizon import check_horizon
-from trustmpc.controllers.nesting import AnyController, own_copy
+from trustmpc.controllers.nesting import AnyController, baseline_law, own_copy
 from trustmpc.controllers.planned import Planned
 from trustmpc.correction.learner import MAX_PHASES
 from trustmpc.errors import TrustMPCError
@@ -73,7 +73,8 @@ class Adaptive(Controller):
             planner = Denoising(system, horizon, planner)
         law: Law = Planned(system, rule, planner, wary=True)
         if slack is not None:
-            law = guarded(system, law, slack, allowance, baseline, strict)
+            usual = baseline_law(baseline, system, horizon)
+            law = guarded(system, law, usual, slack, allowance, strict)
         elif allowance or baseline or strict:
             raise TrustMPCError(
                 "allowance, baseline and strict belong to the guard, which slack=None removes; "

@@ -1,44 +1,21 @@
-"""Three ways to combine two controllers. None bounds the cost, as `Guard` does."""
+"""Three ways to play a point between the inputs of two controllers.
 
-from collections.abc import Callable
+None bounds the cost, as `Guard` does. `trust` is the share of the first controller in the last
+step. If that one fails, the baseline is played.
+"""
+
 from functools import partial
 from typing import Any
 
 from trustmpc.checks import fraction, positive
-from trustmpc.controllers.controller import Controller
-from trustmpc.controllers.nesting import AnyController, baseline_law, law_of, own_copy
+from trustmpc.controllers.nesting import AnyController, Wrapper
 from trustmpc.errors import TrustMPCError
 from trustmpc.guarding.mixing import Mixed
 from trustmpc.guarding.projecting import Projected, QFunction
 from trustmpc.guarding.switching import Switched
-from trustmpc.stepping import Law
-from trustmpc.system import LinearSystem
 
 
-class Combiner(Controller):
-    """Plays a point between the inputs of copies of two controllers.
-
-    `trust` is the share of the first one in the last step. If it fails, the baseline is played.
-    """
-
-    def __init__(
-        self,
-        controller: AnyController,
-        baseline: AnyController | None,
-        combine: Callable[[LinearSystem, Law, Law], Mixed],
-        **settings: Any,
-    ) -> None:
-        controller = own_copy(controller)
-        baseline = None if baseline is None else own_copy(baseline)
-        system = controller.system
-        advice = law_of(controller, system)
-        usual = baseline_law(baseline, system, advice.horizon)
-        law = combine(system, advice, usual)
-        super().__init__(system, law, controller=controller, baseline=baseline, **settings)
-        self.loop.now.step = controller.loop.now.step
-
-
-class Mix(Combiner):
+class Mix(Wrapper):
     """Plays trust x the controller's input + (1 - trust) x the baseline's (by default `LQR`).
 
     A mix of two controllers can be unstable although each of them is stable.
@@ -55,10 +32,11 @@ class Mix(Combiner):
         self, controller: AnyController, baseline: AnyController | None = None, trust: float = 0.5
     ) -> None:
         trust = fraction("trust", trust)
-        super().__init__(controller, baseline, partial(Mixed, share=trust), trust=trust)
+        mixed = partial(Mixed, share=trust)
+        super().__init__(mixed, controller=controller, baseline=baseline, trust=trust)
 
 
-class Switching(Combiner):
+class Switching(Wrapper):
     """Starts with the controller and hands over to the baseline (by default `LQR`) for good.
 
     The adaptive confidence of Li et al. (OJCSYS 2023). At each step away from the reference the
@@ -78,10 +56,11 @@ class Switching(Combiner):
         self, controller: AnyController, baseline: AnyController | None = None, fade: float = 0.05
     ) -> None:
         fade = fraction("fade", positive("fade", fade))
-        super().__init__(controller, baseline, partial(Switched, fade=fade), fade=fade)
+        switched = partial(Switched, fade=fade)
+        super().__init__(switched, controller=controller, baseline=baseline, fade=fade)
 
 
-class Projection(Combiner):
+class Projection(Wrapper):
     """Projects the controller's input onto a ball around the baseline's (by default `LQR`).
 
     PROP, of Li et al. (NeurIPS 2023). Give `trust` or `q_function` to set the ball's radius.
@@ -132,10 +111,11 @@ class Projection(Combiner):
             "discount": fraction("discount", discount),
             "signed": bool(signed),
         }
+        pair = {"controller": controller, "baseline": baseline}
         if trust is not None:
             trust = fraction("trust", trust)
-            super().__init__(controller, baseline, partial(Mixed, share=trust), trust=trust)
+            super().__init__(partial(Mixed, share=trust), **pair, trust=trust)
         elif callable(q_function):
-            super().__init__(controller, baseline, partial(Projected, **grey_box), **grey_box)
+            super().__init__(partial(Projected, **grey_box), **pair, **grey_box)
         else:
             raise TrustMPCError(f"q_function is {q_function!r}; pass a function of x and u")

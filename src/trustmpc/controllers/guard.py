@@ -1,15 +1,16 @@
 """A bound on what any controller may cost."""
 
+from functools import partial
+
 from trustmpc.checks import at_least_zero, positive
-from trustmpc.controllers.controller import Controller
-from trustmpc.controllers.nesting import AnyController, baseline_law, law_of, own_copy
-from trustmpc.controllers.policy_adapter import on_shadow
+from trustmpc.controllers.nesting import AnyController, Wrapper
+from trustmpc.controllers.policy_adapter import PolicyAdapter
 from trustmpc.guarding import Guarded
 from trustmpc.stepping import Law
 from trustmpc.system import LinearSystem
 
 
-class Guard(Controller):
+class Guard(Wrapper):
     """Follows a controller only so far that, at every step and for any disturbances and advice,
 
         cost so far <= (1 + slack) x the baseline's cost so far + allowance.
@@ -50,24 +51,17 @@ class Guard(Controller):
         *,
         strict: bool = False,
     ) -> None:
-        controller = own_copy(controller)
-        baseline = None if baseline is None else own_copy(baseline)
-        advice = law_of(controller, controller.system)
-        law = guarded(controller.system, advice, slack, allowance, baseline, strict)
+        law = partial(guarded, slack=slack, allowance=allowance, strict=strict)
         settings = {"slack": slack, "allowance": allowance, "baseline": baseline, "strict": strict}
-        super().__init__(controller.system, law, controller=controller, **settings)
-        self.loop.now.step = controller.loop.now.step
+        super().__init__(law, controller=controller, **settings)
 
 
 def guarded(
-    system: LinearSystem,
-    advice: Law,
-    slack: float,
-    allowance: float,
-    baseline: Controller | None,
-    strict: bool,
+    system: LinearSystem, advice: Law, baseline: Law, slack: float, allowance: float, strict: bool
 ) -> Guarded:
     """Check a guard's settings and put it around a law."""
     slack, allowance = positive("slack", slack), at_least_zero("allowance", allowance)
-    shadowed = on_shadow(baseline_law(baseline, system, advice.horizon))
-    return Guarded(system, advice, shadowed, slack, allowance, strict)
+    for part in baseline.walk():
+        if isinstance(part, PolicyAdapter):
+            part.on_shadow = True  # It must ignore observations, which are of the real plant.
+    return Guarded(system, advice, baseline, slack, allowance, strict)

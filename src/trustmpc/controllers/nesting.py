@@ -1,6 +1,7 @@
 """Put one controller inside another, also one that a user wrote in plain Python."""
 
-from typing import TypeAlias
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.controller_adapter import (
@@ -33,6 +34,23 @@ class Custom(Controller):
         if not self.loop.estimator.running:
             self.loop.law.restart()  # The controller may have run before it was wrapped.
         super().resume(skipped=skipped)
+
+
+class Wrapper(Controller):
+    """Plays `combine(system, advice, baseline)`, on copies of the laws of two controllers.
+
+    The two are the settings `controller` and `baseline`. It goes on from the first one's step.
+    """
+
+    def __init__(self, combine: Callable[[LinearSystem, Law, Law], Law], **settings: Any) -> None:
+        controller = settings["controller"] = own_copy(settings["controller"])
+        if settings["baseline"] is not None:
+            settings["baseline"] = own_copy(settings["baseline"])
+        system = controller.system
+        advice = law_of(controller, system)
+        baseline = baseline_law(settings["baseline"], system, advice.horizon)
+        super().__init__(system, combine(system, advice, baseline), **settings)
+        self.loop.now.step = controller.loop.now.step
 
 
 def as_controller(controller: AnyController) -> Controller:

@@ -117,14 +117,6 @@ class PolicyAdapter(BlackBox):
         self.forget()
 
 
-def on_shadow(law: Law) -> Law:
-    """Make the policies in a guard's baseline ignore observations, which are of the real plant."""
-    for part in law.walk():
-        if isinstance(part, PolicyAdapter):
-            part.on_shadow = True
-    return law
-
-
 def _as_input(action: Any, m: int) -> Vector:
     values = as_floats("the policy's result", without_tensors(action), copy=False)
     if values.size != m or values.squeeze().ndim > 1:

@@ -1,16 +1,16 @@
 """Limits that hold whatever a controller does, which is otherwise left alone."""
 
+from functools import partial
 from typing import Literal, cast
 
 from numpy.typing import ArrayLike
 
-from trustmpc.controllers.controller import Controller
-from trustmpc.controllers.nesting import AnyController, baseline_law, law_of, own_copy
+from trustmpc.controllers.nesting import AnyController, Wrapper, as_controller
 from trustmpc.shielding import Shielded
 from trustmpc.system.arguments import sizes
 
 
-class Shield(Controller):
+class Shield(Wrapper):
     """Plays a controller's input unchanged, unless the plant's limits could not be kept after it.
 
     An input is admitted if a backup, rolled out on the model from the next state, stays within
@@ -48,18 +48,13 @@ class Shield(Controller):
         *,
         disturbance_bound: ArrayLike | None = None,
     ) -> None:
-        controller = own_copy(controller)
-        baseline = None if baseline is None else own_copy(baseline)
-        system, bound = controller.system, None
+        controller, bound = as_controller(controller), None
         if disturbance_bound is not None:
-            bound = sizes("disturbance_bound", disturbance_bound, system.k)
-        advice = law_of(controller, system)
-        law = Shielded(system, advice, baseline_law(baseline, system, advice.horizon), bound)
-        settings = {"controller": controller, "baseline": baseline, "disturbance_bound": bound}
-        super().__init__(system, law, **settings)
-        self.loop.now.step = controller.loop.now.step
+            bound = sizes("disturbance_bound", disturbance_bound, controller.system.k)
+        law = partial(Shielded, bound=bound)
+        super().__init__(law, controller=controller, baseline=baseline, disturbance_bound=bound)
         # Disturbances within the bound can hold a state still, and the proof needs that reading.
-        self.loop.estimator.sensors.trusted = law.proved
+        self.loop.estimator.sensors.trusted = self._shielded.proved
 
     @property
     def interventions(self) -> int:
