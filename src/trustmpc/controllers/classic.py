@@ -1,4 +1,4 @@
-"""A fixed gain and PI, so that the controller a plant runs today can be a guard's baseline."""
+"""The baselines: LQR by default, or the fixed gain or PI that a plant runs today."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,8 +8,25 @@ from trustmpc.checks import as_array, as_floats, whole_number
 from trustmpc.controllers.controller import Controller
 from trustmpc.controllers.horizon import check_horizon
 from trustmpc.errors import TrustMPCError
+from trustmpc.stepping import Regulator
 from trustmpc.stepping.feedback import Integrating, Proportional
 from trustmpc.system import LinearSystem
+
+
+class LQR(Controller):
+    """Ignores the forecast: u = -K x, clipped to the limits.
+
+    `horizon` is how far it looks along a reference trajectory.
+
+    Examples
+    --------
+    >>> LQR(LinearSystem(A=1, B=1, Q=1, R=1)).step([1.0]).round(3)
+    array([-0.618])
+    """
+
+    def __init__(self, system: LinearSystem, horizon: int = 24) -> None:
+        horizon = check_horizon(system, horizon)
+        super().__init__(system, Regulator(system, horizon), horizon=horizon)
 
 
 class FixedGain(Controller):

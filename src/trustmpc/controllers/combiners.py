@@ -10,9 +10,7 @@ from typing import Any
 from trustmpc.checks import fraction, positive
 from trustmpc.controllers.nesting import AnyController, Wrapper
 from trustmpc.errors import TrustMPCError
-from trustmpc.guarding.mixing import Mixed
-from trustmpc.guarding.projecting import Projected, QFunction
-from trustmpc.guarding.switching import Switched
+from trustmpc.guarding.mixing import Mixed, Projected, QFunction, Switched
 
 
 class Mix(Wrapper):

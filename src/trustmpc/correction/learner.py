@@ -22,12 +22,12 @@ from trustmpc.correction.memory import (
     UNKNOWN,
     WAITING,
     Queue,
+    Revisions,
     StepLog,
     group_ends,
     max_delay_of,
 )
 from trustmpc.correction.predictor import Predictor
-from trustmpc.correction.revisions import Revisions
 from trustmpc.correction.screening import Centre, SpikeFilter
 from trustmpc.correction.sources import Sources
 from trustmpc.correction.spread import NoSpread, Spread, as_bounds, as_levels

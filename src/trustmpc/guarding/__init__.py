@@ -6,8 +6,8 @@ The *advice* is the controller that proposes inputs, and the *baseline* is the o
 
 `guard` plays an input between the fallback and the advice. It is limited by the bound on cost
 (`budget`), by the safety filters (`state_limits`, `unstable`), and by checks that the model holds
-(`monitor`, `actuator`). docs/guarantee.md has the proof. `switching` and `projecting` are two
-published ways to mix advice and a baseline, on the base class in `mixing`.
+(`monitor`, `actuator`). docs/guarantee.md has the proof. `mixing` has other ways to combine advice
+and a baseline, which bound nothing.
 
 P is the solution of the Riccati equation, K the LQR gain, F = A - B K and M = R + B'P B.
 """

@@ -1,12 +1,32 @@
-"""Laws that play a point between the inputs of two others."""
+"""Laws that play a point between the inputs of two others: a fixed one, or one that is learned."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
-from trustmpc.compiled import Kept, Saved, flat, kernel
-from trustmpc.compiled.algebra import all_finite, clip, combine, copy, fill
+from trustmpc.checks import as_array, read_only
+from trustmpc.compiled import Kept, Saved, flat, in_python, kernel
+from trustmpc.compiled.algebra import (
+    add_product,
+    all_finite,
+    bilinear,
+    clip,
+    combine,
+    copy,
+    dot,
+    fill,
+    is_finite,
+    multiply,
+)
+from trustmpc.guarding.failures import Failures
 from trustmpc.stepping import Law, Regulator, Status, StepContext, Transition
 from trustmpc.system import LinearSystem
+from trustmpc.system.preview import Preview
+
+QFunction: TypeAlias = Callable[[Vector, Vector], Any]
 
 
 class Mixed(Law):
@@ -105,3 +125,150 @@ class Mixed(Law):
     def reset(self) -> None:
         super().reset()
         self.report(self.share)
+
+
+class Switched(Mixed):
+    """A share that can only fall: max(0, min(N / D, share - fade)) (Li et al., OJCSYS 2023).
+
+    With d the advice's input minus the baseline's, and w the model's residual,
+
+        g <- F g + B d        N -= g'P w        D += d'M d.
+
+    The LQ cost of playing share x d at every step so far is share^2 D - 2 share N, plus a constant.
+    So N / D is the share that would have been best in hindsight.
+    """
+
+    saved = Saved(costs=("N", "D"), modelled=("g",))
+
+    F: Matrix
+    B: Matrix
+    P: Matrix
+    M: Matrix
+    fade: float
+    started: Kept[bool]
+    N: Kept[float]
+    D: Kept[float]
+    g: Kept[Vector]
+    next_g: Vector
+
+    def __init__(self, system: LinearSystem, advice: Law, baseline: Law, fade: float) -> None:
+        super().__init__(system, advice, baseline, share=1.0)
+        preview = Preview.of(system)
+        self.F, self.B = read_only(preview.decay.T), read_only(preview.readout.T @ system.M)
+        self.P, self.M, self.fade = read_only(preview.entry), system.M, fade
+        self.started, self.N, self.D = False, 0.0, 0.0
+        self.g, self.next_g = np.zeros(len(self.F)), np.zeros(len(self.F))
+
+    @kernel
+    def choose_share(self, now: StepContext, x: Vector, usable: bool) -> bool:
+        at_rest = True
+        for i in range(len(x)):
+            at_rest &= x[i] == now.reference[0, i]
+        if self.started and not at_rest:
+            learned = self.N / self.D if self.D > 0.0 else 1.0
+            self.share = max(0.0, min(learned, self.share - self.fade))
+        self.started = True
+        return usable
+
+    @kernel
+    def learn(self, last: Transition) -> None:
+        g = self.next_g
+        multiply(self.F, self.g, g)
+        add_product(1.0, self.B, self.offset, g)
+        N = self.N - bilinear(g, self.P, last.w)
+        D = self.D + bilinear(self.offset, self.M, self.offset)
+        if not (all_finite(g) and is_finite(D)):
+            # An offset too large to square is as bad as advice can be.
+            self.share = 0.0
+            return
+        copy(g, self.g)
+        if last.measured and is_finite(N):
+            self.N, self.D = N, D
+
+    @kernel
+    def unlink(self) -> None:
+        fill(self.g, 0.0)
+
+
+class Projected(Mixed):
+    """Projects the advice onto a ball around the baseline's input (Li et al., NeurIPS 2023).
+
+    With d the distance between the two inputs, the radius is d - caution x the sum of the
+    temporal-difference (TD) errors of the advice's Q-function,
+
+        delta[t] = cost[t-1] + discount q(x[t], advice[t]) - q(x[t-1], u[t-1])
+    """
+
+    saved = Saved(costs=("td_sum", "last_cost"))
+    shared_by_copies = ("q_function",)
+
+    failures: Failures
+    Q: Matrix
+    R: Matrix
+    caution: float
+    discount: float
+    signed: bool
+    td_sum: Kept[float]
+    linked: Kept[bool]
+    """Whether the three fields below describe the step just before this one."""
+    last_x: Kept[Vector]
+    last_u: Kept[Vector]
+    last_cost: Kept[float]
+    x: Vector
+    td_error: float
+
+    def __init__(
+        self,
+        system: LinearSystem,
+        advice: Law,
+        baseline: Law,
+        q_function: QFunction,
+        caution: float,
+        discount: float,
+        signed: bool,
+    ) -> None:
+        super().__init__(system, advice, baseline, share=1.0)
+        self.q_function, self.failures = q_function, Failures("The Q-function")
+        self.Q, self.R = system.Q, system.R
+        self.caution, self.discount, self.signed = caution, discount, signed
+        self.td_sum, self.linked, self.last_cost, self.td_error = 0.0, False, 0.0, 0.0
+        self.last_x, self.last_u = np.zeros(system.n), np.zeros(system.m)
+        self.x = np.zeros(system.n)
+
+    @kernel
+    def choose_share(self, now: StepContext, x: Vector, usable: bool) -> bool:
+        if usable and self.linked:
+            copy(x, self.x)
+            self.find_td_error(now)
+            usable = is_finite(self.td_error)
+            if usable:
+                self.td_sum += self.td_error if self.signed else abs(self.td_error)
+        copy(x, self.last_x)
+
+        distance, shrinkage = math.sqrt(dot(self.offset, self.offset)), self.caution * self.td_sum
+        if shrinkage <= 0.0:
+            self.share = 1.0
+        else:
+            self.share = 1.0 - shrinkage / distance if shrinkage < distance else 0.0
+        return usable
+
+    @in_python
+    def find_td_error(self, now: StepContext) -> None:
+        try:
+            ahead, before = self.value(self.x, self.proposed), self.value(self.last_x, self.last_u)
+            self.td_error = self.last_cost + self.discount * ahead - before
+        except Exception as error:
+            self.failures.record(error, now.step)
+            self.td_error = math.nan
+
+    def value(self, x: Vector, u: Vector) -> float:
+        value = self.q_function(x.copy(), u.copy())
+        if isinstance(value, float) and math.isfinite(value):
+            return float(value)
+        return as_array("the result of q_function", value, (1,)).item()
+
+    @kernel
+    def learn(self, last: Transition) -> None:
+        self.last_cost = last.cost(self.Q, self.R)
+        copy(last.u, self.last_u)
+        self.linked = last.measured
