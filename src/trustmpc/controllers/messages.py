@@ -67,7 +67,7 @@ class PlantAdapter(LiveAdapter):
 def derive(
     system: LinearSystem, x: Vector, states: Matrix, inputs: list[Vector | None], actual: Matrix
 ) -> None:
-    """Fill each row that its measured actual led to. `x` is the estimate of row 0."""
+    """Fill each row of `states` that its measured actual led to. `x` is the estimate of row 0."""
     w = np.zeros(system.n)
     for state, u, channels in zip(states[1:], inputs, actual[1:], strict=True):
         if measured := np.isfinite(channels).all():

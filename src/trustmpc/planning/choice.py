@@ -26,10 +26,8 @@ def planner_for(system: LinearSystem, forecast: Forecast, error_bound: ArrayLike
     check_plan_size(system, horizon)
     if bound is None or not system.has_state_limits:
         return _for_estimates(system, LimitedPlanner(system, horizon), forecast)
-    tightening = Tightening(system, "error_bound", bound, horizon, for_ever=False)
-    return _for_estimates(
-        system, RobustPlanner(system, forecast, tightening.margins(horizon)), forecast
-    )
+    margin = Tightening(system, "error_bound", bound, horizon, for_ever=False).margins(horizon)
+    return _for_estimates(system, RobustPlanner(system, forecast, margin), forecast)
 
 
 def tube_planner(system: LinearSystem, bound: Vector, horizon: int) -> tuple[Planner, Vector]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.checks import read_only
-from trustmpc.compiled import Part, kernel
+from trustmpc.compiled import Part, flat, kernel
 from trustmpc.compiled.algebra import affine, copy, fill
 from trustmpc.planning.prices import PriceResponse
 from trustmpc.planning.stages import stage_columns
@@ -38,11 +38,10 @@ class FreePlan(Part):
     found: Vector
     zero: Vector
 
-    def __init__(
-        self, system: LinearSystem, regulator: Regulator, stages: int, resting: Vector
-    ) -> None:
+    def __init__(self, system: LinearSystem, horizon: int, stages: int, resting: Vector) -> None:
         n, m, k = system.n, system.m, system.k
-        self.regulator, self.prices = regulator, PriceResponse(system)
+        regulator = self.regulator = Regulator(system, horizon)
+        self.prices = PriceResponse(system)
         self.offset = np.zeros(n * (system.p < n))
         ahead = np.hstack([regulator.decay, regulator.entry @ system.E])
         self.backward = read_only(np.vstack([ahead, -regulator.readout @ ahead]))
@@ -75,16 +74,15 @@ class FreePlan(Part):
             for i in range(len(steady)):
                 feedforward[lead, i] = found[size + i] + (0.0 if now.reference_rows else steady[i])
         if now.reference_rows:
-            self.follow(
-                now.reference[: min(now.reference_rows, len(corrected) + 1)], len(corrected)
-            )
+            self.follow(now, len(corrected))
         if now.priced:
-            self.prices.add(now.price[: len(corrected)], feedforward)
+            self.prices.add(now.price[: len(corrected)], flat(feedforward))
 
     @kernel
-    def follow(self, reference: Matrix, horizon: int) -> None:
-        """Add to `feedforward` the part that follows a reference, whose last row is held."""
-        regulator, last = self.regulator, len(reference) - 1
+    def follow(self, now: StepContext, horizon: int) -> None:
+        """Add to `feedforward` the part that follows the reference, whose last row is held."""
+        last = min(now.reference_rows - 1, horizon)
+        regulator, reference = self.regulator, now.reference[: last + 1]
         regulator.step_back(reference, last)
         for lead in range(horizon - 1, -1, -1):
             if lead < last:

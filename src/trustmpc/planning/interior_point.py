@@ -26,8 +26,6 @@ ACCURACY, STALLED = 1e-8, 1e-6
 FAR = 1e12
 # The fraction-to-the-boundary rule: steps go this share of the way to where a variable would be 0.
 TO_BOUNDARY = 0.995
-# The rows of `point` that hold s, y, v and q.
-SLACK, DUAL, VIOLATION, VIOLATION_DUAL = range(4)
 
 
 class InteriorPoint(Part):
@@ -40,7 +38,7 @@ class InteriorPoint(Part):
     sign: Vector
     bound: Vector
     point: Matrix
-    """The four positive variables of each bound."""
+    """Its rows are s, y, v and q. So are those of their `step`, and of their `inverse`."""
     step: Matrix
     inverse: Matrix
     scaling: Vector
@@ -67,18 +65,15 @@ class InteriorPoint(Part):
     @kernel
     def start(self, low: Vector, high: Vector) -> None:
         """Begin with mu at the price, from where the duals can fall to any size in a few steps."""
-        point, prices, mu, k = self.point, self.staged.prices, PRICE, 0
+        (s, y, v, q), prices, mu, k = self.point, self.staged.prices, PRICE, 0
         self.staged.clear()
         for row in range(len(low)):
             for sign, bound in ((1.0, high[row]), (-1.0, -low[row])):
                 if bound < FAR:
                     self.row[k], self.sign[k], self.bound[k] = row, sign, bound
-                    slack = max(bound, 0.0) + 1.0
-                    dual = min(mu / slack, prices[row] / 2)
-                    violation_dual = prices[row] - dual
-                    point[SLACK, k], point[DUAL, k] = mu / dual, dual
-                    point[VIOLATION, k] = mu / violation_dual
-                    point[VIOLATION_DUAL, k] = violation_dual
+                    y[k] = min(mu / (max(bound, 0.0) + 1.0), prices[row] / 2)
+                    q[k] = prices[row] - y[k]
+                    s[k], v[k] = mu / y[k], mu / q[k]
                     k += 1
         self.count = k
 
@@ -87,16 +82,13 @@ class InteriorPoint(Part):
         """Take one predictor-corrector step, and return an estimate of the error that is left."""
         staged, point, step, inverse = self.staged, self.point, self.step, self.inverse
         count, scaling, weight, row = self.count, self.scaling, staged.weight, self.row
+        (s, _, v, _), (_, per_y, _, per_q) = point, inverse
         for part in range(4):
             for k in range(count):
                 inverse[part, k], step[part, k] = 1.0 / point[part, k], 0.0
         fill(weight, 0.0)
         for k in range(count):
-            ratios = (
-                point[SLACK, k] * inverse[DUAL, k]
-                + point[VIOLATION, k] * inverse[VIOLATION_DUAL, k]
-            )
-            scaling[k] = 1.0 / (ratios + REGULARISATION)
+            scaling[k] = 1.0 / (s[k] * per_y[k] + v[k] * per_q[k] + REGULARISATION)
             weight[row[k]] += scaling[k]
         staged.factor()
 
@@ -113,35 +105,32 @@ class InteriorPoint(Part):
             error = max(error, abs(change))
         for k in range(count):
             distance = self.bound[k] - self.sign[k] * staged.rows[row[k]]
-            miss = abs(point[SLACK, k] - point[VIOLATION, k] - distance)
+            miss = abs(s[k] - v[k] - distance)
             error = max(error, miss / (1.0 + abs(distance)))
         return error
 
     @kernel
     def newton_step(self, mu: float) -> float:
         """Write the Newton step for mu, with Mehrotra's correction. Return its longest length."""
-        staged, point, step, inverse = self.staged, self.point, self.step, self.inverse
+        staged, step, inverse = self.staged, self.step, self.inverse
+        (s, y, v, _), (ds, dy, dv, dq), (_, per_y, _, per_q) = self.point, step, inverse
         row, sign, bound = self.row, self.sign, self.bound
         scaling, residual = self.scaling, self.residual
         rows, gradient, row_step = staged.rows, staged.gradient, staged.row_step
         fill(gradient, 0.0)
         for k in range(self.count):
-            slack = (mu - step[SLACK, k] * step[DUAL, k]) * inverse[DUAL, k]
-            violation = (mu - step[VIOLATION, k] * step[VIOLATION_DUAL, k]) * inverse[
-                VIOLATION_DUAL, k
-            ]
-            step[SLACK, k] = slack - point[SLACK, k]
-            step[VIOLATION, k] = violation - point[VIOLATION, k]
+            slack, violation = (mu - ds[k] * dy[k]) * per_y[k], (mu - dv[k] * dq[k]) * per_q[k]
+            ds[k], dv[k] = slack - s[k], violation - v[k]
             residual[k] = sign[k] * rows[row[k]] + slack - violation - bound[k]
-            gradient[row[k]] += sign[k] * (point[DUAL, k] + scaling[k] * residual[k])
+            gradient[row[k]] += sign[k] * (y[k] + scaling[k] * residual[k])
         staged.direction()
 
         fastest = 1e-9
         for k in range(self.count):
             change = scaling[k] * (sign[k] * row_step[row[k]] + residual[k])
-            step[DUAL, k], step[VIOLATION_DUAL, k] = change, -change
-            step[SLACK, k] -= change * point[SLACK, k] * inverse[DUAL, k]
-            step[VIOLATION, k] += change * point[VIOLATION, k] * inverse[VIOLATION_DUAL, k]
+            dy[k], dq[k] = change, -change
+            ds[k] -= change * s[k] * per_y[k]
+            dv[k] += change * v[k] * per_q[k]
             for part in range(4):
                 fastest = max(fastest, -step[part, k] * inverse[part, k])
         return 1.0 / fastest
@@ -149,23 +138,23 @@ class InteriorPoint(Part):
     @kernel
     def mu_after(self, length: float) -> float:
         """Return the mean product of complementary variables after a step of this length."""
-        point, step, total = self.point, self.step, 0.0
-        for one, other in ((SLACK, DUAL), (VIOLATION, VIOLATION_DUAL)):
-            for k in range(self.count):
-                moved = point[one, k] + length * step[one, k]
-                total += moved * (point[other, k] + length * step[other, k])
+        (s, y, v, q), (ds, dy, dv, dq), total = self.point, self.step, 0.0
+        for k in range(self.count):
+            total += (s[k] + length * ds[k]) * (y[k] + length * dy[k])
+        for k in range(self.count):
+            total += (v[k] + length * dv[k]) * (q[k] + length * dq[k])
         return total / (2 * self.count)
 
     @kernel
     def finish(self, side: Vector) -> bool:
         """Write `side`, and tell whether the hard bounds are kept."""
-        point, kept = self.point, all_finite(self.staged.rows)
+        (s, y, v, _), kept = self.point, all_finite(self.staged.rows)
         fill(side, 0.0)
         for k in range(self.count):
-            row, passed = self.row[k], point[VIOLATION, k] > ACCURACY
+            row, passed = self.row[k], v[k] > ACCURACY
             kept &= not (passed and self.staged.prices[row] == PROHIBITIVE)
-            if point[SLACK, k] < 10 * ACCURACY:
-                side[row] += self.sign[k] * (point[DUAL, k] + passed * PROHIBITIVE)
+            if s[k] < 10 * ACCURACY:
+                side[row] += self.sign[k] * (y[k] + passed * PROHIBITIVE)
         for row in range(len(side)):
             side[row] = np.sign(side[row]) * (1 + (abs(side[row]) >= PROHIBITIVE))
         return kept

@@ -12,7 +12,7 @@ from trustmpc.planning.active_set import ActiveSet
 from trustmpc.planning.free_plan import FreePlan
 from trustmpc.planning.planner import Planner
 from trustmpc.planning.stages import Layout, stage_limits
-from trustmpc.stepping import Forecast, Regulator, Status, StepContext
+from trustmpc.stepping import Forecast, Status, StepContext
 from trustmpc.system import LinearSystem
 
 # If the margins cannot all be kept, each lead counts half as much as the one before, down to this.
@@ -68,7 +68,7 @@ class LimitedPlanner(Planner):
         self.horizon, stages = horizon, horizon + tail.stages
         self.floor = read_only(np.vstack([low, tail.low]))
         self.ceiling = read_only(np.vstack([high, tail.high]))
-        self.free = FreePlan(system, Regulator(system, horizon), stages, tail.feedforward)
+        self.free = FreePlan(system, horizon, stages, tail.feedforward)
         self.margin = np.zeros_like(self.free.stages) if margin is None else read_only(margin)
 
         layout = Layout(system, horizon, stages, urgency)

@@ -5,7 +5,7 @@ import numpy as np
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.checks import read_only
 from trustmpc.compiled import Part, flat, kernel
-from trustmpc.compiled.algebra import affine, copy
+from trustmpc.compiled.algebra import affine
 from trustmpc.planning.prices import PriceResponse
 from trustmpc.stepping import Regulator, Status, StepContext
 from trustmpc.system import LinearSystem
@@ -42,11 +42,9 @@ class ClosedForm(Planner):
     prices: PriceResponse
     offset: Vector
     """A lasting disturbance that the caller may write, or empty on a plant that is read whole."""
-    priced: Matrix
 
     def __init__(self, system: LinearSystem, horizon: int) -> None:
-        self.regulator = Regulator(system, horizon)
-        self.prices, self.priced = PriceResponse(system), np.zeros((1, system.m))
+        self.regulator, self.prices = Regulator(system, horizon), PriceResponse(system)
         self.offset = np.zeros(system.n * (system.p < system.n))
         gains = forecast_gains(system, horizon)
         matters = np.abs(gains) > NEGLIGIBLE * np.abs(gains).max(axis=0)
@@ -57,8 +55,6 @@ class ClosedForm(Planner):
     def plan(self, now: StepContext, x: Vector, corrected: Matrix, u: Vector) -> int:
         self.regulator.regulate(now, x, self.offset, u)
         if now.priced:
-            copy(u, self.priced[0])
-            self.prices.add(now.price[: self.regulator.horizon], self.priced)
-            copy(self.priced[0], u)
+            self.prices.add(now.price[: self.regulator.horizon], u)
         affine(self.gains, flat(corrected), u, u)
         return Status.OK.value

@@ -33,13 +33,13 @@ class PriceResponse(Part):
         self.given, self.found, self.zero = (np.zeros(n + m) for _ in range(3))
 
     @kernel
-    def add(self, price: Matrix, inputs: Matrix) -> None:
-        """Add the answer to `price` to the feedforward of as many leads as `inputs` has rows."""
-        given, found, n = self.given, self.found, len(self.held)
+    def add(self, price: Matrix, inputs: Vector) -> None:
+        """Add the answer to `price` to `inputs`, which has those of the first leads, flattened."""
+        given, found, (n, m) = self.given, self.found, self.held.shape
         multiply(self.held, price[-1], found)
         for lead in range(len(price) - 1, -1, -1):
             given, found = found, given
             copy(price[lead], given[n:])
             affine(self.backward, given, self.zero, found)
-            for i in range(inputs.shape[1] if lead < len(inputs) else 0):
-                inputs[lead, i] += found[n + i]
+            for i in range(m if lead * m < len(inputs) else 0):
+                inputs[lead * m + i] += found[n + i]
