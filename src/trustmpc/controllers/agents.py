@@ -17,10 +17,8 @@ import numpy as np
 from trustmpc.errors import TrustMPCError
 from trustmpc.system import LinearSystem
 
-OBSERVATION_SCALERS, ACTION_SCALERS = (
-    ("NormalizeObservation", "RescaleObservation"),
-    ("RescaleAction",),
-)
+OBSERVATION_SCALERS = ("NormalizeObservation", "RescaleObservation")
+ACTION_SCALERS = ("RescaleAction",)
 AS_A_FUNCTION = "pass a function that scales as training did and calls the agent's predict"
 
 

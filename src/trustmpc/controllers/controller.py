@@ -52,9 +52,8 @@ class Controller(BaseController):
         self._turn = self._lock  # A user's subclass may have a `_lock` of its own.
         self._now, self._u = self.loop.now, self.loop.last.u
         self._state_shape, self._channels = (self.system.p,), self.system.k
-        self._take_actual, self._take_price = map(
-            self.loop.entry_point, ("take_actual", "take_price")
-        )
+        self._take_actual = self.loop.entry_point("take_actual")
+        self._take_price = self.loop.entry_point("take_price")
         if self._panel:
             self._take_sources = self._panel.entry_point("take")
 
@@ -168,12 +167,8 @@ class Controller(BaseController):
     @overridable
     def state(self) -> Vector:
         """The estimate of the state at the last step: (n,), or (order,) for an `OutputSystem`."""
-        x, p = self.loop.estimator.x, self.system.p
-        return (
-            x[p : p + self.system.order].copy()
-            if isinstance(self.system, OutputSystem)
-            else x.copy()
-        )
+        x, system = self.loop.estimator.x.copy(), self.system
+        return x[system.p : system.p + system.order] if isinstance(system, OutputSystem) else x
 
     @property
     def trust(self) -> Vector:

@@ -73,9 +73,8 @@ def last_error(controller: Controller) -> Exception | None:
 
 def require_advice(controller: Controller, status: Integers) -> None:
     """Raise if a policy failed at every step of a run, whose cost is then only the fallback's."""
-    if (error := last_error(controller)) is not None and (
-        status & Status.ADVICE_FAILED.value
-    ).all():
+    error = last_error(controller)
+    if error is not None and (status & Status.ADVICE_FAILED.value).all():
         raise TrustMPCError(
             f"the policy failed at every step, so the run shows nothing of it; fix its last "
             f"error, {type(error).__name__}: {error}"

@@ -36,11 +36,8 @@ WEEK = 7
 def columns_of(period: int) -> dict[str, range]:
     """Return the columns of each block of features. Without a period some blocks are empty."""
     sizes = [len(names) if period or names is not PERIODIC else 0 for names in FEATURES.values()]
-    ends = accumulate(sizes)
-    return {
-        block: range(end - size, end)
-        for block, size, end in zip(FEATURES, sizes, ends, strict=True)
-    }
+    edges = [0, *accumulate(sizes)]
+    return {block: range(edges[i], edges[i + 1]) for i, block in enumerate(FEATURES)}
 
 
 def varying_of(columns: dict[str, range], sources: int) -> list[int]:

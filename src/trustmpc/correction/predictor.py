@@ -125,9 +125,7 @@ class Predictor(Part):
             return
         samples = self.samples[problem] = self.samples[problem] + 1
         scale = max(self.error_scale[problem], resolution)
-        weight = 1.0
-        if error > OUTLIER * scale:  # Huber's weight.
-            weight = min(wild_limit(scale, samples, OUTLIER) / error, 1.0)
+        weight = min(wild_limit(scale, samples, OUTLIER) / error, 1.0)  # Huber's weight.
         scale = self.error_scale[problem] = running_scale(scale, error, samples, SCALE_GAIN)
 
         self.mixture.update(problem, each, actual, samples, overlap)

@@ -111,10 +111,8 @@ class Spread(NoSpread):
         levels, phases = as_levels(quantiles), period or 1
         self.max_delay = max_delay_of(period or 0)
         steps = self.max_delay + horizon
-        if (
-            channels * horizon * (phases * (CELL_ENTRIES + len(levels)) + (BAND + bands) * steps)
-            > MAX_NUMBERS
-        ):
+        per_lead = phases * (CELL_ENTRIES + len(levels)) + (BAND + bands) * steps
+        if channels * horizon * per_lead > MAX_NUMBERS:
             raise TrustMPCError(
                 f"quantiles for {channels:,} channel(s), a horizon of {horizon:,} and a period of "
                 f"{phases:,} would take too much memory; shorten the horizon, or use longer steps"
@@ -267,11 +265,8 @@ def learn_size(
 def as_levels(quantiles: ArrayLike) -> Vector:
     """Return the levels of some quantiles."""
     levels = as_array("quantiles", quantiles, ("Q",))
-    if (
-        len(levels) > MAX_LEVELS
-        or len(set(levels)) < len(levels)
-        or (abs(levels - 0.5) >= 0.5).any()
-    ):
+    repeated, outside = len(set(levels)) < len(levels), (abs(levels - 0.5) >= 0.5).any()
+    if repeated or outside or len(levels) > MAX_LEVELS:
         raise TrustMPCError(
             f"quantiles is {levels.tolist()[:12]}; pass up to {MAX_LEVELS} different levels "
             "between 0 and 1, such as (0.1, 0.5, 0.9)"

@@ -88,12 +88,8 @@ class Changes(Part):
         multiply(self.E, self.forecast, self.foretold)
         multiply(self.P, self.foretold, self.weighted)
         agreement, energy = dot(self.weighted, self.w), dot(self.weighted, self.foretold)
-        if (
-            linked
-            and peak
-            and energy < np.inf
-            and not is_wild(math.sqrt(energy), peak, np.inf, WILD)
-        ):
+        wild = is_wild(math.sqrt(energy), peak, np.inf, WILD)
+        if linked and peak and energy < np.inf and not wild:
             self.agreement += GAIN * (agreement - self.agreement)
             self.energy += GAIN * (energy - self.energy)
         c = self.agreement / self.energy if self.energy else 0.0

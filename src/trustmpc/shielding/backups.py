@@ -8,6 +8,7 @@ will be c'F^j z after j steps. So a whole rollout is one product of z with a tab
 import math
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -121,13 +122,9 @@ def roll_out(
         return None
     gramians = np.array([lyapunov(F, np.outer(c, c)) for c in outputs])
 
-    powers = [np.eye(n)]
-    for _ in range(BLOCK):
-        powers.append(powers[-1] @ F)
-    over_a_block, starts = powers.pop(), [np.eye(n)]
-    for _ in range(blocks):
-        starts.append(starts[-1] @ over_a_block)
-    over_the_table, at_blocks = starts.pop(), np.array(starts)
+    *powers, over_a_block = accumulate([F] * BLOCK, np.matmul, initial=np.eye(n))
+    *starts, over_the_table = accumulate([over_a_block] * blocks, np.matmul, initial=np.eye(n))
+    at_blocks = np.array(starts)
     first_block = (outputs @ np.array(powers)).swapaxes(0, 1)
     responses = (first_block[:, None] @ at_blocks).reshape(len(outputs), -1, n)
     tails = at_blocks.swapaxes(1, 2) @ gramians[:, None] @ at_blocks

@@ -124,19 +124,16 @@ class SafeSets(Part):
         for i in range(len(self.entries)):
             entry, at = self.entries[i], backup * len(self.entries) + i
             margins.select(backup, entry)
+            first, lasting = margins.first, margins.lasting
             below, above = self.below[entry], self.above[entry]
             if self.starts[at] == self.starts[at + 1]:
                 return math.inf
             for block in range(self.starts[at], self.starts[at + 1]):
-                if _largest_later(self.tails[block], z) + margins.lasting <= worst * min(
-                    below, above
-                ):
+                if _largest_later(self.tails[block], z) + lasting <= worst * min(below, above):
                     break
                 _roll_out(self.responses[block], z, path)
                 for j in range(BLOCK):
-                    margin = (
-                        margins.first + (margins.lasting - margins.first) * self.growth[block, j]
-                    )
+                    margin = first + (lasting - first) * self.growth[block, j]
                     worst = max(worst, (margin + path[j]) / above, (margin - path[j]) / below)
                 if worst >= enough:
                     return worst

@@ -257,7 +257,7 @@ class KalmanFilter(Estimator):
         if self.refused:
             fill(self.residual, np.nan)
             fill(self.sensors.innovation, 0.0)
-        elif wild and size > LOST * usual:
+        elif wild and is_wild(size, usual, np.inf, LOST):
             return False
         else:
             self.peak, surprise = running_peak(self.peak, size, False), self.surprise
