@@ -10,6 +10,7 @@ _HOURS = (TIMES.hour + TIMES.minute / 60).to_numpy()
 LOAD = _RNG.uniform(0.1, 0.6, 192).round(3)  # All in kWh for each half hour.
 SOLAR = (np.cos((_HOURS - 12) / 24 * 2 * np.pi) - 0.3).clip(0).round(3) * 2
 IMPORT, EXPORT = (LOAD - SOLAR).clip(0).round(3), (SOLAR - LOAD).clip(0).round(3)
+NET = LOAD - SOLAR
 DAY = (_HOURS >= 7) & (_HOURS < 22)
 CHARGE, DISCHARGE = (EXPORT / 2).round(3), (IMPORT / 2 * (_HOURS > 17)).round(3)
 
@@ -22,6 +23,11 @@ def long(labelled, **columns):
     """A row for each time and label, in the order of time. A NaN has no row."""
     parts = [pd.DataFrame({**columns, "label": k, "value": v}) for k, v in labelled.items()]
     return pd.concat(parts).dropna().sort_index(kind="stable")
+
+
+def net_kwh(meter):
+    assert not meter.series.actual.interpolated.any()
+    return np.asarray(meter.series.actual) @ [1, -1][: len(meter.series.channels)] / 2
 
 
 def only(where, values):

@@ -14,6 +14,7 @@ from tests.io.exports import (
     EXPORT,
     IMPORT,
     LOAD,
+    NET,
     PLAIN_HOMES,
     SOLAR,
     SOLAR_HOMES,
@@ -23,29 +24,13 @@ from tests.io.exports import (
     green_button,
     long,
     nem12,
+    net_kwh,
     total,
 )
 from trustmpc.errors import DataError
 from trustmpc.io import read_meter
 from trustmpc.io.limits import LIMITS
 from trustmpc.report.opening import check_size, opening, totals
-
-NET = LOAD - SOLAR
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(text, name="meter.csv", **options):
-        text = text if isinstance(text, str) else csv({"time": TIMES, **text})
-        (tmp_path / name).write_text(text, "utf-8")
-        return read_meter(tmp_path / name, **{"buy": 0.3, **options})
-
-    return read
-
-
-def net_kwh(meter):
-    assert not meter.series.actual.interpolated.any()
-    return np.asarray(meter.series.actual) @ [1, -1][: len(meter.series.channels)] / 2
 
 
 @pytest.mark.parametrize("layout", SOLAR_HOMES | PLAIN_HOMES | TOTALS)

@@ -8,7 +8,6 @@ as "2 * pv" changes the solar power that is billed, and leaves the load as it wa
 A column is used only for what the file states it to be. Any doubt is a question to the user.
 """
 
-import re
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -29,10 +28,6 @@ _SIGNS = {"export": -1, "charge": -1}
 # Utilities call their import "consumption" or "usage", but never by these words.
 _BEHIND_METER = vocabulary("load home house household demand total gesamt")
 _VALUE = vocabulary("value values reading volume quantity energy power state valeur wert kwh")
-_REGISTER = vocabulary(
-    "t tariff tarif tarief rate register sensor l phase string pv mppt e b day night dag nacht "
-    "jour nuit peak off on mid shoulder low normal high dal normaal ht nt hp hc"
-)
 
 
 @dataclass(frozen=True)
@@ -77,14 +72,19 @@ def choose_flows(
     own = [*load.names] if load else free("load")
     behind = any(says(column, _BEHIND_METER) for column in own)
     if load:
-        kinds = {roles.get(column) for column in own}
+        kinds = named = {roles.get(column) for column in own}
+        # A register that is added to the grid's is the grid's too, unless it is the solar power.
+        if kinds & _GRID_SIDE and not (solar and {*own} & {*solar[0].names}):
+            others = [c for c in own if roles.get(c) in (None, "part", "price")]
+            kinds = kinds - {None, "part", "price"}
+            kinds |= {"net" for column in others if load.sign_of(column) < 0}
         at_meter = kinds <= _GRID_SIDE or (exports and not (solars or behind))
         # Imports less exports are net of the panels, whether those were found or named.
         is_net = (exports and kinds == {"import"}) or kinds & {"net", "export"}
         panels = any(roles.get(c) != "export" for formula in solar or () for c in formula.names)
         if not at_meter or (solar is not None and not (panels and is_net)):
             return Flows({load: 1}, solars)
-        grid: Terms = {load: 1} | ({} if kinds & {"export", "net"} else summed("export"))
+        grid: Terms = {load: 1} | ({} if named & {"export", "net"} else summed("export"))
         whole = bool(exports or kinds - {"import"})
     elif own and (not exports or (solars and (metered or behind))):
         return Flows(summed("load"), solars)
@@ -162,12 +162,12 @@ def _registers(table: Table, columns: list[str], role: str) -> list[str]:
         return columns
     common = frozenset.intersection(*map(_stem, columns))
     marks = [_stem(name) - common for name in columns]
-    numbered = all(re.fullmatch(r"\d\d?", word) for word in frozenset().union(*marks) - _REGISTER)
+    numbered = names.are_marks(frozenset().union(*marks))
     # One with no mark of its own may be their sum, unless it is "peak" beside "off peak".
     distinct = (all(marks) or "peak" in common) and len(set(marks)) == len(marks)
-    if numbered and distinct and all(says(name, _REGISTER) for name in columns):
+    if numbered and distinct and all(says(name, names.MARKS) for name in columns):
         return columns
-    parts = [name for name in columns if says(name, _REGISTER)] or columns  # Not their total.
+    parts = [name for name in columns if says(name, names.MARKS)] or columns  # Not their total.
     keyword, example = "solar" if role == "solar" else "load", " + ".join(parts[:3])
     if role not in ("solar", "load", "import", "net"):
         imports = [name for name in table.kinds if names.role(name) in ("import", "load")]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,14 @@ import pandas as pd
 from trustmpc.arrays import Vector
 from trustmpc.errors import DataError
 from trustmpc.io import names
-from trustmpc.io.columns import ColumnFormula, measured_columns
+from trustmpc.io.columns import ColumnFormula
 from trustmpc.io.flows import Flows, Terms, choose_flows, written
 from trustmpc.io.options import Names, as_list, require
 from trustmpc.io.prices import Price, PriceFinder
 from trustmpc.io.reader import read_series
-from trustmpc.io.registers import as_columns, preamble_units
+from trustmpc.io.registers import as_columns, is_count, is_total_of, meter_columns, preamble_units
 from trustmpc.io.tables import Source, Table, open_table
+from trustmpc.io.unused import Powers, refuse_left_out, unused_note
 from trustmpc.timeline.actuals import Actuals
 from trustmpc.timeline.labels import FORECAST, says
 from trustmpc.timeline.series import Series
@@ -111,7 +113,7 @@ def read_meter(
     require(unit is None or bool(names.unit(str(unit))), "unit", unit, "one such as 'kW' or 'kWh'")
     table = as_columns(open_table(source, **reading), reading)
     reading.pop("channel", None)  # Its labels now name columns.
-    found = [n for n in measured_columns(table, reading) if table.kinds[n] != "empty"]
+    found, as_stated = meter_columns(table, reading), table
     table = _with_units(table, found, unit)
     roles = {name: names.role(table.described(name)) for name in found}
     loads, solars = _formulas(table, "load", load), _formulas(table, "solar", solar)
@@ -132,7 +134,15 @@ def read_meter(
     scales = kilowatt_factors(table, series, series.columns.actual, unit, notes)
     site, registers = _in_kilowatts(table, series.part(rows), flows, roles, scales, notes)
 
-    unused = [n for n in roles if n not in (*flows.columns, *finder.taken, *series.columns.sources)]
+    unused = [n for n in roles if n not in (*flows.columns, *series.columns.sources)]
+    if not loads:
+        # A column that was taken for the buying price only by default may still be a register.
+        priced = finder.taken if buy is not None or prices is not None else []
+        flowing = [n for n in unused if n not in priced and roles[n] not in ("other", "fuel")]
+        flowing = [name for name in flowing if _may_flow(as_stated, name, flows, reading)]
+        read = partial(_powers, table, flows, roles, reading)
+        refuse_left_out(table.name, flows, roles, flowing, read)
+    unused = [n for n in unused if n not in finder.taken]
     unused = [n for n in unused if roles[n] not in ("price", "other") or names.unit(n)]
     if unused:
         notes.append(unused_note(unused))
@@ -179,12 +189,6 @@ def no_unit(table: Table, columns: list[str]) -> DataError:
         f"{table.name} states no unit for {listing(columns, 4)}; give {option('unit')}, such as "
         "'kWh' or 'Wh' for the energy in each step, or 'kW' or 'W' for the mean power"
     )
-
-
-def unused_note(columns: Sequence[str]) -> str:
-    """Name the columns of energy that the bill leaves out."""
-    fix = f"To count one, add it in {option('load')} or {option('solar')}, which take sums."
-    return f"Not used: {listing(columns, 40)}. {fix}"
 
 
 def _formulas(table: Table, keyword: str, given: Names) -> list[ColumnFormula] | None:
@@ -279,6 +283,40 @@ def _in_kilowatts(
         role = roles.get(name) or "load"
         counted[role] = counted.get(role, 0.0) + float(energy)
     return site, counted
+
+
+def _may_flow(table: Table, column: str, flows: Flows, reading: dict[str, Any]) -> bool:
+    """Whether an unused column may be energy, and not the power or the total of a used one."""
+    described = table.described(column)
+    counts_energy = any(names.is_energy(table.described(name)) for name in flows.columns)
+    return not (
+        names.is_no_flow(column)  # A column of units may have been meant for the others only.
+        or names.is_no_flow(described)
+        or (counts_energy and names.is_plain_power(described))
+        or is_count(table, column, reading)
+        or is_total_of(table, column, flows.columns, reading)
+    )
+
+
+def _powers(
+    table: Table,
+    flows: Flows,
+    roles: dict[str, str | None],
+    reading: dict[str, Any],
+    more: list[str],
+) -> Powers:
+    """Read more columns beside the used ones. One with no unit is taken to have the first's."""
+    columns = flows.columns + more
+    reading = {key: value for key, value in reading.items() if not key.startswith("forecast")}
+    reading |= {"actual": columns, "forecast": "none", "registers": True, "trim": False}
+    series = read_series(table, **reading)
+    unit = names.unit_word(table.described(columns[0])) or "kWh"
+    scales = kilowatt_factors(table, series, columns, unit, [])
+    load = _in_kilowatts(table, series, flows, roles, scales, [])[0].actual[:, 0]
+    # A register may be blank while it is idle.
+    powers = np.where(series.actual.interpolated, 0.0, series.actual) * scales
+    powers[series.actual.interpolated[:, : len(flows.columns)].any(axis=1)] = 0.0
+    return {"": np.asarray(load) * powers.any(axis=1), **dict(zip(columns, powers.T, strict=True))}
 
 
 def _flows_one_way(term: str | ColumnFormula, roles: dict[str, str | None]) -> bool:

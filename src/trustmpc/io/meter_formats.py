@@ -17,7 +17,7 @@ from trustmpc.timeline.zones import ZONES
 
 _NEM_TIME = timezone(timedelta(hours=10))  # The market's clock, which never changes.
 _NEM_FLOWS = {"E": "Import", "B": "Export"}
-_ESPI_FLOWS = {"1": "Import", "4": "Net", "19": "Export"}
+_ESPI_FLOWS = {"1": "Import", "4": "Net", "19": "Export", "20": None}  # 20 is in plus out.
 _PERIOD = ("start", "duration")
 _ESPI_WH, _ESPI_ELECTRICITY = "72", ("0", "1", "2")
 
@@ -77,7 +77,8 @@ def read_green_button(path: Path) -> pd.DataFrame:
         feed = parse(path, forbid_dtd=True).getroot()
         for point, kind, entry in _blocks(feed):
             electric = (kind.findtext("{*}commodity") or "1").strip() in _ESPI_ELECTRICITY
-            flow = _ESPI_FLOWS.get((kind.findtext("{*}flowDirection") or "1").strip())
+            direction = (kind.findtext("{*}flowDirection") or "1").strip()
+            flow = _ESPI_FLOWS.get(direction, f"Flow {direction}")
             if electric and flow and kind.findtext("{*}uom", "").strip() == _ESPI_WH:
                 scale = 10.0 ** int(kind.findtext("{*}powerOfTenMultiplier") or 0)
                 found = columns[f"{flow}{f' {point}' * (point > 1)} (Wh)"]

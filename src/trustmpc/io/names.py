@@ -1,6 +1,7 @@
 """What a column's name says about it."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from trustmpc.timeline.labels import ACTUAL, FORECAST, UNITS, says, stem, vocabulary, words
@@ -34,6 +35,11 @@ PARTS = vocabulary("north south east west central offshore onshore zone region a
 PROVIDER = vocabulary("model provider vendor forecaster")
 MEAN = vocabulary("mean average avg period interval mtu")
 TOTAL = vocabulary("energy meter total cumulative reading counter register yield")
+# These tell the registers of one flow apart.
+MARKS = vocabulary(
+    "t tariff tarif tarief rate register sensor l phase string pv mppt e b day night dag nacht "
+    "jour nuit peak off on mid shoulder low normal high dal normaal ht nt hp hc"
+)
 IRRADIANCE = vocabulary("irradiance radiation ghi")
 _QUANTITIES = {
     "price": vocabulary("price prices tariff lmp preis prix"),
@@ -73,22 +79,43 @@ _EXPORT = (
 )
 _GRID = r"(grid|net|netz|mains)"
 _BATTERY = r"(batter\w+|powerwall|speicher)"
+_DERIVED = (
+    rf"calculated(?! total)|self|eigen\w+|dire[ck]t\w*|{_SOLAR} .*{_LOAD}|{_LOAD} .*{_SOLAR}"
+    rf"|net {_SOLAR}"
+)
+# In a name that states a unit of energy, these only tell one register from another.
+_IDENTIFIER = vocabulary("number serial id mprn mpan ean esiid")
+# What meters and loggers record beside energy, and the units of that.
+_NO_FLOW = re.compile(
+    r"\b(v|kv|u (l )?\d|i (l )?\d|spann\w+|tension|current|amp[eè]r\w+|strom(?= l)|\w*stärke|pf|cos"
+    r"|freq\w*|thd|angle|apparent|schein\w+|r[eé]a[ck]ti\w+|\w*temp\w*|celsius|degrees?|dew"
+    r"|humid\w*|rh|\w*feuchte?\w*|pressure|speed|direction|rain\w*|precip\w+|cloud\w*|uv|\w*radia\w+"
+    r"|ghi|dni|dhi|occupan\w+|flags?|quali\w+|kwaliteit|estimated|valid\w*|(code|type|mode|count)$"
+    r"|length|minutes|rssi|signal|lat\w*ude|longitude|amount|fees?|tax|vat|bill\w*|co[uû]ts?"
+    r"|kost\w+|betrag|bedrag|montant|emissions?)\b"
+)
+_OTHER_UNIT = re.compile(r"°|/ ?m|[(\[](m?A|[CFKsh]|min|h?Pa|m?bar|mm|k?g|ppm|lux)[)\]]")
+# These say how a value was measured, and not which register it is of.
+_PLAIN_POWER = vocabulary(
+    "power active real instantaneous instant average avg mean min peak total p l phase 1 2 3 "
+    "leistung wirkleistung vermogen puissance"
+)
+_PLAIN_RATE = vocabulary("rate tariff unit energy electricity import export feed in buy sell")
 # The first pattern that is found among a name's words gives its role. A "part" is some of a flow,
 # such as what one device used, and "battery" is a flow of a battery in no clear direction.
 _ROLES = [
     (role, re.compile(rf"\b({pattern})\b"))
     for role, pattern in (
-        ("fuel", r"\w*gas|therms?|ccf|m ?[3³]|water(?! heat)|lit(re|er)s?|heat(?! pump)"),
+        ("fuel", r"\w*gas|therms?|ccf|m ?[3³]|(?<!hot )water(?! heat)|lit(re|er)s?|heat(?! pump)"),
         (
             "other",
             r"costs?|credit|compensation|kosten|reactive|blind\w+|k?varh?|k?vah?|volt\w*|amps?|hz"
             r"|soc|state of charge|temp|temperature|irradiance|co 2|carbon|max|maximum|duration"
-            r"|number|serial|id|mprn|mpan|ean|esiid|status|quality|factor|\w*(vergütung|vergoeding)",
+            r"|status|quality|factor|\w*(vergütung|vergoeding)",
         ),
         (
             "part",
-            r"calculated(?! total)|self|eigen\w+|dire[ck]t\w*|device|controlled|ev|vehicle|car"
-            rf"|charger|wallbox|heat\w*|pump|{_SOLAR} .*{_LOAD}|{_LOAD} .*{_SOLAR}|net {_SOLAR}",
+            rf"{_DERIVED}|device|controlled|ev|vehicle|car|charger|wallbox|heat\w*|pump|hot water",
         ),
         ("battery", rf"({_SOLAR}|{_GRID}|{_LOAD}) .*{_BATTERY}|{_BATTERY} .*({_GRID}|{_LOAD})"),
         ("discharge", rf"discharg\w+|\w*entlad\w+|(from|aus) {_BATTERY}|{_BATTERY} out\w*"),
@@ -162,9 +189,40 @@ def role(name: str) -> str | None:
     )
     if _PER_ENERGY.search(name) or _PRICE.search(text) or (quantity(name) == "price" and not vague):
         return "price"
-    if money or "%" in name:
+    if money or "%" in name or (says(name, _IDENTIFIER) and not unit_word(name)):
         return "other"
     return next((role for role, pattern in _ROLES if pattern.search(text)), None)
+
+
+def are_marks(found: Iterable[str]) -> bool:
+    """Whether some words do no more than number registers or name their tariff periods."""
+    return all(word in MARKS or re.fullmatch(r"\d\d?", word) for word in found)
+
+
+def is_derived(name: str) -> bool:
+    """Whether a part is worked out from other flows, as self-consumption is."""
+    return bool(re.search(rf"\b({_DERIVED})\b", " ".join(words(name))))
+
+
+def is_no_flow(name: str) -> bool:
+    """Whether a name is that of a voltage, the weather, a flag or the like."""
+    found = _NO_FLOW.search(" ".join(words(name))) or _OTHER_UNIT.search(name)
+    return bool(found or says(name, MODEL)) and not is_energy(name)
+
+
+def is_plain_power(name: str) -> bool:
+    """Whether a name states a power and says nothing of whose it is, as "Active power L1 (W)"."""
+    return bool(unit(name)) and not is_energy(name) and {*words(name)} <= _PLAIN_POWER | UNITS
+
+
+def is_own_register(name: str) -> bool:
+    """Whether what is named like a part or a price may be metered apart, as "Night rate kWh" is."""
+    if role(name) != "price":
+        return says(name, frozenset({"controlled"}))
+    text = " ".join(words(name))
+    priced = _PER_ENERGY.search(name) or _PRICE.search(text) or re.search(CURRENCY, name)
+    marked = {*words(name)} - _PLAIN_RATE - UNITS
+    return bool(unit_word(name) and marked and not (priced or says(name, CENTS)))
 
 
 def is_selling_price(name: str) -> bool:

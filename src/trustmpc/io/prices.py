@@ -153,6 +153,7 @@ class PriceFinder:
     def _default(self, keyword: str) -> str | float:
         for table, offered in self._offered():
             found = [n for n in offered if names.is_selling_price(n) == (keyword == "sell")]
+            found = [name for name in found if name not in self.series.columns.actual]
             if len(found) > 1:
                 raise undecided(table, f"the price to {keyword} at", keyword, found)
             if found:

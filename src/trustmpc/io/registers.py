@@ -7,15 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from trustmpc.arrays import Vector
+from trustmpc.errors import DataError
 from trustmpc.io import names
-from trustmpc.io.columns import Keys, keys_under, value_columns
+from trustmpc.io.cells import read_numbers
+from trustmpc.io.columns import Keys, keys_under, measured_columns, value_columns
 from trustmpc.io.limits import check_size
 from trustmpc.io.options import Spelling
 from trustmpc.io.records import read_records, usual_spelling
 from trustmpc.io.tables import Table
-from trustmpc.timeline.labels import FORECAST, label_key, says
+from trustmpc.timeline.labels import FORECAST, label_key, says, vocabulary, words
+from trustmpc.timeline.totals import keeps_rising
 
 _MOST_LABELS, _LONGEST_STATEMENT = 100, 60
+_REGISTER_HEADER = vocabulary("register direction flow obis richtung richting")
+# The reader takes a column with such a word for a date, a row number or the band of a forecast.
+_ALSO_REGISTERS = vocabulary("day index unnamed lower upper residual")
 _STEP = r"(?i)(?:he?|hour|hh|period|interval)?\W*(\d{1,3}(?::\d\d.*)?)"
 # A unit by itself, or after a word such as "unit" or "in". In "Size: 5 kW" it is that of the size.
 _STATEMENT = re.compile(
@@ -39,13 +46,41 @@ def as_columns(table: Table, reading: dict[str, Any]) -> Table:
         if len(found) == 1 and (telling or name in keys.channel):
             for column in _described_by(table, name, found[0], values):
                 stated[column] = f"{stated.get(column, '')} {found[0]}"
-        elif telling and not wide:
+        elif not wide and (telling or _names_registers(name, found, values)):
             labels.append(name)
     table = table if stated == table.stated else replace(table, stated=stated)
     if keys.channel and table.frame.duplicated([*keys.time, *keys.issue, *labels]).mean() > 0.1:
         labels = [*dict.fromkeys(keys.channel + labels)]
     labels = labels or [name for name in keys.channel if table.frame[name].nunique() > 1]
     return _side_by_side(table, keys, labels, values, Spelling.of(**reading)) if labels else table
+
+
+def meter_columns(table: Table, reading: dict[str, Any]) -> list[str]:
+    """Return the columns that may hold what a meter measured."""
+    found = [n for n in measured_columns(table, reading) if table.kinds[n] != "empty"]
+    others = [n for n in table.of_kind("number") if n not in found and not names.band(n)[1]]
+    if any(says(name, FORECAST) for name in others):
+        return found
+    keys = keys_under(table, reading)
+    others = [n for n in others if says(n, _ALSO_REGISTERS) and n not in keys.time + keys.issue]
+    return found + [name for name in others if not is_count(table, name, reading)]
+
+
+def is_count(table: Table, column: str, reading: dict[str, Any]) -> bool:
+    """Whether a column with no unit stands still or moves by ones, as a flag or a date does."""
+    if names.unit_word(table.described(column)):
+        return False
+    changes = np.abs(np.diff(values := _numbers(table, column, reading)))
+    return bool(values.size and 2 * np.sum(changes == 1) >= np.count_nonzero(changes))
+
+
+def is_total_of(table: Table, column: str, others: list[str], reading: dict[str, Any]) -> bool:
+    """Whether a column is a running total that gains what one of some others adds up to."""
+    values = _numbers(table, column, reading)
+    if not (values.size and keeps_rising(values, sure=False)):
+        return False
+    sums = [_numbers(table, other, reading).sum() for other in others]
+    return bool(np.isclose(np.ptp(values), sums, rtol=0.02).any())
 
 
 def preamble_units(table: Table) -> set[str]:
@@ -59,6 +94,15 @@ def preamble_units(table: Table) -> set[str]:
             if unit and (unit == cell or not after[:1].isdigit()):
                 found.add(unit)
     return found
+
+
+def _numbers(table: Table, column: str, reading: dict[str, Any]) -> Vector:
+    """Return the numbers in a column, or none if they can be read in two ways."""
+    try:
+        values = read_numbers(table, [column], Spelling.of(**reading))[0][0]
+    except DataError:
+        return np.zeros(0)
+    return values[~np.isnan(values)]
 
 
 def _melted(table: Table) -> Table:
@@ -78,6 +122,21 @@ def _tells(label: str) -> bool:
     """Whether a label says what its row holds. A number with its unit does not, nor a currency."""
     plain = re.match(r"-?\d+([.,]\d+)? ", label) or re.fullmatch(names.CURRENCY, label)
     return bool((names.role(label) or names.unit_word(label)) and not plain)
+
+
+def _names_registers(column: str, labels: list[str], values: list[str]) -> bool:
+    """Whether labels tell registers apart though some are unknown, so that they must not be mixed.
+
+    A status such as "No consumption" names a flow too, but never a direction.
+    """
+    if not 1 < len(labels) <= _MOST_LABELS:
+        return False
+    roles, unnamed = {*map(names.role, labels)}, not any(map(names.role, values))
+    periods = all(names.are_marks(words(label)) for label in labels)
+    is_headed = says(column, _REGISTER_HEADER) and not periods
+    return bool(
+        roles & {"import", "export"} or (unnamed and roles & {"solar", "fuel"}) or is_headed
+    )
 
 
 def _is_unit(text: str) -> bool:

@@ -393,14 +393,17 @@ def _join_blocks(body: pd.DataFrame, title: str) -> pd.DataFrame:
     breaks = {place: row for place, row in rows.items() if not _is_data(row, row[:1])}
     # For each stretch between breaks: its label, and its header but for the time.
     stretches = [(_label(title), tuple(body.columns[1:]))]
-    for row in breaks.values():
+    for place, row in breaks.items():
         label, header = stretches[-1]
         named = sum(map(bool, row)) > 1 and not any(re.match(r"\W*\d", cell) for cell in row)
         pairs = zip(row[1:], body.columns[1:], strict=True)
         own = tuple(
             name if _letters(cell) in ("", _letters(name)) else cell for cell, name in pairs
         )
-        stretches.append((label, own) if named else (_label(row[0]) or label, header))
+        # After a block of a named flow, a title of mere words with a header below is another's.
+        is_title = label and place + 1 in breaks and not re.search(r"\d", row[0])
+        titled = _label(row[0]) or (row[0] if is_title else label)
+        stretches.append((label, own) if named else (titled, header))
     kinds = [*dict.fromkeys(stretches)]
     check_size("the file", len(kinds), "channels", "give its blocks the same header")
     broken = np.isin(np.arange(len(body)), [*breaks])

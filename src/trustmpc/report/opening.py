@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from trustmpc.errors import DataError
-from trustmpc.io.meter import Meter, unused_note
+from trustmpc.io.meter import Meter
+from trustmpc.io.unused import unused_note
 from trustmpc.report.formats import joined
 from trustmpc.timeline.steps import HOUR
 from trustmpc.wording import counted, duration
