@@ -8,7 +8,8 @@ import numpy as np
 
 from trustmpc.errors import DataError, TrustMPCError
 from trustmpc.saving.archive import FORMAT, damaged, pack, unpack
-from trustmpc.saving.migration import format_1, format_2, upgrade_learners
+from trustmpc.saving.migration import format_1, format_2
+from trustmpc.saving.migration.learners import upgrade_learners
 from trustmpc.saving.recipe import Writer, build
 from trustmpc.saving.replacing import replace_file
 from trustmpc.saving.state import State, restore, state_of

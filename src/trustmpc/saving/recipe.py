@@ -59,13 +59,6 @@ def parameters(cls: type) -> dict[str, inspect.Parameter]:
     return {name: p for name, p in found.items() if p.kind is not p.VAR_KEYWORD}
 
 
-def is_rebuilt_by(cls: type, arguments: dict[str, Any]) -> bool:
-    """Tell whether these are the arguments of a class, and lack none that it needs."""
-    named = parameters(cls)
-    needed = {name for name, p in named.items() if p.default is p.empty}
-    return needed <= arguments.keys() <= named.keys()
-
-
 class Writer:
     """Lists objects, each after those that it is built from, and gathers the user's own."""
 

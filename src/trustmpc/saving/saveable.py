@@ -13,7 +13,7 @@ from trustmpc.errors import TrustMPCError
 from trustmpc.saving.files import save
 from trustmpc.saving.handover import ShapeChangedError, hand_over
 from trustmpc.saving.locks import new_lock
-from trustmpc.saving.recipe import PLANTS, is_rebuilt_by, parameters, public_class
+from trustmpc.saving.recipe import PLANTS, parameters, public_class
 from trustmpc.saving.settings import Settings
 
 # What the saved names of an inner controller begin with, by the argument that holds it.
@@ -64,7 +64,9 @@ class Saveable:
     def rebuilt_by(self) -> tuple[type, dict[str, Any]]:
         """Return the built-in class that it is or derives from, and the arguments for that."""
         cls, arguments = public_class(type(self)), self.arguments()
-        if not is_rebuilt_by(cls, arguments):
+        named = parameters(cls)
+        needed = {name for name, p in named.items() if p.default is p.empty}
+        if not needed <= arguments.keys() <= named.keys():
             raise TrustMPCError(
                 f"this {type(self).__name__} cannot be built again from its settings, as only "
                 "trustmpc's own controllers can; use one of those, or a class that derives from "

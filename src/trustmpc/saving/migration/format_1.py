@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from trustmpc.saving.migration import format_1_corrector, format_1_guard
-from trustmpc.saving.migration.learners import Fields, take
-from trustmpc.saving.migration.renaming import renamed
+from trustmpc.saving.migration import format_1_corrector
+from trustmpc.saving.migration.renaming import Dropped, Fields, Names, renamed, take
 from trustmpc.saving.state import State
 from trustmpc.saving.values import decode
 
@@ -33,6 +32,29 @@ GROUPS = {"PI": "pi", "Policy": "policy", "Custom": "adapter", "Pipeline": "pipe
 GROUPS |= dict.fromkeys(("Mix", "Switching", "Projection"), "mix")
 FIELDS = {"trusted": "corrected", "own_trust": "trust", "own_trusted": "corrected"}
 PLANNER = {"met": "planner/met", "correction.side": "planner/active_set"}
+LOOP: Names = {
+    "x": "estimator/estimate",
+    "running": "estimator/running",
+    "target": "reference",
+    "simulated_x": "paused_at",
+    "now.step": "step",
+    "now.measured": "estimator/measured",
+    "last.error": "last_step/error",
+    "last.u": "last_step/input",
+    "last.w": Dropped("it is worked out again before it is used"),
+    "last.steady_u": "last_step/steady_input",
+}
+GUARD: Names = {
+    "proved": "guard/proved",
+    "account.": "budget/",
+    "lookout.": Dropped("it judged when to overdraw for a forecast, which is no longer done"),
+    **{
+        f"{old}.{name}": new if isinstance(new, Dropped) else f"{role}/{new}"
+        for old, role in (("ours", "played"), ("theirs", "shadow"))
+        for name in ("error", "u", "w", "steady_u")
+        for new in [LOOP[f"last.{name}"]]
+    },
+}
 
 
 def recipe(document: dict[str, Any]) -> list[dict[str, Any]]:
@@ -67,7 +89,7 @@ def state(document: dict[str, Any], arrays: list[np.ndarray], fresh: State, syst
         if form is not None:
             old[f"{prefix}memory"] = decode(form, arrays)
     law = take(old, "law.")
-    values = format_1_guard.loop(old, fresh.values, system)
+    values = renamed(old, LOOP)
     values |= _law(document["controller"], law, dict(fresh.values), system)
     return State(values, dict.fromkeys(fresh.versions, 1))
 
@@ -82,14 +104,24 @@ def _law(described: dict[str, Any] | None, old: Fields, fresh: Fields, system: A
         converted = _law(inner, take(old, f"{attribute}."), take(fresh, f"{role}/"), system)
         values |= _within(role, converted)
     if name == "Guard" or (name == "Adaptive" and described["with"]["slack"] is not None):
-        return values | format_1_guard.guard(old, fresh, system)
+        return values | _guard(old, system)
 
     values |= renamed(take(old, "planner."), PLANNER)
     if name == "Adaptive":
-        values |= format_1_corrector.rule(take(old, "rule."), fresh, system)
+        values |= format_1_corrector.rule(take(old, "rule."), fresh)
     elif name in RULES:
         values |= _within(RULES[name], renamed(take(old, "rule."), FIELDS))
     return values | _within(GROUPS.get(name, name), renamed(old, FIELDS))
+
+
+def _guard(old: Fields, system: Any) -> Fields:
+    """Convert a guard's own fields, without those of its advice and its baseline."""
+    return renamed(old, GUARD) | {
+        "budget/surplus": old["account.credit"],
+        "budget/mean": old["account.baseline_cost"] / max(old["account.steps"], 1),
+        "shadow/estimator/estimate": old["theirs.error"] + system.reference,
+        "shadow/estimator/running": old["account.steps"] > 0,
+    }
 
 
 def _inner_laws(described: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any] | None]]:

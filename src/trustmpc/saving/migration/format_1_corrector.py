@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 
 from trustmpc.saving.migration import format_1_units
-from trustmpc.saving.migration.learners import Fields, take
-from trustmpc.saving.migration.renaming import Dropped, renamed
+from trustmpc.saving.migration.renaming import Dropped, Fields, Names, renamed, take
 
-RULE: dict[str, str | Dropped] = {
+RULE: Names = {
     "trusted": "corrected",
     "actuals.": "corrector/actuals/",
     "errors.": "corrector/errors/",
@@ -30,7 +29,7 @@ BLEND = ("weights", "gram", "moment", "recent_forecast", "present")
 GOLDEN = (5.0**0.5 - 1.0) / 2.0
 
 
-def rule(old: Fields, fresh: Fields, system: Any) -> Fields:
+def rule(old: Fields, fresh: Fields) -> Fields:
     new = renamed(old, RULE)
     learner, first = take(new, "corrector/"), take(dict(fresh), "learned/corrector/")
     forecast = np.where(new.pop("channels/known") == 1.0, new.pop("channels/path"), np.nan)

@@ -7,7 +7,7 @@ So the conversion is made here, and all that was learned is rewritten for the co
 
 import numpy as np
 
-from trustmpc.saving.migration.learners import Fields
+from trustmpc.saving.migration.renaming import Fields
 
 # The columns of format 1's features: the last value and the mean of the errors and of the actuals.
 LAST_ERROR, MEAN_ERROR, LAST_ACTUAL, MEAN_ACTUAL = 3, 4, 7, 8

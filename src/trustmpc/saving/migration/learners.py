@@ -1,15 +1,43 @@
 """Each learner's state has a version of its own, so that one can change within a format."""
 
 from collections.abc import Callable
-from typing import Any
+
+import numpy as np
 
 from trustmpc.errors import TrustMPCError
+from trustmpc.saving.migration.renaming import Dropped, Fields, Names, renamed, take
 from trustmpc.saving.state import State
 
-Fields = dict[str, Any]
+CORRECTOR_1: Names = {
+    "resolution": Dropped("it follows from screen/peak"),
+    "health/bias": Dropped("errors/mean is the same"),
+    "health/worst": Dropped("it only served in a source's first days"),
+}
+# These were mean squares, and are now their roots.
+SQUARES = {
+    "spikes/usual": "spikes/scale",
+    "advised/noise": "advised/error_scale",
+    "unadvised/noise": "unadvised/error_scale",
+}
+
+
+def _corrector_1(old: Fields) -> Fields:
+    """Upgrade the corrector that formats 1 and 2 hold."""
+    new = renamed(old, {**CORRECTOR_1, **SQUARES})
+    new |= {name: np.sqrt(new[name]) for name in SQUARES.values()}
+    # State 3 was a learned actual whose forecast was faulty. Unknown ones were not cleared.
+    new["log/states"] = np.minimum(old["log/states"], 2.0)
+    new["log/actuals"] = np.where(old["log/states"] > 0.0, old["log/actuals"], np.nan)
+    new["log/cleaned"] = new["log/actuals"] - old.get("origin/level", 0.0)
+    if "combination/weights" in old:  # A sample also held the combination of the sources.
+        column = 1 + old["advised/models"].shape[2] + old["combination/weights"].shape[1]
+        for name in ("queue/queued", "queue/waiting"):
+            new[name] = np.delete(old[name], column, axis=2)
+    return new
+
 
 # By learner and version: what turns its fields into those of the next version.
-UPGRADES: dict[tuple[str, int], Callable[[Fields], Fields]] = {}
+UPGRADES: dict[tuple[str, int], Callable[[Fields], Fields]] = {("corrector", 1): _corrector_1}
 
 
 def upgrade_learners(state: State, fresh: State) -> Fields:
@@ -26,9 +54,3 @@ def upgrade_learners(state: State, fresh: State) -> Fields:
             fields = UPGRADES[kind, version](take(values, f"{learner}/"))
             values |= {f"{learner}/{name}": value for name, value in fields.items()}
     return values
-
-
-def take(values: Fields, prefix: str) -> Fields:
-    """Remove the values whose names begin with a prefix, and return them named without it."""
-    names = [name for name in values if name.startswith(prefix)]
-    return {name.removeprefix(prefix): values.pop(name) for name in names}

@@ -1,8 +1,10 @@
 """Give fields their new names, and lose none by accident."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
-from trustmpc.saving.migration.learners import Fields
+Fields = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -12,7 +14,10 @@ class Dropped:
     reason: str
 
 
-def renamed(old: Fields, table: "dict[str, str] | dict[str, str | Dropped]") -> Fields:
+Names = Mapping[str, str | Dropped]
+
+
+def renamed(old: Fields, table: Names) -> Fields:
     """Return fields by the names in a table. An entry that ends in a dot renames a whole group.
 
     A field that is not listed keeps its name, with slashes for dots. `load` refuses a name that
@@ -27,7 +32,7 @@ def renamed(old: Fields, table: "dict[str, str] | dict[str, str | Dropped]") -> 
     return values
 
 
-def renamed_anywhere(old: Fields, table: "dict[str, str | Dropped]") -> Fields:
+def renamed_anywhere(old: Fields, table: Names) -> Fields:
     """Return fields by the names in a table, whichever controller or learner they lie inside.
 
     The entry "budget/cap" thus also renames "advice/budget/cap". One that ends in a slash renames
@@ -47,3 +52,9 @@ def renamed_anywhere(old: Fields, table: "dict[str, str | Dropped]") -> Fields:
 def is_listed(key: str, name: str) -> bool:
     """Tell whether an entry of a table for `renamed_anywhere` applies to a field."""
     return f"/{key.removesuffix('/')}/" in f"/{name}/"
+
+
+def take(values: Fields, prefix: str) -> Fields:
+    """Remove the values whose names begin with a prefix, and return them named without it."""
+    names = [name for name in values if name.startswith(prefix)]
+    return {name.removeprefix(prefix): values.pop(name) for name in names}
