@@ -6,7 +6,7 @@ import pytest
 
 from trustmpc.errors import DataError
 from trustmpc.timeline.steps import DAY, HOUR
-from trustmpc.timeline.windows import Window, cells, last_wins
+from trustmpc.timeline.windows import cells, last_wins, window_of
 
 TIMES = pd.date_range("2023-12-01", "2025-01-31", freq="h", unit="us")
 MAY_DAY = TIMES.normalize() == "2024-05-01"
@@ -27,12 +27,12 @@ MAY_DAY = TIMES.normalize() == "2024-05-01"
     ],
 )
 def test_windows_agree_with_pandas(given, wanted):
-    share = Window.of(**given).inside.ravel()[cells(TIMES.asi8, HOUR, {date(2024, 5, 1)})].mean(1)
+    share = window_of(**given).ravel()[cells(TIMES.asi8, HOUR, {date(2024, 5, 1)})].mean(1)
     np.testing.assert_array_equal(share, wanted)
 
 
 def test_a_later_window_wins_in_its_share_of_a_step():
-    winner = last_wins([Window.of(hours="00-18"), Window.of(hours="06-12")]).ravel()
+    winner = last_wins([window_of(hours="00-18"), window_of(hours="06-12")]).ravel()
     assert np.bincount(1 + winner[cells(TIMES.asi8[:1], DAY)][0]).tolist() == [360, 720, 360]
 
 
@@ -46,4 +46,4 @@ def test_a_later_window_wins_in_its_share_of_a_step():
 )
 def test_bad_text_is_refused_with_an_example(given):
     with pytest.raises(DataError, match=f"{next(iter(given))} is .*; "):
-        Window.of(**given)
+        window_of(**given)

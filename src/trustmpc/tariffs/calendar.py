@@ -98,7 +98,7 @@ class BillingCalendar(Part):
         buy_at, sell_at = tariff.buy_at.ravel()[minutes], tariff.sell_at.ravel()[minutes]
         self.buy, self.sell = PriceTable(tariff.buy, buy_at), PriceTable(tariff.sell, sell_at)
         tiered = [(buy_at == tariff.buy.index(rate)).mean(axis=1) for rate in tariff.tiered]
-        windows = [charge.measured.inside for charge in tariff.demand]
+        windows = [charge.measured for charge in tariff.demand]
         inside = [window.ravel()[minutes].any(axis=1) for window in windows]
 
         # Every date up to the end of the last year, so that the rest of each period is known.
@@ -162,9 +162,7 @@ def instants(walls: Ticks, zone: tzinfo | None) -> Ticks:
     """Return when the clocks of a zone first show these times, or pass them."""
     from trustmpc.timeline.clocks import to_ticks, to_times
 
+    if zone is None:
+        return walls
     summer = np.ones(len(walls), bool)
-    return (
-        walls
-        if zone is None
-        else to_ticks(to_times(walls).tz_localize(zone, summer, "shift_forward"))
-    )
+    return to_ticks(to_times(walls).tz_localize(zone, summer, "shift_forward"))

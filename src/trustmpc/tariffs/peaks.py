@@ -87,7 +87,7 @@ class Peaks(Part):
         self.stepped = whole([bool(charge.steps) for charge in charges])
         self.minimum = np.array([charge.minimum for charge in charges], float)
         self.ratchet = np.array([charge.ratchet for charge in charges], float)
-        due = [c.window.inside.any(axis=(1, 2)) | (c.period == "year") for c in charges]
+        due = [c.window.any(axis=(1, 2)) | (c.period == "year") for c in charges]
         self.charged = np.array(due, float).reshape(count, 12)
         self.looked_at = np.array([c.lookback_months for c in charges], float).reshape(count, 12)
         self.edges, self.prices = padded([charge.tiers or charge.steps for charge in charges])
@@ -283,4 +283,4 @@ def _span(charge: Demand, dt: float) -> int:
 
 def _measure_alike(one: Demand, other: Demand) -> bool:
     alike = (one.minutes, one.period, one.peaks) == (other.minutes, other.period, other.peaks)
-    return alike and np.array_equal(one.measured.inside, other.measured.inside)
+    return alike and np.array_equal(one.measured, other.measured)

@@ -8,14 +8,23 @@ from difflib import get_close_matches
 from functools import cached_property, reduce
 from operator import or_
 from typing import Any, TypeAlias
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from trustmpc.checks import as_array, at_least_zero, finite, fraction, whole_number
 from trustmpc.errors import DataError, TrustMPCError
 from trustmpc.formulas import Formula
-from trustmpc.timeline.windows import DAYS, HOLIDAY, MONTHS, SHAPE, Window, grain_of, last_wins
+from trustmpc.timeline.windows import (
+    DAYS,
+    HOLIDAY,
+    MONTHS,
+    SHAPE,
+    Window,
+    grain_of,
+    last_wins,
+    window_of,
+)
+from trustmpc.timeline.zones import as_zone
 
 # Of a list of entries, windows or tiers. A price for each hour of each month makes 288 entries.
 MAX_ENTRIES, MAX_CHARGES, MAX_TIERS = 600, 50, 50
@@ -62,8 +71,8 @@ class Demand:
     @cached_property
     def measured(self) -> Window:
         """When imports count. A ratchet looks back on the months without a charge as well."""
-        inside = self.window.inside
-        return Window(np.tile(inside.any(axis=0), (len(MONTHS), 1, 1)) if self.ratchet else inside)
+        all_year = np.tile(self.window.any(axis=0), (len(MONTHS), 1, 1))
+        return all_year if self.ratchet else self.window
 
 
 class Terms:
@@ -94,14 +103,15 @@ class Terms:
         self.minimum_bill = at_least_zero("minimum_bill", minimum_bill, DataError)
         self.minimum_daily = at_least_zero("minimum_daily", minimum_daily, DataError)
         self.timezone = None if timezone is None else str(timezone)
-        self.zone, self.holidays = _zone(self.timezone), _holidays(holidays)
+        self.zone = None if timezone is None else as_zone(timezone)
+        self.holidays = _holidays(holidays)
         self.name, self.currency = str(name), str(currency)
         self.notes = tuple(map(str, notes)) if isinstance(notes, list | tuple) else (str(notes),)
 
         self.buy_at, self.sell_at = (
             last_wins([rate.window for rate in rates]) for rates in (self.buy, self.sell)
         )
-        self.grain = grain_of([self.buy_at, self.sell_at, *(c.window.inside for c in self.demand)])
+        self.grain = grain_of([self.buy_at, self.sell_at, *(c.window for c in self.demand)])
         self.tiered = tuple(rate for rate in self.buy if rate.tiers)
         self.formulas = [
             rate.price for rate in self.buy + self.sell if isinstance(rate.price, Formula)
@@ -161,7 +171,7 @@ class Terms:
                     "the general price first, and add up the parts of a price in one formula"
                 )
         windows = (entry.window for entry in (*self.buy, *self.sell, *self.demand))
-        if not has_holidays and not all(w.inside[:, :HOLIDAY].any() for w in windows):
+        if not has_holidays and not all(w[:, :HOLIDAY].any() for w in windows):
             raise DataError('an entry is for holidays; say which, as in holidays = "NO"')
 
 
@@ -230,7 +240,7 @@ def _demand(entry: Mapping[str, Any]) -> Demand:
         minimum=at_least_zero("minimum", entry.get("minimum", 0.0)),
         ratchet=fraction("ratchet", entry.get("ratchet", 0.0)),
         lookback=whole_number("lookback", entry.get("lookback", 11), 1, MAX_LOOKBACK),
-        lookback_months=tuple(Window.of(entry.get("lookback_months")).inside[:, 0, 0].tolist()),
+        lookback_months=tuple(window_of(entry.get("lookback_months"))[:, 0, 0].tolist()),
     )
     if SHAPE[2] % demand.minutes:
         raise DataError(f"minutes is {demand.minutes}; give a whole part of a day, such as 15")
@@ -247,7 +257,7 @@ def _window(entry: Mapping[str, Any]) -> Window:
         raise DataError(f"when has {len(several):,} windows; give from 1 to {MAX_TIERS}")
     for each in several:
         check_keys(each, [key for key in _WHEN if key not in own] or ["when"])
-    return reduce(or_, (Window.of(**own, **each) for each in several))
+    return reduce(or_, (window_of(**own, **each) for each in several))
 
 
 def _one_of(entry: Mapping[str, Any], keys: tuple[str, ...]) -> str:
@@ -272,13 +282,6 @@ def _tiers(key: str, given: Any, example: str) -> TierTable:
             f"with rising edges, as in {example}"
         )
     return tuple(zip([*edges[1:-1].tolist(), math.inf], prices.tolist(), strict=True))
-
-
-def _zone(name: str | None) -> ZoneInfo | None:
-    try:
-        return None if name is None else ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise DataError(f"timezone is {name!r:.80}; give one such as 'Europe/Oslo'") from None
 
 
 def _holidays(given: Any) -> Container[date]:

@@ -65,10 +65,3 @@ class Actuals(np.ndarray):
 
     def __repr__(self) -> str:
         return repr(np.asarray(self))
-
-
-def interpolated_in(actual: Any) -> np.ndarray:
-    """Return where `actual` was filled in: nowhere, unless it came from the reader."""
-    if isinstance(actual, Actuals):
-        return np.array(actual.interpolated)
-    return np.zeros(np.shape(actual), bool)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from trustmpc.arrays import Array, Matrix
 from trustmpc.checks import as_array, as_floats
 from trustmpc.errors import TrustMPCError
-from trustmpc.timeline.actuals import interpolated_in
+from trustmpc.timeline.actuals import Actuals
 from trustmpc.timeline.labels import stem
 
 Forecasts: TypeAlias = ArrayLike | Mapping[str, ArrayLike | None] | None
@@ -83,7 +83,9 @@ def align(
         found = {n: np.full_like(values, np.nan) if f is None else f for n, f in each.items()}
     else:
         found = paired("forecast", forecast)
-    marks = interpolated_in(actual).reshape(values.shape)
+    marks = np.zeros(values.shape, bool)
+    if isinstance(actual, Actuals):
+        marks |= actual.interpolated.reshape(values.shape)
     return Aligned(
         values, marks, None if found is None or not len(found) else found, index, columns
     )

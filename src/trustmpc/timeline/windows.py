@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
 from datetime import date
-from typing import Any, Self
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,40 +23,25 @@ SHAPE = (len(MONTHS), len(DAYS), DAY // MINUTE)
 _DASH = "\\s*[-\N{EN DASH}]\\s*"
 
 
-@dataclass(frozen=True, eq=False)
-class Window:
-    """The times that recur each year in some months, on some days and in some hours.
+Window: TypeAlias = NDArray[np.bool_]
+"""Of `SHAPE`: true for each month, kind of day (Monday to Sunday, then holiday) and minute."""
 
-    Attributes
-    ----------
-    inside
-        True for each month, kind of day (Monday to Sunday, then holiday) and minute in the window.
 
-    Examples
-    --------
-    >>> peak = Window.of(months="Jun-Sep", days="Mon-Fri", hours="16:30-21:00")
+def window_of(months: Any = None, days: Any = None, hours: Any = None) -> Window:
+    """Read lists of names and ranges, such as "Nov-Mar,Jul". One that is None selects all.
+
+    A range may wrap around, as "22:00-06:00" does. Each minute belongs to its own date. A holiday
+    counts as a Sunday, and "holidays" selects holidays alone.
+
+    >>> peak = window_of(months="Jun-Sep", days="Mon-Fri", hours="16:30-21:00")
     >>> friday = np.datetime64("2024-06-07T15:00", "us").astype(np.int64)
-    >>> hours = cells(friday + 60 * MINUTE * np.arange(3), step=60 * MINUTE)
-    >>> peak.inside.ravel()[hours].mean(axis=1)
+    >>> peak.ravel()[cells(friday + 60 * MINUTE * np.arange(3), step=60 * MINUTE)].mean(axis=1)
     array([0. , 0.5, 1. ])
     """
-
-    inside: NDArray[np.bool_]
-
-    @classmethod
-    def of(cls, months: Any = None, days: Any = None, hours: Any = None) -> Self:
-        """Read lists of names and ranges, such as "Nov-Mar,Jul". One that is None selects all.
-
-        A range may wrap around, as "22:00-06:00" does. Each minute belongs to its own date. A
-        holiday counts as a Sunday, and "holidays" selects holidays alone.
-        """
-        in_months = _named("months", months, MONTHS, "'Jun-Sep' or 'Nov-Mar,Jul'")
-        on_days = _named("days", days, DAYS, "'Mon-Fri' or 'Sat,Sun,holidays'")
-        on_days[HOLIDAY] |= on_days[SUNDAY]
-        return cls(in_months[:, None, None] & on_days[:, None] & _minutes(hours))
-
-    def __or__(self, other: Self) -> Self:
-        return type(self)(self.inside | other.inside)
+    in_months = _named("months", months, MONTHS, "'Jun-Sep' or 'Nov-Mar,Jul'")
+    on_days = _named("days", days, DAYS, "'Mon-Fri' or 'Sat,Sun,holidays'")
+    on_days[HOLIDAY] |= on_days[SUNDAY]
+    return in_months[:, None, None] & on_days[:, None] & _minutes(hours)
 
 
 def cells(
@@ -92,7 +76,7 @@ def last_wins(windows: Sequence[Window]) -> NDArray[np.int16]:
     """Return a table of `SHAPE` with the last window that holds each minute, or -1 if none does."""
     winner = np.full(SHAPE, -1, np.int16)
     for place, window in enumerate(windows):
-        winner[window.inside] = place
+        winner[window] = place
     return winner
 
 
