@@ -35,13 +35,6 @@ def is_series(given: Any) -> bool:
     return isinstance(given, Mapping) or getattr(getattr(index, "dtype", None), "kind", "") == "M"
 
 
-def as_row(name: str, given: Any, widths: tuple[int, ...]) -> Vector:
-    """Return a number, or a list with one for each channel. None is NaN."""
-    if given is None:
-        return np.full(widths[0], np.nan)
-    return _as_rows(name, [given], widths)[0]
-
-
 def as_series(name: str, given: Any, widths: tuple[int, ...], clock: Clock, now: int) -> Stamped:
     """Check a mapping from stamps to rows, or a pandas object with dates for its index."""
     if not is_series(given):
@@ -57,10 +50,11 @@ def as_series(name: str, given: Any, widths: tuple[int, ...], clock: Clock, now:
     ticks = clock.read(name, stamps)
     if len(ticks) and ticks.max() > now + LEAP:
         raise TrustMPCError(f"{name} has a stamp a year or more ahead of time; check its date")
-    return _newest(ticks, _as_rows(name, rows, widths))
+    return _newest(ticks, as_steps(name, rows, widths))
 
 
-def _as_rows(name: str, rows: list[Any], widths: tuple[int, ...]) -> Matrix:
+def as_steps(name: str, rows: list[Any], widths: tuple[int, ...]) -> Matrix:
+    """Check a number, or a list with one for each channel, for each step. None is NaN."""
     present = [row is not None for row in rows]
     values = as_floats(name, [row for row in rows if row is not None])
     width = values[0].size if len(values) else widths[0]

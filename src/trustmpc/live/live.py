@@ -255,17 +255,13 @@ def save(controller: Any, path: str | os.PathLike[str], time: Any, *, schedule: 
 
 
 def _clock_for(controller: Any) -> Clock:
-    plant = (
-        controller.live_adapter(controller).plant
-        if isinstance(controller, BaseController)
-        else None
-    )
-    if plant is None or plant.dt is None:
+    is_controller = isinstance(controller, BaseController)
+    if not is_controller or (dt := controller.live_adapter(controller).plant.dt) is None:
         raise TrustMPCError(
             "running by the clock needs a controller whose plant has a dt; build the plant with "
             'one, such as dt="15min", and save the controller again'
         )
-    return Clock(round(plant.dt * SECOND))
+    return Clock(round(dt * SECOND))
 
 
 def _write(

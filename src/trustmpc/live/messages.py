@@ -10,7 +10,7 @@ from trustmpc.arrays import Vector
 from trustmpc.base import LiveAdapter, Role
 from trustmpc.errors import TrustMPCError
 from trustmpc.live.clock import Clock
-from trustmpc.live.feeds import Stamped, as_row, as_series, is_series
+from trustmpc.live.feeds import Stamped, as_series, as_steps, is_series
 from trustmpc.timeline.alignment import bands_of
 from trustmpc.timeline.schedules import read_daily
 
@@ -57,7 +57,7 @@ class Message:
             if role is Role.PRICE and widths == (1,) and isinstance(value, str) and "=" in value:
                 message.tariffs[name] = read_daily(name, value)
             elif role in _NEVER_SERIES or not (role in _ALWAYS_SERIES or is_series(value)):
-                message.values[name] = as_row(name, value, widths)
+                message.values[name] = as_steps(name, [value], widths)[0]
             elif np.isfinite((series := as_series(name, value, widths, clock, now)).values).any():
                 message.series[name] = series
                 message.measured += [name] * (role is Role.MEASURED)

@@ -14,6 +14,7 @@ from trustmpc.live.feeds import Feed
 from trustmpc.live.messages import Message
 from trustmpc.live.schedules import Timetable
 from trustmpc.stepping import Status
+from trustmpc.timeline.resampling import Kind
 from trustmpc.timeline.schedules import WEEK
 from trustmpc.timeline.steps import DAY
 
@@ -57,6 +58,10 @@ class Player:
         return int(self.controller.steps)
 
     @property
+    def horizon(self) -> int:
+        return int(self.controller.horizon)
+
+    @property
     def adapter(self) -> LiveAdapter:
         return self.controller.live_adapter(self.controller)
 
@@ -90,9 +95,8 @@ class Player:
             elif role is Role.MEASURED:
                 feed.add_past(series, self.clock, step)
             else:
-                feed.add_ahead(
-                    series, self.clock, step, "level" if role is Role.FORECAST else "mean"
-                )
+                kind: Kind = "level" if role is Role.FORECAST else "mean"
+                feed.add_ahead(series, self.clock, step, kind)
 
     def set_back(self, step: int, due: int) -> int:
         """Renumber the steps so that an earlier one comes at or after `due`, and return it.
@@ -130,10 +134,6 @@ class Player:
                 action = self._play(ahead, past, self._row("actual", past - 1))
         inputs.put(step, np.array([action["input"]]))
         return _answer(ahead, unread | guessed, action)
-
-    @property
-    def horizon(self) -> int:
-        return int(self.controller.horizon)
 
     def _role(self, name: str) -> Role | None:
         found = self.fields.get(name.partition("/")[0])
