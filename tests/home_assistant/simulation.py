@@ -13,7 +13,7 @@ import pandas as pd
 
 from trustmpc.battery.demo import generated_home
 from trustmpc.integrations.home_assistant.service import Service
-from trustmpc.integrations.home_assistant.watchdog import BLUEPRINTS
+from trustmpc.integrations.home_assistant.watchdog import blueprint_text
 
 CAPACITY, POWER, RESERVE, ETA = 10.0, 5.0, 1.0, math.sqrt(0.9)
 NORMAL = "maximize_self_consumption"
@@ -84,7 +84,7 @@ class Site:
         ha = self.ha
         if ha.rest("GET", "states/script.inverter") is None:
             for name, file in (("inverter", "mode_select.yaml"), ("reserve", "reserve.yaml")):
-                path, text = f"trustmpc/{file}", (BLUEPRINTS / file).read_text()
+                path, text = f"trustmpc/{file}", blueprint_text(file)
                 ha.ask("blueprint/save", domain="script", path=path, yaml=text, allow_override=True)
                 use = {"use_blueprint": {"path": path, "input": SCRIPTS[name]}}
                 ha.rest("POST", f"config/script/config/{name}", use)

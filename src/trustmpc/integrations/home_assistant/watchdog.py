@@ -14,8 +14,15 @@ from trustmpc.integrations.home_assistant.client import Client, RefusedError
 from trustmpc.integrations.home_assistant.equipment import Fault
 
 BLUEPRINTS = Path(__file__).parent / "blueprints"
+DOMAINS = {"mode_select.yaml": "script", "reserve.yaml": "script", "watchdog.yaml": "automation"}
 # The timer runs for this many steps. That leaves half a step for a slow one.
 PATIENCE = 1.5
+
+
+def blueprint_text(file: str) -> str:
+    """Return a blueprint in one piece, as Home Assistant cannot read the file that it includes."""
+    text, shared = ((BLUEPRINTS / name).read_text("utf-8") for name in (file, "set_numbers.yaml"))
+    return text.replace("!include set_numbers.yaml", shared.rstrip().replace("\n", "\n    "))
 
 
 class Watchdog:
@@ -28,28 +35,23 @@ class Watchdog:
 
     def install(self, restoring_actions: list[dict[str, Any]], times: list[str]) -> None:
         """Save the blueprints, and make whichever helpers are absent. A new switch is off."""
-        client, title = self.client, f"trustmpc {self.name}"
-        for file in sorted(BLUEPRINTS.glob("*.yaml")):
-            domain = "automation" if file.stem == "watchdog" else "script"
-            place = {"domain": domain, "path": f"trustmpc/{file.name}"}
+        client = self.client
+        for file, domain in DOMAINS.items():
+            place = {"domain": domain, "path": f"trustmpc/{file}"}
             if place["path"] not in client.ask("blueprint/list", domain=domain):
-                client.ask("blueprint/save", **place, yaml=file.read_text("utf-8"))
-        if client.rest("GET", f"states/{self.switch}") is None:
-            client.ask("input_boolean/create", name=f"{title} control")
-        if client.rest("GET", f"states/{self.timer}") is None:
-            client.ask("timer/create", name=f"{title} watchdog", restore=True)
+                client.ask("blueprint/save", **place, yaml=blueprint_text(file))
+        client.make_helper(self.switch)
+        client.make_helper(self.timer, restore=True)
         self._can_restore = bool(restoring_actions)
+        if not self._can_restore:
+            return
         inputs = {"control": self.switch, "timer": self.timer, "restore": restoring_actions}
         blueprint = {"path": "trustmpc/watchdog.yaml", "input": inputs | {"times": times}}
         path = f"config/automation/config/trustmpc_{self.name}_watchdog"
         with suppress(RefusedError):  # `check` tells the user how to add it by hand.
-            if (
-                restoring_actions
-                and (client.rest("GET", path) or {}).get("use_blueprint") != blueprint
-            ):
-                client.rest(
-                    "POST", path, {"alias": f"{title} watchdog", "use_blueprint": blueprint}
-                )
+            if (client.rest("GET", path) or {}).get("use_blueprint") != blueprint:
+                alias = f"trustmpc {self.name} watchdog"
+                client.rest("POST", path, {"alias": alias, "use_blueprint": blueprint})
 
     def check(self) -> None:
         """Refuse to control unless the watchdog could put things back."""

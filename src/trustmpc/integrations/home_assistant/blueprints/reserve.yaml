@@ -25,30 +25,14 @@ sequence:
       grid_charging: !input grid_charging
       charge_power: !input charge_power
       level: "{{ {'normal': minimum_percent, 'hold': 100, 'charge': target_percent}[mode] }}"
+      numbers: >-
+        {{ [[reserve, level, 100], [charge_power, power if mode == 'charge' else max_power, max_power]] }}
   # The switch goes off before the reserve moves and on after it, so it never charges unasked.
   - if: "{{ mode != 'charge' and is_state(grid_charging, 'on') }}"
     then:
       - action: "{{ grid_charging.split('.')[0] }}.turn_off"
         data: {entity_id: "{{ grid_charging }}"}
-  - repeat:
-      for_each: >-
-        {{ [[reserve, level, 100], [charge_power, power if mode == 'charge' else max_power, max_power]]
-           | selectattr(0) | list }}
-      sequence:
-        - variables:
-            entity: "{{ repeat.item[0] }}"
-            present: "{{ states(repeat.item[0]) | float }}"  # It fails if that is unavailable.
-            value: >-
-              {% set wanted, most = repeat.item[1:] %}
-              {% set unit = state_attr(entity, 'unit_of_measurement') %}
-              {% set wanted = wanted * {'W': 1000, 'kW': 1, '%': 100 / most}[unit] %}
-              {% set step = state_attr(entity, 'step') %}
-              {% set low, high = state_attr(entity, 'min'), state_attr(entity, 'max') %}
-              {{ [low, (low + ((wanted - low) / step) | round * step) | round(6), high] | median }}
-        - if: "{{ present != value }}"
-          then:
-            - action: "{{ entity.split('.')[0] }}.set_value"
-              data: {entity_id: "{{ entity }}", value: "{{ value }}"}
+  - !include set_numbers.yaml
   # Home Assistant skips an unavailable switch in silence. This fails, so the caller hears of it.
   - variables:
       is_charging: "{{ states(grid_charging) | bool }}"
