@@ -28,7 +28,14 @@ BY_DAY, BY_NIGHT = IMPORT * DAY, IMPORT * ~DAY
 ADD, SUBTRACT, LEAVE = range(3)
 NAMES = (
     *("Boost kWh", "Boost", "T2 (kWh)", "Controlled load kWh", "Heating kWh", "Hot water kWh"),
-    *("Index HC (kWh)", "Lower floor kWh", "MPAN 2 kWh", "Night usage kWh", "Night rate kWh"),
+    *(
+        "Index HC (kWh)",
+        "Lower floor kWh",
+        "MPAN 2 kWh",
+        "Night usage kWh",
+        "Night rate kWh",
+        "Night heat kWh",
+    ),
 )
 
 
@@ -42,8 +49,8 @@ def follow(read, file, choice, **options):
 @pytest.mark.parametrize("name", NAMES)
 def test_an_unknown_register_is_a_question_whose_answers_work(read, name):
     file = {"Import kWh": LOAD * DAY, name: LOAD * ~DAY}
-    unit = None if name.endswith(("kWh", "(kWh)")) and "rate" not in name else "kWh"
-    if name == "Night usage kWh":
+    unit = "kWh" if name in ("Boost", "Night rate kWh") else None
+    if name == "Night usage kWh":  # Without exports that is the load, and the import is in doubt.
         assert_allclose(net_kwh(follow(read, file, ADD)), LOAD)
         file |= {"Export kWh": 0}
     assert_allclose(net_kwh(follow(read, file, ADD, unit=unit)), LOAD)
@@ -62,6 +69,8 @@ def test_an_unknown_export_or_solar_power(read):
     assert_allclose(net_kwh(follow(read, file, SUBTRACT)), NET, atol=1e-9)
     found = read(file | {"PV kWh": SOLAR}, load="Import - Uitvoer").series.actual
     assert_allclose(found.T, [2 * LOAD, 2 * SOLAR], atol=1e-9)
+    turns = rows({"Consumption": only(IMPORT, IMPORT), "Uitvoer": only(EXPORT, EXPORT)})
+    assert_allclose(net_kwh(follow(read, turns, SUBTRACT)), NET, atol=1e-9)
     file = {"Load kWh": LOAD, "Roof (W)": 2000 * SOLAR}
     assert_allclose(net_kwh(follow(read, file, LEAVE)), LOAD)
     assert_allclose(net_kwh(read(file, solar="Roof")), NET)
@@ -130,3 +139,11 @@ HARMLESS = (
 def test_what_is_no_further_flow_is_no_question(read, extra, unit):
     meter = read({"Import kWh": IMPORT, "Export kWh": EXPORT, **extra}, unit=unit)
     assert_allclose(net_kwh(meter), NET, atol=1e-9)
+
+
+def test_a_price_is_a_question_only_if_it_may_be_a_register(read):
+    file = {"Import kWh": LOAD, "Tariff (kWh)": 0.3, "x": NOISE / 10}
+    assert_allclose(read(file, buy=None, sell="x").sell, NOISE / 10)
+    file = {"Import kWh": LOAD * DAY, "Night rate kWh": LOAD * ~DAY}
+    with pytest.raises(DataError, match="no column of prices"):
+        follow(read, file, ADD, buy=None, unit="kWh")

@@ -137,8 +137,9 @@ def read_meter(
     unused = [n for n in roles if n not in (*flows.columns, *series.columns.sources)]
     if not loads:
         # A column that was taken for the buying price only by default may still be a register.
-        priced = finder.taken if buy is not None or prices is not None else []
-        flowing = [n for n in unused if n not in priced and roles[n] not in ("other", "fuel")]
+        by_default = buy is None and prices is None
+        priced = [n for n in finder.taken if not (by_default and roles.get(n) == "price")]
+        flowing = [n for n in unused if n not in priced and roles[n] != "other"]
         flowing = [name for name in flowing if _may_flow(as_stated, name, flows, reading)]
         read = partial(_powers, table, flows, roles, reading)
         refuse_left_out(table.name, flows, roles, flowing, read)

@@ -216,7 +216,9 @@ def is_plain_power(name: str) -> bool:
 
 
 def is_own_register(name: str) -> bool:
-    """Whether what is named like a part or a price may be metered apart, as "Night rate kWh" is."""
+    """Whether a name's role may hide a register, as in "Night rate kWh" and "Night heat kWh"."""
+    if role(name) == "fuel":
+        return is_energy(name) and says(name, MARKS) and says(name, frozenset({"heat", "water"}))
     if role(name) != "price":
         return says(name, frozenset({"controlled"}))
     text = " ".join(words(name))

@@ -127,16 +127,16 @@ def _tells(label: str) -> bool:
 def _names_registers(column: str, labels: list[str], values: list[str]) -> bool:
     """Whether labels tell registers apart though some are unknown, so that they must not be mixed.
 
-    A status such as "No consumption" names a flow too, but never a direction.
+    A status such as "No consumption" names a flow too, but not a direction, nor in one word.
     """
     if not 1 < len(labels) <= _MOST_LABELS:
         return False
-    roles, unnamed = {*map(names.role, labels)}, not any(map(names.role, values))
-    periods = all(names.are_marks(words(label)) for label in labels)
-    is_headed = says(column, _REGISTER_HEADER) and not periods
-    return bool(
-        roles & {"import", "export"} or (unnamed and roles & {"solar", "fuel"}) or is_headed
-    )
+    flows = {names.role(n) for n in labels if names.role(n) != "load" or len(words(n)) == 1}
+    if flows & {"import", "export"}:
+        return True
+    if flows & {"load", "solar", "fuel"} and not any(map(names.role, values)):
+        return True
+    return says(column, _REGISTER_HEADER) and not all(names.are_marks(words(n)) for n in labels)
 
 
 def _is_unit(text: str) -> bool:

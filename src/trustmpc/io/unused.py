@@ -47,9 +47,9 @@ def refuse_left_out(
     if doubts:
         own = [t for t in flows.load if isinstance(t, str) and roles[t] not in _ADDED_BY_DEFAULT]
         load: Terms = dict.fromkeys(own, 1)
-        added, taken = (written(load | dict.fromkeys(doubts[:8], sign)) for sign in (1, -1))
+        added, taken = (written(load | dict.fromkeys(doubts, sign)) for sign in (1, -1))
         raise DataError(
-            f"cannot tell whether {listing(doubts, 8)} of {name} belongs in the bill; give "
+            f"cannot tell whether {listing(doubts)} of {name} belongs in the bill; give "
             f"{option('load')} as {added!r} if that was used as well, as {taken!r} if it was "
             f"exported, or as {written(load)!r} to leave it out, and name it in "
             f"{option('solar')} if it was produced"
