@@ -55,7 +55,7 @@ def test_public_holidays_count_as_sundays():
         (BUY + BUY + 'days = "holidays"', "say which"),
         (BUY + "tiers = [[1, 2]]", "exactly one of price and tiers"),
         ("[[buy]]\ntiers = [[500, 1], [100, 2]]", "rising edges"),
-        ('timezone = "Oslo"\n' + BUY, "Europe/Oslo"),
+        ('timezone = "Oslo"\n' + BUY, "Europe/Berlin"),
         ('holidays = "Nowhere"\n' + BUY, "give a country"),
         ("[[demand]]\nprice = -1", "reward a peak"),
         ("[[demand]]\nprice = 1\nratchet = 80", "from 0 to 1"),

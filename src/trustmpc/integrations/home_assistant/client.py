@@ -92,12 +92,6 @@ class Client:
         text = "unknown" if state is None else str(state)[:255]
         self.rest("POST", f"states/{entity}", {"state": text, "attributes": attributes})
 
-    def make_helper(self, entity: str, **options: Any) -> None:
-        """Make a helper, such as a timer, unless it exists. Its name gives it this entity's."""
-        domain, _, name = entity.partition(".")
-        if self.rest("GET", f"states/{entity}") is None:
-            self.ask(f"{domain}/create", name=name.replace("_", " "), **options)
-
     def rest(self, method: str, path: str, body: Any = None) -> Any:
         """Make a request, and return its JSON, or None if there is nothing at that path."""
         host = self._url.netloc

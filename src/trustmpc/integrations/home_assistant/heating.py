@@ -52,7 +52,9 @@ class Thermostat(Equipment):
         self.unconfirmed = math.nan  # What the thermostat showed before a write not yet seen.
         self.raised = math.nan  # The latest set-point that was sent, unless it was the user's own.
         self.kept_raised = False  # Whether it still showed a raised one just after the next write.
-        client.make_helper(SENT, min=0, max=50, step=0.1, mode="box")
+        if client.rest("GET", f"states/{SENT}") is None:
+            limits = {"min": 0, "max": 50, "step": 0.1, "mode": "box"}
+            client.ask("input_number/create", name="trustmpc heating sent", **limits)
 
     @classmethod
     def first_table(cls, client: Client, now: pd.Timestamp) -> str | None:

@@ -35,13 +35,15 @@ class Watchdog:
 
     def install(self, restoring_actions: list[dict[str, Any]], times: list[str]) -> None:
         """Save the blueprints, and make whichever helpers are absent. A new switch is off."""
-        client = self.client
+        client, title = self.client, f"trustmpc {self.name}"
         for file, domain in DOMAINS.items():
             place = {"domain": domain, "path": f"trustmpc/{file}"}
             if place["path"] not in client.ask("blueprint/list", domain=domain):
                 client.ask("blueprint/save", **place, yaml=blueprint_text(file))
-        client.make_helper(self.switch)
-        client.make_helper(self.timer, restore=True)
+        if client.rest("GET", f"states/{self.switch}") is None:
+            client.ask("input_boolean/create", name=f"{title} control")
+        if client.rest("GET", f"states/{self.timer}") is None:
+            client.ask("timer/create", name=f"{title} watchdog", restore=True)
         self._can_restore = bool(restoring_actions)
         if not self._can_restore:
             return
@@ -50,8 +52,8 @@ class Watchdog:
         path = f"config/automation/config/trustmpc_{self.name}_watchdog"
         with suppress(RefusedError):  # `check` tells the user how to add it by hand.
             if (client.rest("GET", path) or {}).get("use_blueprint") != blueprint:
-                alias = f"trustmpc {self.name} watchdog"
-                client.rest("POST", path, {"alias": alias, "use_blueprint": blueprint})
+                automation = {"alias": f"{title} watchdog", "use_blueprint": blueprint}
+                client.rest("POST", path, automation)
 
     def check(self) -> None:
         """Refuse to control unless the watchdog could put things back."""
