@@ -68,6 +68,20 @@ def test_a_stuck_actuator_winds_no_learner_up(seed, reports):
     assert not run.flagged(real.FAULTS)[-50:].any()
 
 
+def test_an_unnoticed_stuck_actuator_costs_no_more_than_lqr_stuck_at_the_same_input():
+    seed, fault = 1020, range(612, 732)
+    case = real.wrong_model(seed, actuator=(1, 0, 0), steps=1000)
+    ours, _ = real.stuck_actuator(seed, real.GUARDED["Guard(MPC)"])
+    assert (ours.inputs[fault] == ours.inputs[fault.start]).all()
+    stuck = faults.stuck(fault, ours.inputs[fault.start])
+    theirs = faults.run_on_plant(tm.LQR(case.system), case.actual, case.forecast, actuator=stuck)
+    Q, R = case.system.Q, case.system.R
+    cost, usual = (
+        np.sum(r.states @ Q * r.states) + np.sum(r.inputs @ R * r.inputs) for r in (ours, theirs)
+    )
+    assert cost / usual == pytest.approx(0.93, abs=0.01)
+
+
 @pytest.mark.parametrize("length", [1, 2, 3, 4, 10, 300])
 def test_a_real_disturbance_is_not_blamed_on_the_actuator(length):
     steps = np.arange(1200)
