@@ -205,3 +205,28 @@ def test_a_measured_actual_teaches_where_the_states_cannot():
             x, cost = advance(system, x, u, actual[t]), cost + x @ system.Q @ x + u @ system.R @ u
         costs.append(cost)
     assert costs[1] < 1.3 * tm.backtest(tm.MPC(system), actual, actual).cost < costs[0]
+
+
+@pytest.fixture
+def room():
+    system = tm.OutputSystem(0.9, 0.4, 1, Q=1, R=0.01, E=0.1, nominal=5, reference=21, noise=0.05)
+    return system, 5 + 5 * np.sin(2 * np.pi * np.arange(400) / 24)
+
+
+@pytest.mark.parametrize("limits", [{}, {"u_min": -50, "u_max": 50, "delay": 2}])
+def test_with_no_forecast_or_no_trust_a_planner_plays_as_lqr_does(room, limits):
+    system, outdoor = room[0].replace(**limits), room[1]
+    runs = [tm.backtest(build(system), outdoor) for build in (tm.MPC, tm.SelfTuning, tm.OffsetFree)]
+    runs.append(tm.backtest(tm.Confident(system, trust=0), outdoor, forecast=outdoor + 3))
+    runs.append(tm.backtest(tm.TubeMPC(system, disturbance_bound=5), outdoor))
+    for run in runs:
+        assert_allclose(run.inputs, tm.backtest(tm.LQR(system), outdoor).inputs, atol=1e-7)
+
+
+def test_more_trust_in_an_exact_forecast_costs_less_and_a_gap_costs_no_more_than_lqr(room):
+    system, outdoor = room
+    trusts = (0, 0.05, 0.3, 0.7, 1)
+    costs = [tm.backtest(tm.Confident(system, trust), outdoor, outdoor).cost for trust in trusts]
+    assert costs == sorted(costs, reverse=True)
+    patchy = np.where(np.arange(len(outdoor)) % 50 < 20, np.nan, outdoor)
+    assert costs[-1] < tm.backtest(tm.MPC(system), outdoor, patchy).cost < costs[0]

@@ -74,5 +74,5 @@ class PlannedController(Controller):
         error_bound: ArrayLike | None = None,
         **settings: Any,
     ) -> None:
-        law = Planned(system, rule, planner_for(system, rule.forecast, error_bound))
+        law = Planned(system, rule, planner_for(system, rule.forecast, error_bound, rule.trust))
         super().__init__(system, law, horizon=law.horizon, **settings, error_bound=error_bound)

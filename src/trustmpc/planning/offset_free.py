@@ -31,6 +31,9 @@ class OffsetFreePlanner(Planner):
     The filter puts an unmeasured channel down to its loads, and the forecast would then count it
     twice. But the filter is linear, so `shift` is just how (x, d) would differ had it been told
     what was expected. Of a measured channel, what lasts is the recent mean error of the forecast.
+
+    With `trust`, it plans on trust x forecast + (1 - trust) x the filter's own prediction, on which
+    LQR acts. So no forecast, or no trust, gives LQR's input.
     """
 
     saved = Saved("offset_free", modelled=("shift",))
@@ -51,13 +54,19 @@ class OffsetFreePlanner(Planner):
     """Each channel's recent peak. A forecast that is wild beside it is cut, to leave no trace."""
     known: Matrix
     """Where the forecast has advice."""
+    trust: Vector
+    """Empty if the corrected forecast is a whole prediction, as that of `Adaptive` is."""
     held: Matrix
     unheard: Vector
     earlier: Vector
     x: Vector
 
     def __init__(
-        self, system: OutputSystem, inner: ClosedForm | LimitedPlanner, known: Matrix
+        self,
+        system: OutputSystem,
+        inner: ClosedForm | LimitedPlanner,
+        known: Matrix,
+        trust: Vector | None,
     ) -> None:
         model, k = system.noise_model, system.k
         size = len(model.A)
@@ -68,18 +77,13 @@ class OffsetFreePlanner(Planner):
         self.lift, self.load_entry = system.lift, system.load_entry
         self.shift, self.missed, self.expected = np.zeros(size), np.zeros(k), np.full(k, np.nan)
         self.known, self.held = known, np.zeros_like(known)
-        self.size = np.zeros(k)
+        self.size, self.trust = np.zeros(k), np.zeros(0) if trust is None else trust
         self.unheard, self.earlier, self.x = np.zeros(k), np.zeros(size), np.zeros(system.n)
 
     @kernel
     def plan(self, now: StepContext, x: Vector, corrected: Matrix, u: Vector) -> int:
         shift, missed, unheard, offset = self.shift, self.missed, self.unheard, self.offset
-        # Where a short forecast leaves the nominal value, a step that never comes would be planned.
-        held, known, k = flat(self.held), flat(self.known), len(missed)
-        copy(flat(corrected), held)
-        for i in range(k, len(held)):
-            if not known[i] and held[i] == 0.0:
-                held[i] = held[i - k]
+        self.complete_forecast(now, corrected)
         if all_finite(self.expected):
             for c in range(len(missed)):
                 error = now.assumed[c] - self.expected[c]
@@ -92,18 +96,34 @@ class OffsetFreePlanner(Planner):
         if not (all_finite(shift) and all_finite(missed)):
             self.forget()
         for c in range(len(missed)):
-            forecast, size = corrected[0, c], max(self.size[c], abs(now.assumed[c]))
+            forecast, size = self.held[0, c], max(self.size[c], abs(now.assumed[c]))
             limit = wild_limit(size, np.inf, WILD)
             self.expected[c] = clamp(forecast, -limit, limit)
             self.size[c] = running_peak(size, forecast, abs(forecast) > limit)
 
         combine(missed, -1.0, now.level, unheard)
+        for c in range(len(self.trust)):
+            if self.trust[c] * self.known[0, c] == 0.0 and corrected[0, c] == 0.0:
+                unheard[c] = -now.level[c]  # No forecast is followed, so there is none to correct.
         copy(now.offset, offset)
         add_product(1.0, self.E, unheard, offset)
         add_product(1.0, self.load_entry, shift[len(shift) - self.load_entry.shape[1] :], offset)
         copy(x, self.x)
         add_product(1.0, self.lift, shift, self.x)
         return self.inner.plan(now, self.x, self.held, u)
+
+    @kernel
+    def complete_forecast(self, now: StepContext, corrected: Matrix) -> None:
+        """Write `held`, the forecast to plan on."""
+        held, known, trust = self.held, self.known, self.trust
+        for lead in range(len(held)):
+            for c in range(held.shape[1]):
+                value, advised = corrected[lead, c], known[lead, c]
+                blank = value == 0.0 and not advised
+                if len(trust) and (advised or blank):
+                    value += (1 - advised * trust[c]) * now.level[c]
+                # A short forecast is held, as its return to nominal is a step that never comes.
+                held[lead, c] = held[lead - 1, c] if blank and lead else value
 
     @kernel
     def allows(self, now: StepContext, x: Vector, u: Vector) -> bool:
