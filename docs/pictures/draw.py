@@ -30,7 +30,9 @@ def demo():
 
     load = charts["forecast"].panels[0]
     # MPC has the forecast's colour in a report, where the two never share a legend.
-    load = replace(load, lines=[replace(load.lines[0], colour="#7fb0e0"), load.lines[1]])
+    lines = [replace(load.lines[0], colour="#7fb0e0"), load.lines[1]]
+    # Lines with their own x get no moving mean, which would hide that the forecast comes late.
+    load = replace(load, lines=[replace(line, x=np.arange(len(line.y))) for line in lines])
     panels = [
         replace(load, title="Load in MW. The forecast is good, biased, then broken"),
         replace(charts["cost"].panels[0], title="Cost so far, above that of perfect foresight"),

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 
+import trustmpc as tm
 from trustmpc.report.fleet import Fleet
 
 
@@ -20,6 +21,18 @@ def test_sites_count_alike_and_failures_count_nowhere():
     assert [row[0] for row in fleet.site_table().rows] == ["b", "<i>", "a"]
     assert fleet.failures == ["d, with MPC: broke"]
     assert "<i>" not in fleet.page.html()
+
+
+def test_controllers_have_the_colours_of_a_backtest_whatever_their_settings():
+    kinds = {"adaptive": tm.Adaptive, "self-tuning": tm.SelfTuning, "mpc": tm.MPC, "lqr": tm.LQR}
+    cases = {seed: tm.scenarios.white_noise(seed=seed) for seed in range(2)}
+    runs = tm.sweep(kinds, cases, settings={"slack": [0.1, 0.2]}, workers=1)
+    ours = {line.label: line.colour for line in Fleet(runs, ["slack"], "lqr").charts()[0].keys}
+    study = tm.study(cases[0].system, cases[0].actual)
+    usual = {line.label: line.colour for line in tm.Report(study).charts["cost"].keys}
+    assert ours["Adaptive (slack 0.1)"] == usual["Adaptive"]
+    assert (ours["Self-tuning"], ours["MPC"]) == (usual["Self-tuning"], usual["MPC"])
+    assert len(set(ours.values())) == 4
 
 
 def test_broken_limits_come_before_the_saving():

@@ -137,6 +137,24 @@ def test_a_million_steps_make_a_small_page_that_keeps_its_spikes():
     assert (x[y.argmax()], y.max(), x[y.argmin()], y.min()) == (123_457, 90, 765_431, -70)
 
 
+def test_a_crowded_line_is_pale_under_its_mean_and_a_smooth_one_stays_as_it_is():
+    steps = np.arange(8760)
+    season = 3 * np.sin(2 * np.pi * steps / 8760)
+    report = tm.Report({"LQR": tm.backtest(tm.LQR(SYSTEM), season + np.sin(np.pi * steps / 12))})
+    pale, mean = report.figure("forecast").axes[0].lines
+    assert pale.get_alpha() < 0.3 and mean.get_alpha() is None
+    assert mean.get_ydata() == pytest.approx(season[mean.get_xdata()], abs=0.15)
+    assert "a mean of 219 steps." in report.html()
+    assert not report.charts["cost"].note and len(report.figure("cost").axes[0].lines) == 1
+
+
+def test_cost_curves_that_a_costly_controller_flattens_are_enlarged(report):
+    whole, enlarged = report.charts["cost"].panels
+    assert "LQR" in [line.label for line in whole.lines]
+    assert [line.label for line in enlarged.lines] == ["MPC", "Self-tuning", "Adaptive"]
+    assert len(tm.Report(tm.study(SYSTEM, ACTUAL)).charts["cost"].panels) == 1
+
+
 def test_decimation_looks_past_gaps():
     y = np.full(5000, np.nan)
     y[[1001, 1002, 4998]] = 3, -3, 8

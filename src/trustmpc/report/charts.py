@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import cycle
+from itertools import compress, cycle
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ from trustmpc.stepping import Status
 from trustmpc.theory import trust_curve
 
 MOST_RUNS = 12
+# Cost curves that stay below this share of the chart's height are drawn again, on their own scale.
+FLAT = 0.2
 
 
 class Charts:
@@ -69,8 +71,7 @@ class Charts:
         short = len(self.history.actual) <= 2 * CLOSE_UP
         panels = [self._channel(c, 0, corrected=short) for c in self.shown]
         heading = "Forecast against actual" if self.study.has_forecast else "The actuals"
-        caption = "The whole run, drawn so that no spike is lost."
-        return self._over_time(heading, caption + self.selection, panels)
+        return self._over_time(heading, "The whole run." + self.selection, panels)
 
     def close_up(self) -> Chart | None:
         start = len(self.history.actual) - CLOSE_UP
@@ -117,7 +118,12 @@ class Charts:
             caption += " Where a line is flat, that controller does as well as perfect foresight."
         if cut := [line.label for line in lines.values() if 0 < top < line.y.max()]:
             caption += f" Off the top of the chart: {', '.join(reversed(cut))}."
-        return self._over_time(heading, caption, [Panel("", list(lines.values()), top or None)])
+        panels = [Panel("", list(lines.values()), top or None)]
+        sizes = np.array([np.abs(line.y).max() for line in lines.values()])
+        flat = sizes < FLAT * np.fmin(top, sizes.max())
+        if flat.sum() > 1 and sizes[flat].max() > study.negligible_cost:
+            panels.append(Panel("The lowest lines, enlarged", [*compress(lines.values(), flat)]))
+        return self._over_time(heading, caption, panels)
 
     def fixed_trust(self) -> Chart | None:
         if not (self.study.has_forecast and self.run.has_optimum and self.history.price is None):
@@ -196,7 +202,7 @@ class Charts:
             for limit in (low[:, i], high[:, i]):
                 if np.isfinite(limit).any():
                     repeated = limit[np.arange(len(values)) % len(limit)]
-                    # Over a long run a schedule is a solid band, which must not hide the states.
+                    # Over a long run a schedule is a band, which must not hide the states.
                     place = 0 if limit.min() < limit.max() else len(lines)
                     lines.insert(place, Line("Limit", repeated, RED, "dashed", 0.6))
             panels.append(Panel(labels[i], lines))
@@ -204,7 +210,7 @@ class Charts:
         return self._over_time(noun.capitalize(), caption + selection, panels)
 
     def _channel(self, c: int, start: int, *, corrected: bool) -> Panel:
-        x = np.arange(start, len(self.history.actual), dtype=float)
+        x = np.arange(start, len(self.history.actual)) if start else None
         width = 1.1 if corrected else 0.6
         lines = [Line("Actual", self.history.actual[start:, c], INK, width=width, x=x)]
         if np.isfinite(forecast := self.history.next_forecast[start:, c]).any():

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +23,9 @@ MOST_PANELS, MOST_LABELS = 6, 12
 CLOSE_UP = 168
 # About one for each pixel across a chart.
 BUCKETS = 700
+# A long line that rises and falls by this many times its range would be a solid block. It is drawn
+# pale, under its moving mean over this share of its length.
+CROWDED, MEAN_SHARE = 50, 1 / 40
 # Matplotlib's own arithmetic overflows on an axis that reaches the largest floats.
 LARGEST = 1e150
 _WIDTH = 7.2
@@ -57,6 +61,16 @@ class Panel:
     lines: list[Line]
     top: float | None = None
 
+    @cached_property
+    def window(self) -> int:
+        """The steps in a moving mean, if a line of the whole run is too crowded to read. Else 0."""
+        for line in self.lines:
+            y = line.y[np.abs(line.y) < LARGEST]
+            long = line.x is None and len(y) > 2 * BUCKETS
+            if long and np.abs(np.diff(y)).sum() > CROWDED * np.ptp(y):
+                return int(MEAN_SHARE * len(line.y))
+        return 0
+
 
 @dataclass(frozen=True)
 class Chart:
@@ -75,6 +89,12 @@ class Chart:
         lines = {line.label: line for panel in self.panels for line in reversed(panel.lines)}
         keys = [line for line in lines.values() if line.label]
         return keys[::-1] if self.groups else keys  # Bars are read from the left.
+
+    @property
+    def note(self) -> str:
+        """How to read crowded panels, if there are any."""
+        window = max(panel.window for panel in self.panels)
+        return f"Every step is drawn pale, under a mean of {window:,} steps." if window else ""
 
     def figure(self, *, bare: bool = False) -> "Figure":
         """Draw the chart. A bare one leaves its title and its legend to the page around it."""
@@ -103,6 +123,8 @@ class Chart:
                 ncols=len(self.keys) if len(self.keys) <= 6 else 4,
                 frameon=False,
                 fontsize=8.5,
+                title=self.note,
+                title_fontsize=8.5,
             )
             for text in legend.get_texts():
                 text.set_parse_math(False)
@@ -135,6 +157,11 @@ def largest(sizes: Vector, noun: str) -> tuple[list[int], str]:
     return shown, note if len(sizes) > MOST_PANELS else ""
 
 
+def tint(colour: str, white: float) -> str:
+    """Mix a colour such as "#0b7a75" with this share of white."""
+    return "#" + bytes(round(c + white * (255 - c)) for c in bytes.fromhex(colour[1:])).hex()
+
+
 def decimate(y: Vector, buckets: int = BUCKETS) -> Integers:
     """Return the steps to draw: the ends, and each bucket's least and greatest, so spikes stay.
 
@@ -149,6 +176,16 @@ def decimate(y: Vector, buckets: int = BUCKETS) -> Integers:
     lows = starts + np.where(finite, rows, np.inf).argmin(axis=1)
     highs = starts + np.where(finite, rows, -np.inf).argmax(axis=1)
     return np.unique(np.minimum(np.r_[0, lows, highs, len(y) - 1], len(y) - 1))
+
+
+def moving_mean(y: Vector, window: int) -> Vector:
+    """Return the centred mean of the finite values. Its triangular weights damp a daily cycle."""
+    import pandas as pd
+
+    mean = pd.Series(y)
+    for _ in range(2):
+        mean = mean.rolling(window // 2 + 1, center=True, min_periods=1).mean()
+    return mean.where(np.isfinite(y)).to_numpy()
 
 
 def style_axes(axes: "Axes", title: str = "") -> None:
@@ -180,10 +217,16 @@ def _draw_lines(axes: "Axes", panel: Panel) -> None:
         shown = decimate(line.y)
         y = np.where(np.isfinite(line.y[shown]), np.clip(line.y[shown], -LARGEST, LARGEST), np.nan)
         x = shown if line.x is None else line.x[shown]
-        axes.plot(x, y, label=line.label, **_pen(line))
+        pale = panel.window and line.style != "dots" and line.y.min() != line.y.max()
+        axes.plot(x, y, label=line.label, alpha=0.2 if pale else None, **_pen(line))
         if line.band is not None:
             lower, upper = (edge[shown] for edge in line.band)
             axes.fill_between(x, lower, upper, color=line.colour, alpha=0.18, linewidth=0)
+    for line in panel.lines:
+        if panel.window and line.style == "solid":
+            x = np.linspace(0, len(line.y) - 1, BUCKETS).astype(int)
+            mean = moving_mean(line.y.clip(-LARGEST, LARGEST), panel.window)
+            axes.plot(x, mean[x], color=line.colour, linewidth=1.5)
     low, high = axes.dataLim.intervaly
     if panel.top is not None and low < panel.top < high:
         low = max(low, -panel.top)

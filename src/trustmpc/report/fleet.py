@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from trustmpc.report.drawing import PALETTE, Chart, Line, Panel
+from trustmpc.report.drawing import PALETTE, Chart, Line, Panel, tint
 from trustmpc.report.formats import UNKNOWN, compared, number, percent, ratio, title
 from trustmpc.report.page import Card, Page, TextTable
 
 # The page lists no more sites or failures than this. The results file has them all.
 MOST_LISTED = 500
+TINTS = (0.0, 0.4, 0.7)
 _RESULTS_START = '"site","controller","horizon",'.encode("utf-8-sig")
 
 
@@ -141,13 +142,18 @@ class Fleet:
         rivals = self._done[~self._done["is_baseline"]].dropna(subset="saving")
         if rivals["scenario"].nunique() < 2:
             return []
-        groups, lines = list(rivals.groupby("label", sort=False))[: len(PALETTE)], []
-        for (label, rows), colour in zip(groups, PALETTE, strict=False):
-            # A runaway loss would flatten all the rest.
-            savings = 100 * np.sort(rows["saving"].to_numpy()).clip(min=-1)
-            x = np.linspace(0, 100, len(savings))
-            lines.append(Line(str(label), savings, colour, width=1.6, x=x))
+        lines, names = [], self.runs["controller"].unique()
         caption = "Each controller's sites, from its worst to its best. Losses are cut off at 100%."
+        # Each controller has the colour that it has in a backtest, and paler for further settings.
+        for name, colour in zip(names, PALETTE, strict=False):
+            variants = rivals[rivals["controller"] == name].groupby("label", sort=False)["saving"]
+            for (label, rows), white in zip(variants, TINTS, strict=False):
+                # A runaway loss would flatten all the rest.
+                savings = 100 * np.sort(rows.to_numpy()).clip(min=-1)
+                x = np.linspace(0, 100, len(savings))
+                lines.append(Line(str(label), savings, tint(colour, white), width=1.6, x=x))
+        if len(lines) < rivals["label"].nunique():
+            caption += f" Only each one's first {len(TINTS)} settings are drawn."
         panel = Panel(f"Saving against {self.baseline}, %", lines[::-1])
         return [Chart("Savings across the fleet", caption, [panel], "share of sites, %")]
 

@@ -10,7 +10,7 @@ import numpy as np
 from trustmpc.arrays import Vector
 from trustmpc.evaluation.worth import PLAIN_MEAN, Worth, reduction
 from trustmpc.report import drawing
-from trustmpc.report.drawing import GREY, INK, PALETTE, TEAL, Chart, Line, Panel
+from trustmpc.report.drawing import GREY, INK, PALETTE, TEAL, Chart, Line, Panel, moving_mean
 from trustmpc.report.formats import CHANCE, compared, number, percent, span, steps
 from trustmpc.report.page import Card, Page, TextTable
 
@@ -131,8 +131,11 @@ class WorthReport:
         if self.several:
             colours, panels = self._colours(), []
             for channel, worth in self.shown.items():
-                weights = [item for item in worth.correction.weights.items() if item[0] in colours]
-                lines = [Line(n, _smooth(w[:, 0]), colours[n], width=1.3) for n, w in weights]
+                lines = [
+                    Line(name, moving_mean(w[:, 0], self.length // 20), colours[name], width=1.3)
+                    for name, w in worth.correction.weights.items()
+                    if name in colours
+                ]
                 panels.append(Panel(channel, lines[::-1]))
             caption = "Each source's share in the combined forecast, smoothed."
             charts["weights"] = self._chart("Weights of the sources", caption, panels)
@@ -309,10 +312,3 @@ def _verdict(saving: float, other: str) -> str:
 
 def _key(name: str) -> str:
     return name.replace(" ", "_")
-
-
-def _smooth(y: Vector) -> Vector:
-    """Return the moving mean over a twenty-fifth of a series."""
-    from scipy.ndimage import uniform_filter1d
-
-    return uniform_filter1d(y, max(len(y) // 25, 1))
