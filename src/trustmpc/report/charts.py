@@ -172,9 +172,8 @@ class Charts:
     def price(self) -> Chart | None:
         if (price := self.history.price) is None:
             return None
-        price, time = (
-            (price * 3600 / dt, "an hour") if (dt := self.system.dt) else (price, "a step")
-        )
+        dt = self.system.dt
+        price, time = (price * 3600 / dt, "an hour") if dt else (price, "a step")
         x = np.arange(len(price))[-CLOSE_UP:]
         names = dict.fromkeys([self.study.baseline or self.study.subject, self.study.subject])
         panels = []
@@ -193,9 +192,8 @@ class Charts:
         values = getattr(self.run, kind)
         noun = kind if kind == "inputs" else f"{reading(self.system)}s"
         with np.errstate(all="ignore"):
-            shown, selection = largest(
-                weight.diagonal()[: values.shape[1]] * values.var(axis=0), noun
-            )
+            costs = weight.diagonal()[: values.shape[1]] * values.var(axis=0)
+        shown, selection = largest(costs, noun)
         panels = []
         for i in shown:
             lines = [self._line(n, getattr(self.study.runs[n], kind)[:, i], 0.7) for n in names]

@@ -185,7 +185,7 @@ def moving_mean(y: Vector, window: int) -> Vector:
     mean = pd.Series(y)
     for _ in range(2):
         mean = mean.rolling(window // 2 + 1, center=True, min_periods=1).mean()
-    return mean.where(np.isfinite(y)).to_numpy()
+    return np.where(np.isfinite(y), mean, np.nan)
 
 
 def style_axes(axes: "Axes", title: str = "") -> None:
@@ -224,9 +224,9 @@ def _draw_lines(axes: "Axes", panel: Panel) -> None:
             axes.fill_between(x, lower, upper, color=line.colour, alpha=0.18, linewidth=0)
     for line in panel.lines:
         if panel.window and line.style == "solid":
-            x = np.linspace(0, len(line.y) - 1, BUCKETS).astype(int)
+            shown = np.linspace(0, len(line.y) - 1, BUCKETS).astype(int)
             mean = moving_mean(line.y.clip(-LARGEST, LARGEST), panel.window)
-            axes.plot(x, mean[x], color=line.colour, linewidth=1.5)
+            axes.plot(shown, mean[shown], color=line.colour, linewidth=1.5)
     low, high = axes.dataLim.intervaly
     if panel.top is not None and low < panel.top < high:
         low = max(low, -panel.top)

@@ -61,7 +61,8 @@ def _page(fit: Fit, outputs: Any, log: pd.DataFrame, title: str, times: Any, not
     if not ratios.max() < 1:
         headline = f"The model predicts {worst} no better than persistence. Do not rely on it."
     shown = errors[errors.index.isin(SHOWN_LEADS)]
-    cells = {str(name): [number(value, 3) for value in shown[name]] for name in shown}
+    cells = {"steps ahead": [str(lead) for lead in shown.index]}
+    cells |= {str(name): [number(value, 3) for value in shown[name]] for name in shown}
     return Page(
         title=title,
         about=span(len(log), times),
@@ -70,13 +71,7 @@ def _page(fit: Fit, outputs: Any, log: pd.DataFrame, title: str, times: Any, not
         f"{number(ratios.max(), 2)} times that of persistence, which repeats the last value. That "
         f"is over 1 to {len(errors)} steps ahead, on the last third of the log.",
         cards=[_card(name, found, fit.dt) for name, found in outputs.items()],
-        tables=[
-            TextTable.of(
-                {"steps ahead": [str(lead) for lead in shown.index], **cells},
-                "Error by lead",
-                "Root mean square, in the output's unit.",
-            )
-        ],
+        tables=[TextTable.of(cells, "Error by lead", "Root mean square, in the output's unit.")],
         charts=lambda: _charts(fit, log, outputs, times),
         notes=notes,
         assumptions=ASSUMPTIONS,
@@ -117,19 +112,11 @@ def _charts(fit: Fit, log: pd.DataFrame, outputs: dict[str, Any], times: Any) ->
     ]
     yield Chart("Step response", "The band holds with a chance of 90%.", panels, x_label="steps")
 
-    panels = [
-        Panel(
-            name,
-            [
-                Line("persistence", np.array(outputs[name]["persistence_errors"]), GREY, x=leads),
-                Line("model", np.array(outputs[name]["errors"]), TEAL, width=1.8, x=leads),
-            ],
-        )
-        for name in names
-    ]
-    yield Chart(
-        "How the error grows", "On the last third of the log.", panels, x_label="steps ahead"
-    )
+    panels, errors = [], fit.errors.to_numpy().T
+    for name, model, persistence in zip(names, errors[::2], errors[1::2], strict=False):
+        rival = Line("persistence", persistence, GREY, x=leads)
+        panels.append(Panel(name, [rival, Line("model", model, TEAL, width=1.8, x=leads)]))
+    yield Chart("How the error grows", "On the last third of the log.", panels, "steps ahead")
 
     y, u, channels = np.hsplit(log.to_numpy(), [p, p + m])
     far = fit.predict(y, u, channels if channels.size else None, last)[:-last, -1]

@@ -55,12 +55,12 @@ class Fleet:
                 chosen += runs[name].map(lambda v, n=name: "" if pd.isna(v) else f", {n} {v:g}")
         label = runs["controller"].map(title) + chosen.map(lambda text: text and f" ({text[2:]})")
         self.subject = label.iloc[0]
-        labelled = self.runs.assign(label=label, is_baseline=runs["controller"] == baseline)
+        labelled = self.runs.assign(label=label)
         self._done = labelled[runs["error"].isna()]
         self._failed = labelled[runs["error"].notna()]
-        self._own = self._done[self._done["label"] == self.subject].sort_values(
-            "saving", kind="stable"
-        )
+        self._rivals = self._done[self._done["controller"] != baseline].dropna(subset="saving")
+        own = self._done[self._done["label"] == self.subject]
+        self._own = own.sort_values("saving", kind="stable")
 
     @property
     def headline(self) -> str:
@@ -102,9 +102,8 @@ class Fleet:
         }
         if done["violations"].any():
             columns["Steps outside limits"] = [f"{v:,}" for v in groups["violations"].sum()]
-        return TextTable.of(
-            columns, "Every controller", "", 0 if len(self._own) else None, whole=True
-        )
+        highlight = 0 if len(self._own) else None
+        return TextTable.of(columns, "Every controller", highlight=highlight, whole=True)
 
     def site_table(self) -> TextTable:
         """Return the subject's result at each site, the worst first."""
@@ -127,11 +126,9 @@ class Fleet:
         """Return what there is to say of the best and the worst site, and of failures."""
         found, own = [], self._own.dropna(subset="saving")
         for topic, place in (("Worst site", 0), ("Best site", -1)) if len(own) > 1 else ():
-            site = own.iloc[place]
-            text = (
-                f"At {site['scenario']}, {self.subject} {self._against_baseline(site['saving'])}."
-            )
-            found.append(Card(topic, f"{percent(site['saving'])} saved", text))
+            site, saving = own.iloc[place][["scenario", "saving"]]
+            text = f"At {site}, {self.subject} {self._against_baseline(saving)}."
+            found.append(Card(topic, f"{percent(saving)} saved", text))
         if failed := self._failed["scenario"].nunique():
             text = "Runs that failed are in none of the figures. The results file has each cause."
             found.append(Card("Failures", f"{failed:,} of {self.sites:,} sites", text))
@@ -139,7 +136,7 @@ class Fleet:
 
     def charts(self) -> list[Chart]:
         """Plot each controller's savings in rising order."""
-        rivals = self._done[~self._done["is_baseline"]].dropna(subset="saving")
+        rivals = self._rivals
         if rivals["scenario"].nunique() < 2:
             return []
         lines, names = [], self.runs["controller"].unique()

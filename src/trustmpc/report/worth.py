@@ -123,11 +123,8 @@ class WorthReport:
         caption = "Lower is better. The gap between the two teal lines is what the forecast adds."
         if any(p.top and np.any(line.y > p.top) for p in panels for line in p.lines):
             caption += " Far larger errors run off the top."
-        charts = {
-            "errors": self._chart(
-                "Error by how far ahead it predicts", caption, panels, "steps ahead"
-            )
-        }
+        heading = "Error by how far ahead it predicts"
+        charts = {"errors": self._chart(heading, caption, panels, "steps ahead")}
         if self.several:
             colours, panels = self._colours(), []
             for channel, worth in self.shown.items():
@@ -185,7 +182,9 @@ class WorthReport:
             f"The corrected error{of} is {_error(errors['corrected'])}, against {rivals}. "
             f"One step ahead it is {ours}, against {last} for the last value."
         )
-        verdict = _verdict(reduction(errors["corrected"], errors[rule]), f"repeating the {rule}")
+        verdict = "Cannot be compared"
+        if math.isfinite(saving := reduction(errors["corrected"], errors[rule])):
+            verdict = f"Prediction error {compared(saving, f'repeating the {rule}')}"
         cards = [Card("Simple rules", verdict, text)]
         if len(sources) > 1:
             saving = reduction(self.worth.correction.error, sources["alone"].min())
@@ -217,10 +216,9 @@ class WorthReport:
             text = f"From past actuals alone, the error would be {alone} and not {ours}."
             yield Card("Forecast's worth", verdict, text)
         yield from self.rival_cards()
-        if worth.coverage is not None and math.isfinite(
-            covered := worth.over_leads(worth.coverage)
-        ):
-            low, high = percent(np.nanmin(worth.coverage)), percent(np.nanmax(worth.coverage))
+        held = worth.coverage
+        if held is not None and math.isfinite(covered := worth.over_leads(held)):
+            low, high = percent(np.nanmin(held)), percent(np.nanmax(held))
             text = f"It should hold 80% of the actuals. At each lead it holds {low} to {high}."
             yield Card("Band", f"Covers {percent(covered)}", text)
 
@@ -302,12 +300,6 @@ class WorthReport:
 def _own(worth: Worth) -> list[str]:
     """Return the rules to show. With no forecast, to correct is to predict from past actuals."""
     return [name for name in worth.rules if worth.given or name != "corrected"]
-
-
-def _verdict(saving: float, other: str) -> str:
-    if not math.isfinite(saving):
-        return "Cannot be compared"
-    return f"Prediction error {compared(saving, other)}"
 
 
 def _key(name: str) -> str:
