@@ -46,7 +46,7 @@ def correct(
     {'biased': 2.0, 'noise': 1.1, 'last value': 1.1, 'corrected': 0.0}
     """
     table: Any = None
-    if _is_cross_validation(actual):
+    if "cutoff" in getattr(actual, "columns", ()):
         from trustmpc.evaluation.cross_validation import with_predictions
         from trustmpc.io import read_series  # It loads pandas, which arrays do not need.
 
@@ -67,7 +67,3 @@ def correct(
     options |= {"sources": sources, "origin": origin}
     corrector = Corrector(given.actual.shape[1], horizon, period, **options)
     return replace(Correction.of(corrector, given), table=table)
-
-
-def _is_cross_validation(actual: Any) -> bool:
-    return "cutoff" in getattr(actual, "columns", ())

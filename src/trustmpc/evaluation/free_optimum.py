@@ -23,11 +23,11 @@ _CONVERGED = 1e-10
 
 
 def free_optimum(
-    system: LinearSystem, d: Matrix, e0: Vector, price: Matrix | None = None
+    system: LinearSystem, d: Matrix, e0: Vector, price: Matrix
 ) -> tuple[Matrix, Matrix]:
     """Return the errors (T+1, n) and inputs (T, m) of least cost from e0, given d, (T, n).
 
-    `price`, (T, m), adds price[t] u[t] to the cost of each step.
+    `price`, (T, m), adds price[t] u[t] to the cost of each step. It may have no rows.
     """
     e, u = np.empty((len(d) + 1, system.n)), np.empty((len(d), system.m))
     e[0] = e0
@@ -35,7 +35,7 @@ def free_optimum(
     if np.count_nonzero(system.Qf != system.P):
         if bend := _bend(system, len(d)):
             pull, start = bend
-            _sweep(system, d[start:], _rows(price, start, None), pull @ e[-1], e[start:], u[start:])
+            _sweep(system, d[start:], price[start:], pull @ e[-1], e[start:], u[start:])
         else:
             _riccati_recursion(system, d, price, e, u)
     return e, u
@@ -76,13 +76,7 @@ def _gains(system: LinearSystem) -> tuple[Matrix, ...]:
     return tuple(np.array(gain, dtype=np.float64, order="C") for gain in gains)
 
 
-def _rows(price: Matrix | None, start: int, stop: int | None) -> Matrix | None:
-    return None if price is None else price[start:stop]
-
-
-def _sweep(
-    system: LinearSystem, d: Matrix, price: Matrix | None, p: Vector, e: Matrix, u: Matrix
-) -> None:
+def _sweep(system: LinearSystem, d: Matrix, price: Matrix, p: Vector, e: Matrix, u: Matrix) -> None:
     """Fill e[1:] and u with the optimum from e[0] when the terminal cost is e'P e + 2 p'e."""
     if len(d) == 0:
         return
@@ -90,13 +84,13 @@ def _sweep(
     # g[t] = P d[t] + F' g[t+1] borrows the rows that the errors will take.
     g = np.dot(d, system.P, out=e[1:])
     g[-1] += p
-    if price is not None:
+    if len(price):
         g[:-1] += np.dot(price[1:], -system.K / 2)
     recur(F_transposed, g, -1)
     for t in range(0, len(d), BLOCK):
         errors, inputs = e[t : t + BLOCK + 1], u[t : t + BLOCK]
         np.dot(errors[1:], feedforward, out=inputs)
-        if price is not None:
+        if len(price):
             inputs -= np.linalg.solve(system.M, price[t : t + BLOCK].T / 2).T
         np.add(np.dot(inputs, B), d[t : t + BLOCK], out=errors[1:])
         recur(F, errors, 1)
@@ -125,7 +119,7 @@ def _bend(system: LinearSystem, T: int) -> tuple[Matrix, int] | None:
 
 
 def _riccati_recursion(
-    system: LinearSystem, d: Matrix, price: Matrix | None, e: Matrix, u: Matrix
+    system: LinearSystem, d: Matrix, price: Matrix, e: Matrix, u: Matrix
 ) -> None:
     """Fill e[1:] and u with the optimum for any Qf, by stepping back from it until P is reached."""
     A, B, R = system.A, system.B, system.R
@@ -140,17 +134,16 @@ def _riccati_recursion(
         start -= 1
         M, scale = with_unit_diagonal(R + B.T @ P @ B)
         # Least squares, since M is singular where an input comes too late to change the cost.
-        half = np.zeros(system.m) if price is None else price[start] / 2
-        found = (
-            np.linalg.lstsq(M, (np.vstack([B, half]) / scale).T, rcond=1e-14)[0] / scale[:, None]
-        )
+        half = price[start] / 2 if len(price) else np.zeros(system.m)
+        sides = (np.vstack([B, half]) / scale).T
+        found = np.linalg.lstsq(M, sides, rcond=1e-14)[0] / scale[:, None]
         gain, g = found[:, :-1], P @ d[start] + p
         K = gain @ P @ A
         F = A - B @ K
         trace = np.diag(1e-14 * P.diagonal() @ A**2)
         P, p = Q + trace + K.T @ R @ K + F.T @ P @ F, F.T @ g - K.T @ half
         policy.append((K, gain @ g + found[:, -1]))
-    _sweep(system, d[:start], _rows(price, 0, start), p, e[: start + 1], u[:start])
+    _sweep(system, d[:start], price[:start], p, e[: start + 1], u[:start])
     for t, (K, v) in enumerate(reversed(policy), start):
         u[t] = -K @ e[t] - v
         e[t + 1] = A @ e[t] + B @ u[t] + d[t]

@@ -11,8 +11,7 @@ from trustmpc.arrays import Array, Matrix, Vector
 from trustmpc.checks import as_array, whole_number
 from trustmpc.controllers.controller import as_price, as_reference, widened
 from trustmpc.errors import TrustMPCError
-from trustmpc.evaluation.optimum import hindsight_optimum
-from trustmpc.evaluation.trajectory import Trajectory
+from trustmpc.evaluation.optimum import Trajectory, hindsight_optimum
 from trustmpc.system import LinearSystem, OutputSystem
 from trustmpc.system.linear_system import require_plant
 from trustmpc.timeline.alignment import Forecasts, align, plain_mean, source_names
@@ -62,15 +61,14 @@ class History:
         seed: int = 0,
     ) -> Self:
         """Check and copy the arguments of `backtest`."""
+        require_plant(system)
         seed, unseen = whole_number("seed", seed, 0), None
         if plant is not None:
             _check_plant(plant, system)
             actual, unseen = _split(actual, system.k, plant.k)
-            if (
-                reference is None
-                and (plant.reference[: system.p] != system.reference[: system.p]).any()
-            ):
-                reference = system.reference[: system.p]
+            set_point = system.reference[: system.p]
+            if reference is None and (plant.reference[: system.p] != set_point).any():
+                reference = set_point
         given = align(actual, forecast, system.k, gaps=False)
         steps, measured = len(given.actual), given.whole_steps
         if not measured.any():
@@ -140,9 +138,8 @@ class History:
         spread = getattr(self.plant, "noise", np.zeros(self.system.p))
         if not spread.any():
             return np.empty((0, len(spread)))
-        return spread * np.random.default_rng(self.seed).normal(
-            size=(len(self.actual), len(spread))
-        )
+        rng = np.random.default_rng(self.seed)
+        return spread * rng.normal(size=(len(self.actual), len(spread)))
 
     @property
     def source_names(self) -> tuple[str, ...] | None:
@@ -173,10 +170,7 @@ class History:
     def optimum(self) -> Trajectory | None:
         """The best run in hindsight, or None if no run within the limits can be found."""
         best = hindsight_optimum(self.plant, self.w, self.x0, self.plant_reference, self.price)
-        if best is None or self.measured.all():
-            return best
-        costs = self.scored(best.stage_costs)
-        return replace(best, stage_costs=costs, cost=float(costs.sum()))
+        return best and replace(best, stage_costs=self.scored(best.stage_costs))
 
     @cached_property
     def negligible_cost(self) -> float:

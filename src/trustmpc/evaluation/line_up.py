@@ -11,7 +11,6 @@ from trustmpc.evaluation.backtest import replay
 from trustmpc.evaluation.history import History
 from trustmpc.evaluation.study import Study
 from trustmpc.system import LinearSystem
-from trustmpc.system.linear_system import require_plant
 from trustmpc.timeline.alignment import Forecasts
 
 Progress = Callable[[str, float], object]
@@ -124,6 +123,5 @@ def study(
     >>> abs(study(system, actual, forecast=rng.normal(size=2000)).forecast_worth.saving) < 0.01
     True
     """
-    require_plant(system)
     history = History.of(system, actual, forecast, x0, reference, price, plant, seed)
     return LineUp(horizon, period, slack, allowance, baseline).study(history, progress)

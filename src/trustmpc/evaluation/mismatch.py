@@ -117,6 +117,5 @@ def with_actuator(system: LinearSystem, gain: float, lag: float, delay: int) -> 
 def _behind(A: Matrix, B: Matrix, kept: float, through: float) -> tuple[Matrix, Matrix]:
     """Add a state a+ = kept a + (1 - kept) u for each input. The plant gets a mix of a and u."""
     one = np.eye(B.shape[1])
-    return np.block([[A, (1 - through) * B], [0 * B.T, kept * one]]), np.vstack(
-        [through * B, (1 - kept) * one]
-    )
+    longer = np.block([[A, (1 - through) * B], [0 * B.T, kept * one]])
+    return longer, np.vstack([through * B, (1 - kept) * one])

@@ -1,11 +1,12 @@
 """Run a controller on a user's own dynamics function."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from trustmpc.checks import whole_number
-from trustmpc.controllers.nesting import AnyController, own_copy, unwrap
-from trustmpc.controllers.policy import require_advice
+from trustmpc.controllers.nesting import AnyController, own_copy
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.history import MAX_STEPS, History
 from trustmpc.evaluation.run import Run
@@ -72,20 +73,12 @@ def simulate(
         raise TrustMPCError(f"steps is {steps} but actual has {len(history.actual)}; leave it out")
 
     simulator = Simulator(runner, history)
-    done = _run(simulator, dynamics)
-    inputs, trust, corrected_forecast, status, credit = records = simulator.recorder.records()
-    require_advice(runner, status[: done + 1])
-    simulator.states[done + 1 :] = np.nan
-    for record in (inputs, trust, corrected_forecast, credit):
-        record[done + 1 :] = np.nan
-    status[done + 1 :] = 0
-    runner.loop.pause(simulator.states[done])
-    return Run(unwrap(runner), history, simulator.states, *records, has_optimum=False)
+    return replace(simulator.finish(runner, history, _run(simulator, dynamics)), has_optimum=False)
 
 
 def _run(simulator: Simulator, dynamics: Dynamics) -> int:
     """Step until the end or until the plant diverges. Return the index of the last finite state."""
-    states, inputs, w = simulator.states, simulator.recorder.inputs, simulator.w
+    states, inputs, w = simulator.states, simulator.inputs, simulator.w
     step, n = simulator.entry_point("run"), states.shape[1]
     runaway = RUNAWAY * max(np.abs(states[0]).max(), 1.0)
     with np.errstate(all="ignore"):

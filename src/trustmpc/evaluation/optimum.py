@@ -1,12 +1,29 @@
 """The hindsight optimum: the cheapest run for someone who knew every disturbance in advance."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trustmpc.arrays import Matrix, Vector
 from trustmpc.checks import as_array
 from trustmpc.evaluation.free_optimum import free_optimum
-from trustmpc.evaluation.trajectory import Trajectory, costed, error_disturbance
+from trustmpc.evaluation.trajectory import error_disturbance, stage_costs
 from trustmpc.system import LinearSystem
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """States (T+1, n), inputs (T, m), and stage costs (T+1,) with the terminal one."""
+
+    states: Matrix
+    inputs: Matrix
+    stage_costs: Vector
+
+    @property
+    def cost(self) -> float:
+        with np.errstate(over="ignore"):
+            return float(self.stage_costs.sum())
 
 
 def hindsight_optimum(
@@ -57,12 +74,13 @@ def hindsight_optimum(
     with np.errstate(all="ignore"):  # A run that overflows costs inf.
         d = error_disturbance(system, w, path)
         e0 = x0 - (system.reference if path is None else path[0])
+        rows = np.empty((0, system.m)) if prices is None else prices
         if system.steady_input:
             steady = d @ -system.S.T
-            states, inputs = free_optimum(system, d + steady @ system.B.T, e0, prices)
+            states, inputs = free_optimum(system, d + steady @ system.B.T, e0, rows)
             inputs += steady
         else:
-            states, inputs = free_optimum(system, d, e0, prices)
+            states, inputs = free_optimum(system, d, e0, rows)
         if path is not None or np.count_nonzero(system.reference):
             states += system.reference if path is None else path
             states[0] = x0
@@ -74,4 +92,4 @@ def hindsight_optimum(
         if limited is None:
             return None
         states, inputs = limited
-    return costed(system, w, states, inputs, path, prices)
+    return Trajectory(states, inputs, stage_costs(system, w, states, inputs, path, prices))

@@ -52,14 +52,11 @@ def _check_match(plant: LinearSystem, series: Series) -> None:
             f"the plant has {counted(plant.k, 'channel')} but the data has {len(series.channels)} "
             f"({listing(series.channels)}); choose with --actual, or give E a column for each"
         )
-    if (
-        plant.dt
-        and series.step
-        and not math.isclose(plant.dt, series.step.total_seconds(), rel_tol=1e-6, abs_tol=1e-6)
-    ):
+    dt, step = plant.dt, series.step
+    if dt and step and not math.isclose(dt, step.total_seconds(), rel_tol=1e-6, abs_tol=1e-6):
         raise PlantError(
-            f"the plant's dt is {duration(pd.Timedelta(seconds=plant.dt))} but the data's step is "
-            f"{duration(series.step)}; build the plant for that step, or resample the data"
+            f"the plant's dt is {duration(pd.Timedelta(seconds=dt))} but the data's step is "
+            f"{duration(step)}; build the plant for that step, or resample the data"
         )
 
 

@@ -155,9 +155,8 @@ class Study:
     def worth_of(self, channel: int, steps: int) -> Worth:
         """Compare a channel's forecasts with simple rules, over the last `steps` steps."""
         history = self.history
-        sources = history.sources or (
-            {} if history.forecast is None else {"forecast": history.forecast}
-        )
+        single = {} if history.forecast is None else {"forecast": history.forecast}
+        sources = history.sources or single
         actual = np.where(history.measured[-steps:, None], history.actual[-steps:], np.nan)
         period = getattr(self.run.controller, "settings", {}).get("period")
         latest = {name: forecast[-steps:] for name, forecast in sources.items()}

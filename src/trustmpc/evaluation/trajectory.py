@@ -1,6 +1,5 @@
-"""A finished run, and what it cost."""
+"""What a trajectory of states and inputs costs."""
 
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -11,16 +10,6 @@ from trustmpc.system.units import square_root
 
 # Long runs are worked through in blocks of this many steps, which keeps temporaries in the cache.
 BLOCK = 4096
-
-
-@dataclass(frozen=True, eq=False)
-class Trajectory:
-    """States (T+1, n), inputs (T, m), stage costs (T+1,) with the terminal one, and their sum."""
-
-    states: Matrix
-    inputs: Matrix
-    stage_costs: Vector
-    cost: float
 
 
 def stage_costs(
@@ -34,17 +23,7 @@ def stage_costs(
     """Return the cost of each step of a run, shape (T+1,). The last entry is the terminal cost.
 
     Only a price can make a cost negative. It is infinite where the run has overflowed.
-
-    Parameters
-    ----------
-    w
-        E (actual - nominal), shape (T, n), without the drift.
-    states, inputs
-        Shapes (T+1, n) and (T, m).
-    reference
-        Shape (T+1, n), or None for `system.reference`.
-    price
-        Shape (T, m), a cost for each unit of input.
+    `states` is (T+1, n) and `inputs` (T, m). The other arguments are as for `hindsight_optimum`.
 
     Examples
     --------
@@ -70,20 +49,6 @@ def stage_costs(
         last = e[-1] @ terminal_root
         costs[T] = last @ last
     return np.fmin(costs, np.inf, out=costs)  # Turns NaN into inf.
-
-
-def costed(
-    system: LinearSystem,
-    w: Matrix,
-    states: Matrix,
-    inputs: Matrix,
-    reference: Matrix | None,
-    price: Matrix | None = None,
-) -> Trajectory:
-    """Return a run together with its costs."""
-    costs = stage_costs(system, w, states, inputs, reference, price)
-    with np.errstate(over="ignore"):
-        return Trajectory(states, inputs, costs, float(costs.sum()))
 
 
 def error_disturbance(system: LinearSystem, w: Matrix, reference: Matrix | None) -> Matrix:

@@ -52,7 +52,6 @@ class Fit:
     _log: Log = field(repr=False)
     _models: list[Armax] = field(repr=False)
     _uncertainty: list[Uncertainty] = field(repr=False)
-    _has_ambient: bool = field(repr=False)
 
     def system(
         self, Q: ArrayLike = 1.0, R: ArrayLike | None = None, **options: Any
@@ -149,7 +148,7 @@ class Fit:
                 f"two: the log allows {low[i, j]:.3g} to {high[i, j]:.3g}, so no plant is made. "
                 f"Log a step test: hold {name}, or the set-point, at two levels far apart, each "
                 f"until {log.output_names[i]} has settled (at least {hold:,} steps)"
-                f"{'' if self._has_ambient else shortcut}"
+                f"{'' if self._models[0].ambient else shortcut}"
             )
 
     def _arguments(self) -> dict[str, Any]:
@@ -179,18 +178,18 @@ class Fit:
         wander, white = np.hypot(2 * wander, least), LEAST_WHITE * B * least
         channels = {"E": E, "nominal": centre[m:]} if E.size else {"E": B, "measured": False}
         return channels | {
-            **{
-                "A": block_diag(*blocks),
-                "B": B,
-                "C": block_diag(*(np.eye(1, len(A)) for A in blocks)),
-            },
-            **{"drift": np.concatenate(drifts), "delay": common, "reference": means, "dt": self.dt},
-            **{
-                "noise": self.noise,
-                "process_noise": block_diag(*noises) + white @ white.T,
-                "wander": wander,
-            },
-            **{"output_names": log.output_names, "input_names": log.input_names},
+            "A": block_diag(*blocks),
+            "B": B,
+            "C": block_diag(*(np.eye(1, len(A)) for A in blocks)),
+            "drift": np.concatenate(drifts),
+            "delay": common,
+            "reference": means,
+            "dt": self.dt,
+            "noise": self.noise,
+            "process_noise": block_diag(*noises) + white @ white.T,
+            "wander": wander,
+            "output_names": log.output_names,
+            "input_names": log.input_names,
         }
 
 
@@ -250,12 +249,10 @@ def identify(
         # The weather still shows the gain, but nothing shows dead times or fine dynamics.
         delays, orders = 0 * delays, orders[:2]
     models, uncertainty, noise, errors = [], [], [], {}
-    for name, y, size, delay in zip(
-        log.output_names, readings, _spread(log.outputs), delays, strict=True
-    ):
-        search = Search(
-            y, causes, None if tied is None else (tied, _spread(log.causes)[tied] / size)
-        )
+    for i, name in enumerate(log.output_names):
+        y, size, delay = readings[i], _spread(log.outputs)[i], delays[i]
+        known_gain = None if tied is None else (tied, _spread(log.causes)[tied] / size)
+        search = Search(y, causes, known_gain)
         model = search.best(orders, tuple(delay.tolist()), move_delays=excited)
         if pole := search.unstable_pole(model):
             raise DataError(
@@ -265,22 +262,17 @@ def identify(
             )
         known = np.flatnonzero(np.isfinite(y))
         split = int(known[int(FITTED * len(known))])
-        early = Search(y[:split], causes[:split], search.ambient).likeliest(
-            model.order, model.delay
-        )
+        early = Search(y[:split], causes[:split], known_gain).likeliest(model.order, model.delay)
         prefix = f"{name}: " if len(log.output_names) > 1 else ""
-        errors[f"{prefix}model"] = size * _errors(
-            y[split:], early.predictions(y, causes, LEADS, split)
-        )
+        predictions = early.predictions(y, causes, LEADS, split)
+        errors[f"{prefix}model"] = size * _errors(y[split:], predictions)
         errors[f"{prefix}persistence"] = size * _errors(y[split:], y[split:, None])
         models.append(model)
         uncertainty.append(Uncertainty.of(model, y, causes))
         noise.append(size * model.sensor_noise(y, causes))
     table = pd.DataFrame(errors, index=pd.RangeIndex(1, LEADS + 1, name="lead"))
     sizes, delays = np.array([m.order for m in models]), np.array([m.delay for m in models])
-    return Fit(
-        table, sizes, delays, np.array(noise), dt, log, models, uncertainty, tied is not None
-    )
+    return Fit(table, sizes, delays, np.array(noise), dt, log, models, uncertainty)
 
 
 def _is_excited(log: Log, delay: np.ndarray, ambient: int | None) -> bool:
@@ -311,9 +303,8 @@ def _errors(y: Vector, predictions: Matrix) -> Vector:
 
 
 def _spread(columns: Matrix) -> Vector:
-    return np.where(
-        np.nanmax(columns, axis=0) > np.nanmin(columns, axis=0), np.nanstd(columns, axis=0), 1.0
-    )
+    varies = np.nanmax(columns, axis=0) > np.nanmin(columns, axis=0)
+    return np.where(varies, np.nanstd(columns, axis=0), 1.0)
 
 
 def _scaled(columns: Matrix, like: Matrix) -> Matrix:

@@ -32,10 +32,8 @@ class Log:
 
     @classmethod
     def of(cls, outputs: ArrayLike, inputs: ArrayLike, actual: ArrayLike | None, dt: float) -> Self:
-        given = {"outputs": outputs, "inputs": inputs} | (
-            {} if actual is None else {"actual": actual}
-        )
-        arrays = _tables(given, dt)
+        measured = {} if actual is None else {"actual": actual}
+        arrays = _tables({"outputs": outputs, "inputs": inputs, **measured}, dt)
         y, u = arrays["outputs"], arrays["inputs"]
         names = (
             arguments.names("output", _labels(outputs), y.shape[1]),

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from numba import njit
 
 from trustmpc.arrays import Matrix, Vector
@@ -187,14 +188,8 @@ def delayed(inputs: Matrix, delay: tuple[int, ...]) -> Matrix:
 
 def filled(signals: Matrix) -> Matrix:
     """Return the columns with their gaps interpolated."""
-    steps = np.arange(len(signals))
-    known = np.isfinite(signals).T
-    return np.column_stack(
-        [
-            np.interp(steps, steps[k], s[k]) if k.any() else 0.0 * steps
-            for s, k in zip(signals.T, known, strict=True)
-        ]
-    )
+    known = pd.DataFrame(signals).where(np.isfinite(signals))
+    return known.interpolate(limit_direction="both").fillna(0.0).to_numpy().copy(order="C")
 
 
 def regression(target: Vector, signals: Matrix, lags: int) -> tuple[Vector, float]:

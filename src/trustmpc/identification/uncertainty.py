@@ -40,9 +40,8 @@ class Uncertainty:
 
     def margin(self, function: Callable[[Armax], np.ndarray]) -> np.ndarray:
         """Return the half-width of the 90% interval of a function of the model."""
-        return STANDARD_ERRORS * np.linalg.norm(
-            _jacobian(self.model, function) @ self.root, axis=-1
-        )
+        root = _jacobian(self.model, function) @ self.root
+        return STANDARD_ERRORS * np.linalg.norm(root, axis=-1)
 
     def gain_interval(self) -> Matrix:
         """Return the lower and upper limits of the steady gains.

@@ -20,6 +20,7 @@ from trustmpc.lecture.contenders import (
     runs_on,
 )
 from trustmpc.lecture.finding import NEAR, Finding, Verdict, named, number, numbers
+from trustmpc.report.formats import joined
 
 NOISES = {"Low error": 0.02, "Medium error": 0.2, "High error": 1.0}
 FORECASTS = {"Perfect forecast": 0.0, "Untrusted forecast": 0.5}
@@ -87,9 +88,10 @@ def tracked_paths(*, steps: int = 240) -> Finding:
         drawing.curves(below, _distances(runs).iloc[1:], label, linewidth=0.9)
     drawing.log_y(panels[3])
     drawing.legend(figure)
+    sizes = joined([number(size) for size in NOISES.values()])
     return Finding(
         "The tracked path",
-        f"Robot tracking, {steps} steps, with Gaussian noise of size {_sizes()} in the forecast. "
+        f"Robot tracking, {steps} steps, with Gaussian noise of size {sizes} in the forecast. "
         "LQR keeps to the path's shape but trails the moving target, which only the lower row "
         "shows. The distances judged are root mean squares.",
         figure,
@@ -171,10 +173,6 @@ def judge_trust(table: pd.DataFrame) -> list[Verdict]:
 def _cases(noises: Mapping[str, float], steps: int) -> dict[str, dict[str, Run]]:
     made = {name: scenarios.tracking(steps=steps, noise=noise) for name, noise in noises.items()}
     return {name: runs_on(s, contenders(s, fixed=False)) for name, s in made.items()}
-
-
-def _sizes() -> str:
-    return "{:g}, {:g} and {:g}".format(*NOISES.values())
 
 
 def _distances(runs: Mapping[str, Run]) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.checks import read_only
-from trustmpc.compiled import Kept, Saved, flat, kernel
+from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.compiled.algebra import (
     add_product,
     all_finite,

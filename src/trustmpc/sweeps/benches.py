@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from trustmpc import io
 from trustmpc.controllers.nesting import as_controller
-from trustmpc.evaluation.backtest import replay
-from trustmpc.evaluation.comparison import scores
+from trustmpc.evaluation.backtest import replay, scores
 from trustmpc.evaluation.history import History
 from trustmpc.scenarios import Scenario
 from trustmpc.system import LinearSystem

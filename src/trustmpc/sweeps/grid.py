@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from trustmpc.checks import whole_number
 from trustmpc.controllers.horizon import USUAL_HORIZON
 from trustmpc.errors import TrustMPCError
-from trustmpc.evaluation.comparison import numbered
+from trustmpc.evaluation.backtest import numbered
 from trustmpc.scenarios import Scenario
 from trustmpc.sweeps.site import Site
 

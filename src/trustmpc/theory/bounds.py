@@ -12,7 +12,7 @@ from trustmpc.evaluation.history import History
 from trustmpc.system import LinearSystem
 from trustmpc.system.linear_system import require_plant
 from trustmpc.system.units import square_root
-from trustmpc.theory.costate import costate, forecast_costate, history_of, require_plain, squares
+from trustmpc.theory.costate import costate, forecast_costate, require_plain, squares
 
 
 class InfiniteBoundWarning(UserWarning):
@@ -35,10 +35,8 @@ def cost_constant(system: LinearSystem) -> float:
     if len(root_Q) < system.n or len(root_R) < system.m:
         return 0.0
     # D^-1 = P + P A Q^-1 A'P + P B R^-1 B'P is a sum, where the definition would cancel.
-    G = (
-        np.vstack([np.linalg.solve(root_Q.T, system.A.T), np.linalg.solve(root_R.T, system.B.T)])
-        @ P
-    )
+    scaled = np.linalg.solve(root_Q.T, system.A.T), np.linalg.solve(root_R.T, system.B.T)
+    G = np.vstack(scaled) @ P
     return float(0.5 / np.linalg.eigvalsh(P + G.T @ G)[-1])
 
 
@@ -79,7 +77,7 @@ def confident_bound(
     3.62
     """
     require_plain(system)
-    trust, history = fraction("trust", trust), history_of(system, actual, forecast, x0)
+    trust, history = fraction("trust", trust), History.of(system, actual, forecast, x0)
     C, optimal_cost = cost_constant(system), _optimal_cost(history)
     expected = forecast_costate(history, horizon)
     epsilon = squares(trust * (costate(system, history.w) - expected)).sum()
@@ -116,7 +114,7 @@ def self_tuning_term(
     1.333
     """
     require_plain(system)
-    history = history_of(system, actual, forecast, x0)
+    history = History.of(system, actual, forecast, x0)
     optimal_cost = _optimal_cost(history)
     epsilon = squares(costate(system, history.w) - forecast_costate(history, horizon)).sum()
     # Divided through by epsilon, so that an error that overflows gives the limit 2 |H| / C.

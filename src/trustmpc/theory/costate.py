@@ -5,7 +5,6 @@ bound, is stated in it.
 """
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from trustmpc.arrays import Array, Matrix, Vector
 from trustmpc.checks import whole_number
@@ -15,14 +14,6 @@ from trustmpc.evaluation.history import History
 from trustmpc.system import LinearSystem
 from trustmpc.system.linear_system import require_plant
 from trustmpc.system.units import with_unit_diagonal
-
-
-def history_of(
-    system: LinearSystem, actual: ArrayLike, forecast: ArrayLike | None, x0: ArrayLike | None = None
-) -> History:
-    """Check the arguments that most functions here share with `backtest`."""
-    require_plant(system)
-    return History.of(system, actual, forecast, x0)
 
 
 def costate(system: LinearSystem, w: Matrix) -> Matrix:
@@ -52,9 +43,8 @@ def forecast_costate(
     # Summed by lead: subtracting the tail from a full pass would let a wild value spoil the rest.
     gain = E.T @ system.P
     for lead in range(leads if path.ndim == 2 else min(leads, path.shape[1])):
-        eta[: steps - lead] += (
-            path[lead:] if path.ndim == 2 else path[: steps - lead, lead]
-        ) @ gain
+        ahead = path[lead:] if path.ndim == 2 else path[: steps - lead, lead]
+        eta[: steps - lead] += ahead @ gain
         gain = gain @ system.F
     return eta
 

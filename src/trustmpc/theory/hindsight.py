@@ -13,14 +13,7 @@ from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.backtest import replay
 from trustmpc.evaluation.history import History
 from trustmpc.system import LinearSystem
-from trustmpc.theory.costate import (
-    costate,
-    forecast_costate,
-    history_of,
-    require_plain,
-    root_of_H,
-    squares,
-)
+from trustmpc.theory.costate import costate, forecast_costate, require_plain, root_of_H, squares
 
 
 @dataclass(frozen=True)
@@ -65,7 +58,7 @@ def best_trust(
     0.25
     """
     require_plain(system)
-    history, root = history_of(system, actual, forecast), root_of_H(system).T
+    history, root = History.of(system, actual, forecast), root_of_H(system).T
     return _fit(costate(system, history.w) @ root, forecast_costate(history, horizon) @ root)
 
 
@@ -97,7 +90,7 @@ def static_regret(
     [0.75, 0.25, 0.75]
     """
     require_plain(system)
-    history, root = history_of(system, actual, forecast), root_of_H(system).T
+    history, root = History.of(system, actual, forecast), root_of_H(system).T
     trusts = _one_for_each_step(trust, len(history.actual), system.k)
     expected = forecast_costate(history, horizon)
     wanted, offered = costate(system, history.w) @ root, expected @ root

@@ -8,9 +8,10 @@ from trustmpc.arrays import Matrix, Vector
 from trustmpc.checks import as_array, as_floats
 from trustmpc.compiled.caching import cached
 from trustmpc.errors import TrustMPCError
+from trustmpc.evaluation.history import History
 from trustmpc.system import LinearSystem
 from trustmpc.system.linear_system import require_plant
-from trustmpc.theory.costate import costate, deviation, forecast_costate, history_of, squares
+from trustmpc.theory.costate import costate, deviation, forecast_costate, squares
 
 # The variation compares every pair of steps.
 MAX_VARIATION_STEPS = 200_000
@@ -42,7 +43,7 @@ def prediction_error(
     >>> round(prediction_error(system, actual=[1, 1], forecast=[1, 4]), 6)
     36.0
     """
-    history = history_of(system, actual, forecast)
+    history = History.of(system, actual, forecast)
     return float(squares(costate(system, history.w) - forecast_costate(history, horizon)).sum())
 
 
@@ -65,12 +66,11 @@ def channel_errors(
     >>> channel_errors(system, actual=[[1, 1]], forecast=[[1, 0]]).round(6)
     array([0., 4.])
     """
-    history, errors = history_of(system, actual, forecast), []
+    history, errors = History.of(system, actual, forecast), []
     for channel in (slice(c, c + 1) for c in range(system.k)):
         w = (history.actual[:, channel] - system.nominal[channel]) @ system.E[:, channel].T
-        errors.append(
-            squares(costate(system, w) - forecast_costate(history, horizon, channel)).sum()
-        )
+        miss = costate(system, w) - forecast_costate(history, horizon, channel)
+        errors.append(squares(miss).sum())
     return np.array(errors)
 
 

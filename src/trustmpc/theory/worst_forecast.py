@@ -14,8 +14,9 @@ from scipy.linalg import cho_solve_banded, cholesky_banded, null_space
 from trustmpc.arrays import Matrix
 from trustmpc.checks import at_least_zero, fraction
 from trustmpc.errors import PlantError
+from trustmpc.evaluation.history import History
 from trustmpc.system import LinearSystem
-from trustmpc.theory.costate import costate, history_of, require_plain, squares
+from trustmpc.theory.costate import costate, require_plain, squares
 
 # Steps of delta that no channel can cause weigh this much more than the cost. It is about the
 # square root of the precision, which balances what slips through against rounding.
@@ -39,7 +40,7 @@ def worst_forecast(system: LinearSystem, trust: float, actual: ArrayLike, epsilo
     """
     require_plain(system)
     trust, radius = fraction("trust", trust), math.sqrt(at_least_zero("epsilon", epsilon))
-    history = history_of(system, actual, None)
+    history = History.of(system, actual, None)
     if not radius:
         return history.actual
     entry = system.P @ system.E
