@@ -113,6 +113,28 @@ def test_registers_of_which_none_is_known(read):
     )
 
 
+@pytest.mark.parametrize("header", ["Type", "Channel", "Direction"])
+@pytest.mark.parametrize(
+    ("bought", "sold"), [("A+", "A-"), ("E1", "B1"), ("In", "Out"), ("Uttag", "Inmatning")]
+)
+def test_unknown_directions_that_take_turns_are_never_summed(read, header, bought, sold):
+    turns = long({bought: only(IMPORT, IMPORT), sold: only(EXPORT, EXPORT)}, time=TIMES)
+    file = csv(turns.rename(columns={"label": header}))
+    with pytest.raises(DataError, match="--load"):
+        read(file, unit="kWh")
+    meter = read(file, load=f"'{bought}' - '{sold}'", unit="kWh")
+    assert_allclose(net_kwh(meter), NET, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second"),
+    [("Read type", "Actual", "Estimated"), ("Type", "T1", "T2"), ("Holiday", "yes", "no")],
+)
+def test_labels_that_are_no_directions_are_no_question(read, header, first, second):
+    turns = long({first: only(DAY, LOAD), second: only(~DAY, LOAD)}, time=TIMES)
+    assert_allclose(net_kwh(read(csv(turns.rename(columns={"label": header})), unit="kWh")), LOAD)
+
+
 NOISE = np.random.default_rng(1).uniform(1, 9, 192).round(2)
 HARMLESS = (
     *("Voltage", "U L1", "Spannung (V)", "L1 (A)", "Current", "PF", "Frequency", "Q (kvar)"),

@@ -21,6 +21,12 @@ from trustmpc.timeline.totals import keeps_rising
 
 _MOST_LABELS, _LONGEST_STATEMENT = 100, 60
 _REGISTER_HEADER = vocabulary("register direction flow obis richtung richting")
+# Under these headers a label may name a register, or only say how its value was obtained.
+_NEUTRAL_HEADER = vocabulary("type typ tipo art kind category channel series label name")
+_STATUS = vocabulary(
+    "actual estimated estimate measured read reading real valid invalid missing substituted "
+    "interpolated calculated provisional final"
+)
 # The reader takes a column with such a word for a date, a row number or the band of a forecast.
 _ALSO_REGISTERS = vocabulary("day index unnamed lower upper residual")
 _STEP = r"(?i)(?:he?|hour|hh|period|interval)?\W*(\d{1,3}(?::\d\d.*)?)"
@@ -134,9 +140,16 @@ def _names_registers(column: str, labels: list[str], values: list[str]) -> bool:
     flows = {names.role(n) for n in labels if names.role(n) != "load" or len(words(n)) == 1}
     if flows & {"import", "export"}:
         return True
-    if flows & {"load", "solar", "fuel"} and not any(map(names.role, values)):
+    unnamed = not any(map(names.role, values))
+    if flows & {"load", "solar", "fuel"} and unnamed:
         return True
-    return says(column, _REGISTER_HEADER) and not all(names.are_marks(words(n)) for n in labels)
+    found = {word for label in labels for word in words(label)}
+    # Australian meters number their imports E1, E2 and so on, and their exports B1, B2.
+    if names.are_marks(found) and not {"e", "b"} <= found:
+        return False
+    is_status = any(says(label, _STATUS) for label in labels)
+    may_be_any = unnamed and says(column, _NEUTRAL_HEADER) and not is_status
+    return may_be_any or says(column, _REGISTER_HEADER)
 
 
 def _is_unit(text: str) -> bool:
