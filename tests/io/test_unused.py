@@ -126,6 +126,14 @@ def test_unknown_directions_that_take_turns_are_never_summed(read, header, bough
     assert_allclose(net_kwh(meter), NET, atol=1e-9)
 
 
+@pytest.mark.parametrize("layout", ["columns", "rows", "rows that take turns"])
+def test_short_obis_codes_are_labels(read, layout):
+    file = {"1.8.0": IMPORT, "2.8.0": EXPORT}
+    if layout != "columns":
+        file = rows({n: v if layout == "rows" else only(v, v) for n, v in file.items()})
+    assert_allclose(net_kwh(read(file, unit="kWh")), NET, atol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("header", "first", "second"),
     [("Read type", "Actual", "Estimated"), ("Type", "T1", "T2"), ("Holiday", "yes", "no")],

@@ -35,10 +35,11 @@ _LONG_RUN = 12  # No preamble has dates in so many rows in a row.
 _MOST_BREAKS = 100_000  # Between blocks.
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
-    r"(?!\d\.\d\d?\.\d\b)"  # That is a meter's code for a register, such as 1.8.0.
     rf"([a-z]{{3,9}},? )?(\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d+(st|nd|rd|th)?[-/. ]*{_MONTH}"
     rf"[-/., ]*\d+|{_MONTH}[-. ]+\d\d?(st|nd|rd|th)?[-, ]+\d+|\d{{8}}(?=[t ]\d)|\d{{4}}-\d\d$)"
 )
+# A meter's code for a register, such as 1.8.0, is neither a date nor a number.
+_REGISTER_CODE = re.compile(r"\d\.\d\d?\.\d\b")
 _KINDS = {
     "date": re.compile(_DATE + r"([t ]0?0:00(:00(\.0+)?)?z?| 12:00(:00)? am)?$"),
     "time": re.compile(_DATE),
@@ -253,6 +254,8 @@ def _kind_of(cell: str) -> str:
     text = cell.strip().lower()
     if text in MISSING_WORDS:
         return "empty"
+    if _REGISTER_CODE.match(text):
+        return "text"
     return next((kind for kind, form in _KINDS.items() if form.match(text)), "text")
 
 
