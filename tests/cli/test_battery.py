@@ -188,6 +188,15 @@ def test_the_answer_starts_with_what_was_read(home):
     assert "absurd" in run("home.csv", *SIZE, "--load", "1000 * load_kwh").stderr
 
 
+@pytest.mark.parametrize(("capacity", "power"), [(2, 0.8), (5, 5), (13.5, 2.5), (60, 11)])
+def test_a_rating_in_watts_or_watt_hours_is_refused(capacity, power):
+    size = {"--capacity": capacity, "--power": power, "--discharge-power": power}
+    for wrong in size:
+        words = [f"{flag}={value * (1000 if flag == wrong else 1)}" for flag, value in size.items()]
+        result = run("home.csv", *words)
+        assert result.exit_code and "not in W or Wh" in " ".join(result.stderr.split())
+
+
 def test_a_repeated_option_is_refused():
     result = run("home.csv", *SIZE, "--buy", "0.3", "--buy", "0.2")
     assert result.exit_code and "--buy is given more than once" in result.stderr

@@ -13,6 +13,8 @@ from trustmpc.system.arguments import seconds
 HOUR, DAY = 3600.0, 86400.0
 # A plan looks a day ahead, so its size grows as the step shrinks. Meters settle no faster.
 SHORTEST_STEP = 60.0
+# Real batteries fill at full power in minutes to days. A rating in W or Wh is 1,000 times off.
+FASTEST_FILL, SLOWEST_FILL = 0.01, 300.0  # In hours.
 MODES = ("normal", "hold", "charge", "discharge", "no_charge")
 
 
@@ -185,4 +187,15 @@ def _modes(given: Iterable[str]) -> tuple[str, ...]:
 def check_site(site: Battery) -> Battery:
     if not isinstance(site, Battery):
         raise TrustMPCError(f"site is {site!r}; pass a battery.Battery(capacity, power)")
+    return site
+
+
+def check_ratings(site: Battery) -> Battery:
+    """Refuse a real battery's ratings if one is plainly in W or Wh. A model may have any."""
+    for name, power in (("power", site.power), ("discharge power", site.discharge_power)):
+        if power and not FASTEST_FILL < site.capacity / power < SLOWEST_FILL:
+            raise PlantError(
+                f"a {name} of {power:g} kW is absurd for a capacity of {site.capacity:g} kWh; "
+                "give them in kW and kWh, not in W or Wh"
+            )
     return site

@@ -56,14 +56,14 @@ class Ratings:
 
     def batteries(self, dt: Any) -> list["Battery"]:
         """Return a battery of each capacity. The demo has a size of its own."""
-        from trustmpc.battery import Battery
+        from trustmpc.battery.site import Battery, check_ratings
 
         ratings = vars(self).copy()
         ratings["power"] = DEMO_POWER if self.power is None else self.power
         capacities = dict.fromkeys(ratings.pop("capacity") or [DEMO_CAPACITY])
         if len(capacities) > MOST_SIZES:
             raise TrustMPCError(f"there are {len(capacities)} capacities; give up to {MOST_SIZES}")
-        return [Battery(capacity, dt=dt, **ratings) for capacity in capacities]
+        return [check_ratings(Battery(capacity, dt=dt, **ratings)) for capacity in capacities]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from trustmpc.battery import Adaptive, Battery, Controller, SelfConsumption
 from trustmpc.battery.backtest import replay
 from trustmpc.battery.history import History, published_until
 from trustmpc.battery.scales import MOST_LOAD_OVER_RATING, largest_rating
-from trustmpc.battery.site import MODES
+from trustmpc.battery.site import MODES, check_ratings
 from trustmpc.errors import DataError
 from trustmpc.integrations.home_assistant.client import Client, as_number
 from trustmpc.integrations.home_assistant.config import energy_sources, line
@@ -60,7 +60,7 @@ class Inverter(Equipment):
         check_keys(table.get("meters", {}), [*FLOWS])
         modes = [*(self.scripts or USUAL_MODES), *["cap"] * bool(table.get("keeps_cap"))]
         ratings = {key: table[key] for key in RATINGS if key in table}
-        self.site = Battery(**ratings, dt=step.total_seconds(), modes=modes)
+        self.site = check_ratings(Battery(**ratings, dt=step.total_seconds(), modes=modes))
         self.meters = checked_meters(client, table.get("meters", {}))
         self.following, self.readings = Following(self.site), pd.Series(dtype=float)
         self.looks_back = 24 * HOUR  # At first, to fill in the time that the service was off.
