@@ -78,3 +78,16 @@ def test_it_goes_on_from_a_file_with_or_without_its_scenarios(tmp_path):
     loaded = tm.load(path)
     assert (loaded.credit, loaded.peaks) == (controller.credit, controller.peaks)
     assert backtest(loaded, load[480:], warm_start=True).peak_import <= load.max()
+
+
+@pytest.mark.parametrize("slack", [None, 0.1])
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_past_loads_stay_when_the_inverter_gains_or_loses_its_cap(order, slack):
+    before, after = [SITE, SITE.replace(modes=(*THREE, "cap"))][::order]
+    load = factory(90)
+    past, march = load[:"2025-02"], load["2025-03":]
+    trained = [backtest(Adaptive(s, slack=slack, tariff=PLAIN), past) for s in (before, after)]
+    changed = backtest(trained[0].controller.replace(site=after), march, warm_start=True)
+    unchanged = backtest(trained[1].controller, march, warm_start=True)
+    assert changed.peak_import == pytest.approx(unchanged.peak_import, rel=0.01)
+    assert changed.bill == pytest.approx(unchanged.bill, rel=0.005)

@@ -4,13 +4,14 @@ Each writes a few equally likely paths of the net load, which `Planner` turns in
 """
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
 from trustmpc.battery.climatology import Climatology
 from trustmpc.battery.demand.capping import Capping
-from trustmpc.battery.demand.planning import EnergyPlanning
+from trustmpc.battery.demand.planning import EnergyPlanning, PeakPlanning
 from trustmpc.battery.demand.pricing import PeakPricing
 from trustmpc.battery.law import Law, StepContext
 from trustmpc.battery.model import CAP, is_known, self_consume
@@ -19,6 +20,7 @@ from trustmpc.battery.prices import Prices
 from trustmpc.battery.site import Battery
 from trustmpc.compiled import Kept, Saved, kernel
 from trustmpc.correction import Learner, Spread
+from trustmpc.saving.handover import hand_over
 from trustmpc.stepping import Status
 from trustmpc.tariffs import Tariff
 
@@ -58,6 +60,11 @@ class Planned(Law):
     def reset(self) -> None:
         super().reset()
         self.has_plan = False
+
+    def take_over(self, old: Self) -> None:
+        """The past loads are saved under other names with a cap than without, but serve both."""
+        if isinstance(old.planning, PeakPlanning) and isinstance(self.planning, PeakPlanning):
+            hand_over(old.planning.analogs, self.planning.analogs, (), None)
 
     @kernel
     def write_paths(self, now: StepContext, net: Matrix) -> int:
