@@ -11,6 +11,11 @@ import trustmpc as tm
 from tests.builders import advance, random_plant, random_series
 from tests.outputs.plants import Plant, channels, output_plant
 from tests.planning.oracle import root, solve, within
+from trustmpc.compiled import flat, kernel
+from trustmpc.compiled.algebra import copy
+from trustmpc.controllers import PlannedController
+from trustmpc.stepping import StepContext
+from trustmpc.trust import TrustRule
 
 pytestmark = pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
 
@@ -230,3 +235,17 @@ def test_more_trust_in_an_exact_forecast_costs_less_and_a_gap_costs_no_more_than
     assert costs == sorted(costs, reverse=True)
     patchy = np.where(np.arange(len(outdoor)) % 50 < 20, np.nan, outdoor)
     assert costs[-1] < tm.backtest(tm.MPC(system), outdoor, patchy).cost < costs[0]
+
+
+class WholePrediction(TrustRule):
+    @kernel
+    def weigh(self, now: StepContext) -> None:
+        copy(flat(self.forecast.path), flat(self.corrected))
+
+
+@pytest.mark.parametrize("trust", [0.0, 0.5])
+def test_nothing_is_added_to_the_prediction_of_a_rule_that_writes_its_own(room, trust):
+    system, outdoor = room
+    controllers = PlannedController(system, WholePrediction(system, 24, trust)), tm.MPC(system, 24)
+    own, mpc = (tm.backtest(controller, outdoor, outdoor) for controller in controllers)
+    assert_allclose(own.inputs[:-24], mpc.inputs[:-24], atol=1e-9)

@@ -74,5 +74,6 @@ class PlannedController(Controller):
         error_bound: ArrayLike | None = None,
         **settings: Any,
     ) -> None:
-        law = Planned(system, rule, planner_for(system, rule.forecast, error_bound, rule.trust))
+        trust = None if rule.predicts_all() else rule.trust
+        law = Planned(system, rule, planner_for(system, rule.forecast, error_bound, trust))
         super().__init__(system, law, horizon=law.horizon, **settings, error_bound=error_bound)

@@ -34,6 +34,10 @@ class TrustRule(Part):
         self.forecast = Forecast(system, horizon)
         self.trust, self.corrected = np.full(system.k, float(trust)), np.zeros((horizon, system.k))
 
+    def predicts_all(self) -> bool:
+        """Tell whether `corrected` is a whole prediction, and not just the trusted share of one."""
+        return type(self).weigh not in (TrustRule.weigh, SingleTrustRule.weigh)
+
     @kernel
     def weigh(self, now: StepContext) -> None:
         """Write `corrected`. Unless a rule knows better, that is trust x forecast."""

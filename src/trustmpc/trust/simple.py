@@ -30,6 +30,9 @@ class FullTrust(TrustRule):
         super().__init__(system, horizon, trust=1.0)
         self.corrected = self.forecast.path
 
+    def predicts_all(self) -> bool:
+        return False
+
     @kernel
     def weigh(self, now: StepContext) -> None:
         """Do nothing, as `corrected` is the forecast itself."""
@@ -80,6 +83,9 @@ class OffsetTrust(TrustRule):
         super().__init__(system, horizon, trust=1.0)
         self.unmix, self.gain = read_only(np.linalg.pinv(system.E)), gain
         self.offset = np.zeros(system.k)
+
+    def predicts_all(self) -> bool:
+        return False  # Where the forecast is missing, it predicts nothing.
 
     @kernel
     def weigh(self, now: StepContext) -> None:
