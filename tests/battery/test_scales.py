@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.battery.test_peak_planner import PLAIN, factory
 from trustmpc import Status, TrustMPCError
 from trustmpc.battery import Adaptive, Battery, SelfConsumption, backtest
 from trustmpc.battery.demo import generated_home
@@ -87,3 +88,28 @@ def test_with_a_price_in_cents_it_plays_the_baseline_and_promises_nothing():
         levels = controller.step(5.0, BUY[t : t + 24], np.full(24, 5.0), actual=ACTUAL[t])
         assert levels == SITE.self_consumption and controller.guarantee == "monitored"
     assert controller.credit <= credit + 1
+
+
+@pytest.mark.parametrize("modes", [None, ("normal", "hold", "charge")])
+@pytest.mark.parametrize("false", [1500.0, 5000.0, 65535.0])
+def test_one_false_load_does_not_become_the_months_peak(false, modes):
+    site, load = Battery(160, 120, 0.9, modes=modes), factory(50)
+    past, rest = load[:900], load[901:]
+    peaks = []
+    for reading in load.iloc[899], false:
+        run = backtest(Adaptive(site, tariff=PLAIN), past)
+        run.controller.step(80.0, actual=reading)
+        assert (Status.FEED_REJECTED in run.controller.status) == (reading == false)
+        assert run.controller.peaks[0] < 100
+        peaks.append(backtest(run.controller, rest, warm_start=True).peak_import)
+    assert peaks[1] < 1.1 * peaks[0]
+
+
+@pytest.mark.parametrize("size", [15, 40])
+def test_a_large_load_counts_as_the_peak_if_it_is_the_first_or_keeps_coming(size):
+    for quiet in 0, 48:
+        load = factory(4) * 0 + 1
+        load.iloc[quiet:] = size * SITE.power
+        run = backtest(SelfConsumption(SITE, tariff=PLAIN), load[:58])
+        assert run.controller.peaks[0] == pytest.approx(size * SITE.power, rel=0.1)
+        assert run.steps_with(Status.FEED_REJECTED).sum() <= (4 if quiet else 0)

@@ -48,7 +48,7 @@ class Loop(Part):
 
     def __init__(self, site: Battery, law: Law, tariff: Tariff | None) -> None:
         self.clock, self.meter = TariffClock(tariff, site.dt, law.horizon), GridMeter(site, tariff)
-        self.model, self.scales = Model(site), ScaleCheck(site)
+        self.model, self.scales = Model(site), ScaleCheck(site, strict=len(self.meter.played) > 0)
         self.law, sources = law, max(len(law.sources()), 1)
         self.now = StepContext(law.horizon, sources, self.clock.calendar, self.meter.peaks)
         self.stored, self.levels, self.status = np.nan, np.zeros(4), 0

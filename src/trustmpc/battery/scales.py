@@ -44,6 +44,8 @@ class ScaleCheck(Part):
     saved = Saved("scales")
 
     rating: float
+    strict: bool
+    """Whether one load can change the prices of the whole month, by a demand charge or tiers."""
     day: int
     spike_steps: float
     priced_steps: Kept[int]
@@ -58,7 +60,8 @@ class ScaleCheck(Part):
     load_rejected: Kept[bool]
     """Whether an actual has been set aside since the last step."""
 
-    def __init__(self, site: Battery) -> None:
+    def __init__(self, site: Battery, strict: bool) -> None:
+        self.strict = strict
         self.rating, self.day = largest_rating(site), site.steps_per_day
         self.spike_steps = max(SPIKE_HOURS / site.hours, 2.0)
         self.priced_steps, self.contradicting = 0, 0.0
@@ -100,6 +103,9 @@ class ScaleCheck(Part):
 
         One that is only far above the usual is believed, as a car's charger must be. But once one
         has been absurd for the site too, all above twice the usual are set aside for a day.
+
+        If it is `strict`, a wild load is set aside until it has come a few times. A
+        false peak would make every real one look free, while a missed peak costs little.
         """
         size, usual = max(abs(load), abs(solar)), max(self.usual_load, self.rating)
         wild = _leaps(size, usual)
@@ -110,8 +116,10 @@ class ScaleCheck(Part):
         if self.doubt_load > 0 and size > 2.0 * usual:
             self.load_rejected = True
             return False
-        self.usual_load = running_peak(usual, size, wild)
-        return True
+        wild &= self.usual_load > 0.0  # The first load has nothing to be compared with.
+        self.usual_load, doubted = running_peak(usual, size, wild), wild and self.strict
+        self.load_rejected |= doubted
+        return not doubted
 
 
 @inner_loop

@@ -23,7 +23,7 @@ TRAINING = pd.Timedelta(days=365)
 # The flags of a live answer that mean that its command must not be sent.
 FAULTS = {
     "PRICE_MISSING": "there is no price for this step; check the price sensor",
-    "FEED_REJECTED": "a price or a load seems to be in the wrong unit; check the sensors' units",
+    "FEED_REJECTED": "a price or a load is implausible; check the sensors and their units",
 }
 
 
