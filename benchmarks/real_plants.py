@@ -18,6 +18,7 @@ from trustmpc.evaluation.trajectory import stage_costs
 
 FACTORS = (-1000, -50, -10, -3, -1, 0, 2, 5, 10, 50, 1000)
 FAULTS = tm.Status.SENSOR_STUCK | tm.Status.ACTUATOR_FAULT
+SUSPECT = tm.Status.MODEL_SUSPECT
 GUARDED = {"Adaptive": tm.Adaptive, "Guard(MPC)": lambda system: tm.Guard(tm.MPC(system))}
 
 
@@ -63,13 +64,18 @@ class WrongModel:
         return self.run(controller).cost / self.run(tm.LQR(self.system)).cost
 
 
+def random_actuator(rng):
+    """Return a gain, a lag and a dead time."""
+    return rng.uniform(0.5, 1.6), rng.choice([0, rng.uniform(0, 3)]), rng.integers(3)
+
+
 def wrong_model(seed, system=None, actuator=None, steps=2000):
     """Return a plant behind a random actuator, in gusts with no, an exact or a noisy forecast."""
     rng = np.random.default_rng(seed)
     sizes = 1.0 if system is None else 0.003 * np.repeat([0, 0, 1, seed % 2], 3)
     system = system or random_plant(rng, (0.5, 1.1))
-    gain, lag, delay = rng.uniform(0.5, 1.6), rng.choice([0, rng.uniform(0, 3)]), rng.integers(3)
-    plant = with_actuator(system, *(actuator or (gain, lag, delay)))
+    drawn = random_actuator(rng)
+    plant = with_actuator(system, *(actuator or drawn))
     actual = sizes * gusts(rng, steps, system.k, rng.choice([0, 0.8, 0.95, 0.99]))
     noisy = actual + 0.5 * sizes * rng.normal(size=actual.shape)
     return WrongModel(system, plant, actual, [None, actual, noisy][rng.integers(3)])
@@ -79,6 +85,30 @@ def wrong_models(cases, first_seed, **options):
     """Return so many cases in which the baseline is stable."""
     drawn = (wrong_model(seed, **options) for seed in count(first_seed))
     return list(islice((case for case in drawn if case.radius < 1), cases))
+
+
+def filtered_model(seed, actuator=None, steps=3000):
+    """Return a room or a random plant behind noisy sensors, and by default a random actuator."""
+    rng = np.random.default_rng(seed)
+    options = {"noise": rng.choice([0.01, 0.03, 0.1, 0.3]), "measured": rng.random() < 0.6}
+    options |= {"delay": rng.integers(3), "move_weight": rng.choice([0, 0.1])}
+    actual, forecast = faults.changing_weather(rng, steps, 24)
+    if seed % 3 == 0:
+        system = faults.room(**options)
+    elif seed % 3 == 1:
+        air = house(60, capacitance=rng.choice([2, 4, 8]))
+        system = faults.filtered(air, R=rng.choice([0.001, 0.01, 0.1]), **options)
+    else:
+        whole, k = random_plant(rng, (0.5, 0.98)), rng.integers(1, 3)
+        C, E = (
+            rng.normal(size=(rng.integers(1, whole.n + 1), whole.n)),
+            rng.normal(size=(whole.n, k)),
+        )
+        system = tm.OutputSystem(whole.A, whole.B, C, 1, whole.R, E=E, **options)
+        actual = gusts(rng, steps, k, rng.choice([0, 0.8, 0.95, 0.99]))
+        forecast = actual + 0.5 * rng.normal(size=actual.shape)
+    plant = with_actuator(system, *(actuator or random_actuator(rng)))
+    return WrongModel(system, plant, actual, [None, actual, forecast][seed // 3 % 3])
 
 
 def with_sensor_error(controller, actual, forecast, errors, applied=lambda u: None):
@@ -258,6 +288,20 @@ def wrong_model_rows():
     yield summary("Adaptive with no guard, random plants", unguarded)
 
 
+def filtered_rows(seeds=range(40_000, 40_400)):
+    for name, actuator in {"right model": (1, 0, 0), "wrong actuator": None}.items():
+        found = {kind: [] for kind in GUARDED}
+        for case in (filtered_model(seed, actuator) for seed in seeds):
+            baseline = case.run(tm.LQR(case.system)).cost
+            on_the_model = tm.backtest(tm.LQR(case.system), case.actual).cost
+            for kind, build in GUARDED.items() if baseline < 10 * on_the_model else ():
+                run = case.run(build(case.system))
+                found[kind].append((run.cost / baseline, run.steps_with(SUSPECT).any()))
+        for kind, pairs in found.items():
+            ratios, suspected = zip(*pairs, strict=True)
+            yield summary(f"{kind}, {name}", ratios) | {"Suspected": sum(suspected)}
+
+
 def noise_rows():
     cases = {"tank, 0.02": (tank(), np.zeros(2000), 0.02, None)}
     for minutes, noise in product((60, 15, 5), (0.1, 0.3)):
@@ -365,6 +409,7 @@ def price_rows():
 
 def main():
     table("Wrong gains, lags and delays: cost / LQR's", list(wrong_model_rows()))
+    table("The same behind a filter: cost / LQR's", list(filtered_rows()))
     table("Sensor noise: Adaptive / LQR, worst of 5 seeds", list(noise_rows()))
     table("False forecasts under limits: cost / LQR's", list(false_forecast_rows()))
     table("False forecasts on random unstable plants: cost / LQR's", unstable_rows())

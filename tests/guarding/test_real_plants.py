@@ -1,12 +1,15 @@
 """The default guard on plants that are not the model: true costs, against LQR on the same plant."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
 import trustmpc as tm
+from benchmarks import faults
 from benchmarks import real_plants as real
 from tests.builders import random_plant, random_series
+from trustmpc.guarding.monitor import noise_variation
 
 SCALAR = tm.LinearSystem(0.9, 1, 1, 1)
 
@@ -71,6 +74,50 @@ def test_a_new_model_starts_with_full_authority():
 def test_a_right_model_is_not_suspected():
     for case in real.wrong_models(30, 0, actuator=(1, 0, 0)):
         assert not case.run(tm.Adaptive(case.system)).steps_with(tm.Status.MODEL_SUSPECT).any()
+
+
+@pytest.mark.parametrize("noise", [0.01, 0.1, 0.3])
+@pytest.mark.parametrize("capacitance", [2, 4, 8])
+def test_a_right_model_behind_a_filter_is_not_suspected(capacitance, noise):
+    house = real.house(60, capacitance=capacitance)
+    system = faults.filtered(house, noise=noise, move_weight=0)
+    for seed in range(3):
+        actual, forecast = faults.changing_weather(np.random.default_rng(seed), 3000, 24)
+        run = tm.backtest(tm.Adaptive(system), actual, [None, actual, forecast][seed], seed=seed)
+        assert not run.steps_with(real.SUSPECT).any()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_variation_from_sensor_noise_is_that_of_a_simulated_filter(seed):
+    system = real.filtered_model(seed).system
+    model, rng = system.noise_model, np.random.default_rng(seed)
+    estimate, shown = np.zeros(len(model.A)), []
+    for reading in system.noise * rng.normal(size=(20_000, system.p)):
+        innovation = reading - model.C @ estimate
+        shown.append(np.r_[innovation, (system.lift @ model.L @ innovation)[system.p :]])
+        estimate = model.A @ (estimate + model.L @ innovation)
+    changes = np.diff(shown, axis=0)
+    simulated = np.mean(np.sum(changes @ system.P * changes, axis=1))
+    assert noise_variation(system) == pytest.approx(simulated, rel=0.05)
+
+
+@pytest.mark.parametrize("gain", [1.3, 1.5])
+@pytest.mark.parametrize("delay", [1, 2])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wrong_dead_time_does_not_make_a_room_swing(seed, delay, gain):
+    system = faults.room(noise=0.1, delay=delay, measured=False)
+    actual, forecast = faults.changing_weather(np.random.default_rng(seed), 3000, 24)
+    plant = real.with_actuator(system, gain, 0, 2)
+    case = real.WrongModel(system, plant, actual, [None, actual, forecast][seed])
+    assert case.ratio(tm.Adaptive(system)) <= 1.25
+
+
+@pytest.mark.parametrize("kind", real.GUARDED)
+def test_wrong_actuators_behind_a_filter_cost_little_more_than_the_baseline(kind):
+    for case in (real.filtered_model(seed, steps=2000) for seed in range(45)):
+        baseline = case.run(tm.LQR(case.system)).cost
+        if baseline < 10 * tm.backtest(tm.LQR(case.system), case.actual).cost:
+            assert case.run(real.GUARDED[kind](case.system)).cost <= 1.25 * baseline
 
 
 @pytest.mark.parametrize("noise", [0.03, 0.1, 0.3])
@@ -214,3 +261,18 @@ def test_an_applied_input_of_nan_is_unknown():
         for applied in (lambda u: [np.nan, u[1]], lambda u: None)
     )
     assert_array_equal(told, untold)
+
+
+@pytest.mark.parametrize(("seed", "kept", "power"), [(1, 0.9, 9), (5, 0.9, 12), (8, 0.95, 12)])
+def test_a_house_identified_from_a_year_of_weather_is_not_suspected(seed, kept, power, shared):
+    outdoor = pd.read_csv(shared("data/weather_vermont_2018.csv")).temp_c.to_numpy()
+    rng, indoor, heat, log = np.random.default_rng(seed), 20.0, 0.0, []
+    for temperature in outdoor:
+        reading = indoor + 0.05 * rng.normal()
+        heat = power if reading < 20 else 0.0 if reading > 21 else heat
+        indoor += (1 - kept) * (4 * heat + temperature - indoor) + 0.03 * rng.normal()
+        log.append((reading, heat))
+    system = tm.identify(*np.transpose(log), outdoor, dt="1h", ambient=0).system()
+    run = tm.backtest(tm.Adaptive(system), outdoor)
+    assert run.controller.guarantee == "guaranteed"
+    assert run.cost < 0.7 * tm.backtest(tm.LQR(system), outdoor).cost

@@ -104,8 +104,8 @@ class ScaleCheck(Part):
         One that is only far above the usual is believed, as a car's charger must be. But once one
         has been absurd for the site too, all above twice the usual are set aside for a day.
 
-        If it is `strict`, a wild load is set aside until it has come a few times. A
-        false peak would make every real one look free, while a missed peak costs little.
+        If it is `strict`, a wild load is set aside until it has come a few times. A false peak
+        would make every real one look free, while a missed peak costs little.
         """
         size, usual = max(abs(load), abs(solar)), max(self.usual_load, self.rating)
         wild = _leaps(size, usual)

@@ -11,7 +11,7 @@ from trustmpc.compiled.algebra import copy, dot, inner_loop, weighted_squares
 from trustmpc.compiled.running import WILD, running_mean, running_peak, wild_limit
 from trustmpc.guarding.recent import GAIN
 from trustmpc.stepping import Transition
-from trustmpc.system import LinearSystem
+from trustmpc.system import LinearSystem, OutputSystem
 
 EXPECTED, FORECAST, DISTURBANCE, INPUT = range(4)
 # Each column of the regression is a series and a lag. The last one is the label.
@@ -33,12 +33,17 @@ class InputEvidence(Part):
     makes w correlate with B u, so that those last columns reduce the residual. A real disturbance
     can do so too, when the advice foresees it better than the first columns do, so this is evidence
     and no proof. All states share the regression's weights.
+
+    Under a dead time, u is the input that has just begun to act, and B is its effect on the plant.
     """
 
     saved = Saved("evidence", costs=("peak",))
 
     B: Matrix
     E: Matrix
+    held_in: Integers
+    """For each input, the state that holds it in the step in which it acts, or -1 if undelayed."""
+    u: Vector
     weights: Vector
     unit: float
     scales: Vector
@@ -61,7 +66,12 @@ class InputEvidence(Part):
         self.weights, self.peak = read_only(system.P.diagonal()), 0.0
         self.unit = self.weights.sum() or 1.0
         self.scales = read_only(np.sqrt(self.weights / self.unit))
-        self.B, self.E = (read_only(self.scales[:, None] * M) for M in (system.B, system.E))
+        B, self.held_in, self.u = system.B, np.full(system.m, -1), np.zeros(system.m)
+        if isinstance(system, OutputSystem):
+            B, delay = system.lift[:, : system.order] @ system.stated("B"), system.stated("delay")
+            last_held = system.p + system.order + np.cumsum(delay, dtype=int) - 1
+            self.held_in = np.where(delay > 0, last_held, -1)
+        self.B, self.E = (read_only(self.scales[:, None] * M) for M in (B, system.E))
         self.series = np.zeros((INPUT + 1, (LAGS + BATCH) * system.n))
         self.means = np.zeros((INPUT + 1, system.n))
         self.starts = system.n * np.array([s * (LAGS + BATCH) + LAGS - lag for s, lag in COLUMNS])
@@ -73,14 +83,16 @@ class InputEvidence(Part):
         """Take a step whose disturbance was measured."""
         series, n = self.series, len(self.scales)
         start = (LAGS + self.samples % BATCH) * n
-        size = math.sqrt(weighted_squares(self.weights, last.w))
+        size = math.sqrt(weighted_squares(self.weights, last.observed))
         peak = running_peak(math.sqrt(self.peak), size, False)
         self.peak, peak = peak**2, peak / math.sqrt(self.unit)
+        for j, state in enumerate(self.held_in):
+            self.u[j] = last.u[j] if state < 0 else last.error[state]
         for i in range(n):
             series[EXPECTED, start + i] = _unless_wild(dot(self.E[i], last.expected), peak)
             series[FORECAST, start + i] = _unless_wild(dot(self.E[i], last.known), peak)
-            series[DISTURBANCE, start + i] = self.scales[i] * last.w[i]
-            series[INPUT, start + i] = dot(self.B[i], last.u)
+            series[DISTURBANCE, start + i] = self.scales[i] * last.observed[i]
+            series[INPUT, start + i] = dot(self.B[i], self.u)
         self.samples += 1
         for row in range(len(series)):
             values, means = series[row, start:], self.means[row]

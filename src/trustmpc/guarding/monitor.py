@@ -8,6 +8,8 @@ too, so the budget sees nothing while the plant diverges. The monitor follows th
 where the changes are from one step to the next, and c is fitted by least squares. When the advice
 may be causing it, the advice is withdrawn for a while. The verdict weighs how far the variation
 then falls with how much of w our inputs explain.
+
+Here w is `Transition.observed`, since a slow filter would hide a wrong model from the monitor.
 """
 
 import math
@@ -23,7 +25,8 @@ from trustmpc.compiled.running import OUTLIER, WILD, is_wild, running_mean, wild
 from trustmpc.guarding.evidence import InputEvidence
 from trustmpc.guarding.recent import GAIN
 from trustmpc.stepping import Transition
-from trustmpc.system import LinearSystem
+from trustmpc.system import LinearSystem, OutputSystem
+from trustmpc.system.doubling import lyapunov
 
 # The gain of the mean variation, which must keep up with an oscillation that grows.
 QUICK_GAIN = 0.1
@@ -33,8 +36,8 @@ RESONANCE = 200.0
 PATIENCE = 30.0
 # It runs in blocks of this many steps: two, and more while each is below FALLING times the last.
 BLOCK, FALLING = 20, 0.8
-# The advice was the cause if explained sqrt(n) (variation before) / (variation in the test) is over
-# VERDICT. After that, its inputs are presumed to explain at least the share PRESUMED.
+# The advice was the cause if explained sqrt(readings) (variation before) / (variation in the test)
+# is over VERDICT. After that, its inputs are presumed to explain at least the share PRESUMED.
 VERDICT, PRESUMED = 0.5, 0.2
 # Its authority is then divided by CUT. That grows back by the share RESTORE at each step.
 CUT, RESTORE = 4.0, 0.0005
@@ -80,7 +83,7 @@ class Changes(Part):
     def measure(self, last: Transition, departure: Vector, peak: float) -> bool:
         """Write `variation` and `own`, and tell whether they are sound. `peak` is that of |w|."""
         linked, self.linked = self.linked and last.measured, last.measured
-        combine(self.w, -1.0, last.w, self.w)
+        combine(self.w, -1.0, last.observed, self.w)
         combine(self.forecast, -1.0, last.known, self.forecast)
         combine(self.departure, -1.0, departure, self.departure)
         self.own = 4.0 * bilinear(self.departure, self.input_effect, self.departure)
@@ -96,7 +99,7 @@ class Changes(Part):
         whole, explained = bilinear(self.w, self.P, self.w), c * (2 * agreement - c * energy)
         self.variation = max(whole - explained, 0.0) if explained > 0.0 else whole
 
-        copy(last.w, self.w)
+        copy(last.observed, self.w)
         copy(last.known, self.forecast)
         copy(departure, self.departure)
         return linked and self.variation + self.own < np.inf
@@ -109,6 +112,9 @@ class StabilityMonitor(Part):
 
     where `explained` is the share of w that `InputEvidence` puts down to our inputs. Once the
     advice has been found to shake the plant, `own` is left out of that minimum.
+
+    The reference counts as at least `noise_floor`. Our inputs answer the sensors' noise, and so
+    they foretell how the filter will take its corrections back, even when the model is right.
     """
 
     saved = Saved(
@@ -122,6 +128,9 @@ class StabilityMonitor(Part):
     evidence: InputEvidence
     changes: Changes
     allowance: float
+    readings: int
+    noise_floor: float
+    """The variation up to which the stated noise of the sensors may be the only cause."""
     share: Kept[float]
     """The authority: how much of the way to the proposal may be gone, outside a test."""
     samples: Kept[int]
@@ -145,6 +154,7 @@ class StabilityMonitor(Part):
         self.allowance, self.share, self.samples, self.testing = allowance, 1.0, 0, 0
         self.variation = self.reference = self.own = self.saving = 0.0
         self.cusum = self.before = self.block = 0.0
+        self.readings, self.noise_floor = system.p, OUTLIER * noise_variation(system)
 
     def take_over(self, old: Self) -> None:
         """What was found against one model says nothing of another."""
@@ -179,7 +189,8 @@ class StabilityMonitor(Part):
         self.share = min(self.share * (1.0 + RESTORE), 1.0)
 
         # Near a resonance that has been found, the smallest departure can cause any variation.
-        ours = min(self.variation - self.reference, np.inf if self.share < 1.0 else self.own)
+        rise = self.variation - max(self.reference, self.noise_floor)
+        ours = min(rise, np.inf if self.share < 1.0 else self.own)
         harm = RESONANCE * self.explained() ** 2 * ours - max(self.saving, 0.0)
         self.cusum = max(self.cusum + harm / (self.allowance + PATIENCE * usual + 1e-300), 0.0)
         if self.cusum > 1.0:
@@ -211,7 +222,25 @@ class StabilityMonitor(Part):
         Strong evidence from the regression is enough even if the variation has not fallen, as a
         plant near instability keeps oscillating long after the cause is gone.
         """
-        # Many states average out chance, so the same share is stronger evidence.
-        if self.explained() * math.sqrt(len(self.changes.w)) * self.before > VERDICT * during:
+        # Many readings average out chance, so the same share is stronger evidence.
+        if self.explained() * math.sqrt(self.readings) * self.before > VERDICT * during:
             self.share = max(self.share / CUT, 1e-6)
         self.reference, self.testing, self.cusum, self.own, self.saving = during, 0, 0.0, 0.0, 0.0
+
+
+def noise_variation(system: LinearSystem) -> float:
+    """Return the mean variation that white noise v in the sensors causes through a filter.
+
+    The filter's error is s[t+1] = F s - H v, and its innovation is e = C s + v. That adds G e to w,
+    and the outputs' rows show all of e.
+    """
+    if not isinstance(system, OutputSystem):
+        return 0.0
+    model, V = system.noise_model, np.diag(system.noise**2)
+    C, G, H = model.C, system.lift @ model.L, model.A @ model.L
+    G[: system.p] = np.eye(system.p)
+    F = model.A - H @ C
+    if (errors := lyapunov(F.T, H @ V @ H.T)) is None:
+        return 0.0
+    covariance, lagged = C @ errors @ C.T + V, C @ (F @ errors @ C.T - H @ V)
+    return float(2 * np.trace(system.P @ G @ (covariance - lagged) @ G.T))

@@ -193,6 +193,10 @@ class KalmanFilter(Estimator):
             sound = False
         self.complete = all_finite(reading) and not (sound and self.refused)
         combine(reading, -1.0, self.x, self.residual)
+        copy(last.w, last.observed)
+        for i in range(len(reading)):
+            if is_finite(self.residual[i]) and not self.refused:
+                last.observed[i] += self.residual[i]
         multiply(self.E, self.actual, last.lasting)
         multiply(self.E, self.level, self.offset)
         for i in range(len(self.x)):

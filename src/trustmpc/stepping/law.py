@@ -85,6 +85,8 @@ class Transition(Part):
     """The same as measured, and as forecast where it was not. No input can have changed it."""
     w: Vector
     """The disturbance, E (actual - nominal), recovered from the states."""
+    observed: Vector
+    """w itself, or with a filter also the part of the readings that it did not believe."""
     lasting: Vector
     """w itself, or with a filter what is left of it without the part that will not recur."""
     actual: Vector
@@ -111,6 +113,7 @@ class Transition(Part):
         self.steady_u, self.steady_noise, self.given = (np.zeros(system.m) for _ in range(3))
         self.forecast, self.expected = np.zeros(system.k), np.zeros(system.k)
         self.measured, self.outlier, self.known = False, False, np.zeros(system.k)
+        self.observed = np.zeros(system.n) if system.p < system.n else self.w
         self.lasting = np.zeros(system.n) if system.p < system.n else self.w
         self.channels = np.zeros(system.k)
         self.actual, self.has_actual, self.revealed = np.full(system.k, np.nan), False, False
@@ -126,6 +129,7 @@ class Transition(Part):
 def copy_disturbance(source: Transition, out: Transition) -> None:
     """Copy all that a step shows of the world, which is the same whatever was played."""
     copy(source.w, out.w)
+    copy(source.observed, out.observed)
     copy(source.forecast, out.forecast)
     copy(source.expected, out.expected)
     copy(source.steady_u, out.steady_u)

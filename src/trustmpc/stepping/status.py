@@ -36,7 +36,7 @@ class Status(IntFlag):
     MODEL_SUSPECT = auto()
     """Disturbances fell when the guard withdrew the advice, so it follows only a share of that."""
     FEED_REJECTED = auto()
-    """A price or a load was set aside, since its scale suggests a wrong unit or reading."""
+    """A price or a load was set aside, since it seems to be false or in the wrong unit."""
     SENSOR_STUCK = auto()
     """A reading stays put although the plant must have moved, so it is treated as missing."""
     ACTUATOR_FAULT = auto()
