@@ -41,6 +41,40 @@ def test_a_sensor_that_is_frozen_off_the_set_point_does_not_run_the_heater_for_d
     assert np.abs(run.states[:, 0] - 21).max() < (5 if onset else 10)
 
 
+@pytest.mark.parametrize("wild", [9999.0, -9999.0])
+@pytest.mark.parametrize("reading", [20.5, 21.5])
+@pytest.mark.parametrize("name", SOME_ROOMS)
+@pytest.mark.parametrize("step", [100, 121])
+def test_a_wild_forecast_does_not_hide_a_frozen_sensor(step, name, reading, wild):
+    actual, found = faults.weather(200, 24)[:, None], []
+    for forecast in (actual, np.where(np.arange(200)[:, None] == step, wild, actual)):
+        sensor = faults.thermometer(0, 0.05, 0, range(120, 200), reading)
+        run = faults.run_on_plant(tm.Adaptive(ROOMS[name]), actual, forecast, sensor=sensor)
+        found.append(np.flatnonzero(run.flagged(Status.SENSOR_STUCK))[0])
+        assert np.abs(run.states[110:, 0] - 21).max() < 5
+    assert abs(found[1] - found[0]) <= 2
+
+
+@pytest.mark.parametrize("wild", [9999.0, -9999.0])
+@pytest.mark.parametrize("reading", [20.5, 21.5])
+@pytest.mark.parametrize("step", [100, 121])
+def test_a_refused_actual_hides_a_frozen_sensor_no_more_than_a_missing_one(step, reading, wild):
+    system, weather, found = ROOMS["filtered room"], faults.weather(200, 24), []
+    for value in (np.nan, wild):
+        controller, sensor = (
+            tm.LQR(system),
+            faults.thermometer(0, 0.05, 0, range(120, 200), reading),
+        )
+        told = np.r_[np.nan, np.where(np.arange(200) == step, value, weather)]
+        x, flagged = system.at_rest([21.0], weather[:1]), []
+        for t, outdoor in enumerate(weather):
+            u = controller.step(sensor(t, x[:1]), actual=[told[t]])
+            x = system.A @ x + system.B @ u + system.E @ (outdoor - system.nominal) + system.drift
+            flagged.append(Status.SENSOR_STUCK in controller.status)
+        found.append(flagged.index(True))
+    assert found[0] == found[1]
+
+
 @pytest.mark.parametrize("sensor", [(0, 0), (0.1, 0), (0, 0.1), (0, 0.5), (0, 1)])
 @pytest.mark.parametrize("drop", [0, 2, 5])
 @pytest.mark.parametrize("name", SOME_ROOMS)

@@ -251,6 +251,7 @@ class KalmanFilter(Estimator):
         else:
             copy(self.earlier, self.actual)
             fill(last.actual, np.nan)
+            copy(last.forecast, last.known)
 
     @kernel
     def screen(self) -> bool:

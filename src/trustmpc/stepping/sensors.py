@@ -39,6 +39,23 @@ SETTLED = 1e-6
 ORDINARY, SETTLING, WILD_JUMP = range(3)
 
 
+class ForecastPeaks(Part):
+    """The recent peak of each channel's forecast, which tells a wild value from a real one."""
+
+    saved = Saved("forecast_peaks", version=1)
+
+    peaks: Kept[Vector]
+
+    def __init__(self, channels: int) -> None:
+        self.peaks = np.zeros(channels)
+
+    @kernel
+    def admits(self, channel: int, value: float, samples: int) -> bool:
+        wild = is_wild(value, self.peaks[channel], samples, WILD)
+        self.peaks[channel] = running_peak(self.peaks[channel], value, wild)
+        return not wild
+
+
 class StuckSensors(Part):
     """Serves a linear estimator, in which an innovation of sensor i moves the state by `gain[i]`.
 
@@ -74,6 +91,9 @@ class StuckSensors(Part):
     innovation: Kept[Vector]
     """What the estimator was last given of each sensor. It is 0 if the reading was not used."""
     effect: Kept[Matrix]
+    forecast_peaks: ForecastPeaks
+    forecast: Vector
+    """The last step's, or its mean in place of a wild value, which would excuse any movement."""
     mean_forecast: Kept[Vector]
     first_forecast: Kept[Matrix]
     """For each sensor, that mean when its reading began to repeat."""
@@ -107,6 +127,7 @@ class StuckSensors(Part):
         self.repeats, self.stuck, self.innovation, self.drift = (np.zeros(p) for _ in range(4))
         self.effect, self.foretold = np.zeros((p, size)), np.zeros((p, size))
         self.mean_forecast, self.first_forecast = np.zeros(k), np.zeros((p, k))
+        self.forecast_peaks, self.forecast = ForecastPeaks(k), np.zeros(k)
         self.usual_step, self.usual_drift = usual_step, np.zeros(p)
         self.samples, self.calls, self.any_stuck = np.zeros((2, p)), 0, False
         self.product, self.change = np.zeros(size), np.zeros(k)
@@ -120,12 +141,15 @@ class StuckSensors(Part):
         innovation, drift = self.innovation, self.drift
         usual, moves = self.usual_step, self.samples[0]
         own_decay, own_gain, start = self.own_decay, self.own_gain, self.start
+        known, forecast = last.known, self.forecast
+        for c in range(len(mean)):
+            forecast[c] = known[c] if self.forecast_peaks.admits(c, known[c], calls) else mean[c]
         for i in range(len(reading)):
             sound = innovation[i] if arrival[i] != WILD_JUMP else 0.0
             drift[i] = own_decay[i] * drift[i] + own_gain[i] * sound
             step = abs(reading[i] - latest[i])
             if step == 0.0 or not is_finite(reading[i]):
-                self.note_repeat(i, reading, predicted[i], last)
+                self.note_repeat(i, reading, predicted[i])
                 continue
             arrival[i] = SETTLING if step < SETTLED * (abs(reading[i]) + usual[i]) else ORDINARY
             if not is_finite(step):
@@ -143,25 +167,25 @@ class StuckSensors(Part):
                     self.usual_drift[i] = running_scale(was, drift[i], samples, MEAN_GAIN)
             latest[i], start[i], innovation[i] = reading[i], predicted[i], reading[i] - predicted[i]
             repeats[i] = stuck[i] = 0.0
-        known, gain = last.known, warm_up_gain(calls, self.mean_gain)
+        gain = warm_up_gain(calls, self.mean_gain)
         for c in range(len(mean)):
-            value = mean[c] + gain * (known[c] - mean[c])
+            value = mean[c] + gain * (forecast[c] - mean[c])
             mean[c] = value if is_finite(value) else 0.0
 
     @kernel
-    def note_repeat(self, i: int, reading: Vector, predicted: float, last: Transition) -> None:
+    def note_repeat(self, i: int, reading: Vector, predicted: float) -> None:
         """Take a step in which sensor i has repeated itself, or has not reported."""
         if self.stuck[i]:
             fill(self.effect[i], 0.0)
         else:
-            self.follow(i, last)
+            self.follow(i)
             self.stuck[i] = is_finite(reading[i]) and self.must_have_moved(i, predicted)
         if self.stuck[i]:
             reading[i], self.any_stuck = np.nan, True
         self.innovation[i] = reading[i] - predicted if is_finite(reading[i]) else 0.0
 
     @kernel
-    def follow(self, i: int, last: Transition) -> None:
+    def follow(self, i: int) -> None:
         """Move `effect` and `foretold` on by a step in which sensor i has shown nothing new."""
         effect, foretold, product = self.effect[i], self.foretold[i], self.product
         if not self.repeats[i]:
@@ -171,7 +195,7 @@ class StuckSensors(Part):
         self.repeats[i] += 1
         combine(effect, self.innovation[i], self.gain[i], product)
         multiply(self.transition[i], product, effect)
-        combine(last.known, -1.0, self.first_forecast[i], self.change)
+        combine(self.forecast, -1.0, self.first_forecast[i], self.change)
         copy(foretold, product)
         for j in range(len(foretold)):
             foretold[j] = dot(self.transition[i, j], product) + dot(self.entry[i, j], self.change)
