@@ -275,3 +275,16 @@ def test_long_tails_and_chance_zeros_are_no_faults(seed):
     tailed[7], frost[80:90] = 30, 0
     assert "such as 30" in faults(tailed)[0]
     assert "10 values in 1 run" in faults(frost)[0]
+
+
+@pytest.mark.parametrize(
+    ("header", "utc_hour"),
+    [
+        *[(name, 0) for name in ("time_utc", "HourUTC", "timestampUtc", "DateTimeGMT")],
+        *[(name, 5) for name in ("time_est", "TimeEST")],
+    ],
+)
+def test_a_zone_may_be_run_into_the_time_header(read, header, utc_hour):
+    text = table().rename(columns={"time": header}).to_csv(index=False)
+    first = read(text, timezone="Europe/Copenhagen").times[0]
+    assert first == pd.Timestamp("2024-01-13", tz="UTC") + pd.Timedelta(hours=utc_hour)

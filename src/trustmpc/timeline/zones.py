@@ -6,6 +6,7 @@ from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from trustmpc.errors import DataError
+from trustmpc.timeline.labels import words
 
 # For each zone: its offset in winter, in hours, and its names in winter, in summer and all year.
 ZONES = {
@@ -72,7 +73,8 @@ def stated_zones(text: str) -> tuple[tzinfo, ...]:
             return (ZoneInfo(name),)
     if found := re.search(r"(?i)(?:UTC|GMT) ?([-+](?:0?\d|1[0-4])(?::?[0-5]\d)?)\b", text):
         return (timezone(timedelta(seconds=offset_seconds(found[1]))),)
-    said = {word.upper() for word in re.findall(r"[A-Za-z]{3,}|\b[A-Z]T\b", text)}
+    said = {word.upper() for word in words(text) if len(word) >= 3}
+    said.update(re.findall(r"\b[A-Z]T\b", text))
     hours = [_HOURS[word] for word in sorted(said) if word in _HOURS]
     fixed = [timezone(timedelta(hours=hour)) for hour in hours[:1]]
     for zone, (_, *seasons) in ZONES.items():
