@@ -139,6 +139,16 @@ def test_an_origin_is_scored_beside_the_plain_mean(origin):
     assert "Plain mean of the sources" in page and "first at 2024-03-20 06:00" in page
 
 
+@pytest.mark.parametrize(
+    ("zone", "options", "step"),
+    [("+01:00", "", 12), ("-05:00", "", 12), (None, "--stamps end", 13)],
+)
+def test_an_origin_is_the_local_time_at_which_a_step_starts(zone, options, step):
+    times = pd.date_range("2024-01-01", periods=STEPS, freq="h", tz=zone)
+    answer = run(f"--json --origin 12:00 {options}", time=times, actual=LOAD)
+    assert answer["settings"]["origin"] == step
+
+
 @pytest.mark.parametrize("options", ["--origin 24", "--origin 06:30", "--origin 0 --period 0"])
 def test_an_origin_that_is_no_step_of_the_period_is_refused(options):
     run(actual=LOAD)

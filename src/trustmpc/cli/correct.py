@@ -55,7 +55,7 @@ def correct(
         worths, notes = {}, [*series.notes, settings_note(horizon, period)]
         step = None if origin is None else _origin_step(origin, period, series)
         if step is not None:
-            first = f"step {step:,}" if series.times is None else series.times[step]
+            first = f"step {step:,}" if series.starts is None else series.starts[step]
             notes.append(f"Predictions are made and scored once a period, first at {first}.")
         never_negative = (series.actual.min(axis=0) >= 0) & (lower is None)
         if never_negative.any():
@@ -86,11 +86,11 @@ def _origin_step(text: str, period: int | None, series: "Series") -> int:
     if period is None:
         raise TrustMPCError("--origin is a step of the period, but there is none; pass --period")
     steps = min(period, len(series.actual))
-    if ":" in text and series.times is not None:
-        minutes = (60 * series.times.hour + series.times.minute)[:steps].tolist()
+    if ":" in text and series.starts is not None:
+        minutes = (60 * series.starts.hour + series.starts.minute)[:steps].tolist()
         if (minute := minute_of_day("--origin", text)) in minutes:
             return int(minutes.index(minute))
     elif text.isdecimal() and int(text) < steps:
         return int(text)
-    clock = "" if series.times is None else ", or the time at which one of those steps starts"
+    clock = "" if series.starts is None else ", or the time at which one of those steps starts"
     raise TrustMPCError(f"--origin is {text!r}; pass a step from 0 to {steps - 1:,}{clock}")
