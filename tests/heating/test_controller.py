@@ -228,3 +228,28 @@ def test_a_tariffs_only_named_price_may_be_a_bare_series():
     controller = heating.Adaptive(HOUSE, tariff=Tariff(buy="spot + 0.1"))
     bare, named = (heating.backtest(controller, outdoor, prices=p) for p in (spot, {"spot": spot}))
     assert bare.bill == named.bill and np.allclose(bare.price, spot + 0.1)
+
+
+@pytest.mark.parametrize("start", ["2025-03-28", "2025-10-24"])
+def test_prices_come_out_at_the_same_local_time_after_a_clock_change(start, monkeypatch):
+    times = pd.date_range(start, periods=24 * 6, freq="h", tz="Europe/Berlin")
+    known, step = [], heating.Adaptive.step
+
+    def counting(self, indoor, price, *others, **options):
+        known.append(len(price))
+        return step(self, indoor, price, *others, **options)
+
+    monkeypatch.setattr(heating.Adaptive, "step", counting)
+    weather = pd.Series(0.0, times)
+    heating.backtest(heating.Adaptive(HOUSE), weather, PEAK[: len(times)], published=13)
+    assert times[1:][np.diff(known) > 0].hour.tolist()[:5] == [13] * 5
+
+
+@pytest.mark.parametrize(
+    ("terms", "guarantee"),
+    [({}, "guaranteed"), ({"minimum_bill": 50}, "monitored"), ({"minimum_daily": 2}, "monitored")],
+)
+def test_nothing_is_guaranteed_under_a_minimum_bill(terms, guarantee):
+    controller = heating.Adaptive(HOUSE, tariff=Tariff(buy=0.2, **terms))
+    controller.step(21.0, None, [0.0] * 24, time=pd.Timestamp("2025-01-06"))
+    assert controller.guarantee == guarantee

@@ -17,6 +17,7 @@ from trustmpc.heating.controller import Adaptive
 from trustmpc.heating.house import House, read_log
 from trustmpc.heating.observer import SMOOTHING
 from trustmpc.identification.prediction_error import filled
+from trustmpc.timeline.clocks import to_ticks
 from trustmpc.timeline.steps import SECOND
 
 
@@ -127,8 +128,10 @@ def backtest(
 
     ends = np.arange(steps) + day
     if published is not None:
-        first = 0 if times is None else (times[0].hour * 60 + times[0].minute) * 60 // int(house.dt)
-        days, phase = np.divmod(first + np.arange(steps), day)
+        on_clock = np.arange(steps)
+        if times is not None:
+            on_clock = to_ticks(times.tz_localize(None)) // round(house.dt * SECOND)
+        days, phase = np.divmod(on_clock, day)
         ends = published_until(days, phase, whole_number("published", published, 0, day))
     stamps = [None] * steps if times is None else times.to_pydatetime()
     ours, own = (_Simulated(house, controller, weather, gains) for _ in range(2))

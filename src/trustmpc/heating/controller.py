@@ -173,8 +173,8 @@ class Adaptive(BaseController):
         self._report(*self._actual(actual), ago)
 
     def _is_proved(self) -> bool:
-        # The bound is on the price of energy, and sees neither a demand charge nor a later tier.
-        unseen = self.tariff is not None and (self.tariff.demand or self.tariff.tiered)
+        # The bound is on the price of energy, and sees no demand charge, tier or minimum bill.
+        unseen = self.tariff is not None and (self.tariff.demand or not self.tariff.is_additive)
         return not (unseen or self.status & (Status.PRICE_MISSING | Status.MEASUREMENT_MISSING))
 
     @property
