@@ -126,7 +126,7 @@ def test_what_a_planner_is_told_comes_true():
         peaks.open(calendar, step)
         if step % 4 == 3:  # The last step of an hour settles its mean.
             means = [(peaks.so_far(calendar, step, c) + power) / peaks.span[c] for c in charges]
-            told = [peaks.cost(c, means[c]) for c in charges]
+            told = [peaks.due(c, peaks.demand_with(c, means[c])) for c in charges]
             free = [power <= peaks.allowed(calendar, step, c, peaks.free(c)) for c in charges]
             before = np.maximum(peaks.peak, peaks.floor)
         peaks.record(calendar, step, power)

@@ -202,9 +202,7 @@ def replay(
 
 def _billed_in_full(run: Run) -> Run:
     """Bring the bills from energy at the first tier, and wear, to all that the tariff charges."""
-    history, grid = run.history, run.grid
-    counted = grid * history.site.hours * np.where(grid > 0.0, history.buy, history.sell)
-    run.bills[:] += sum(run.parts.values()) - counted
+    run.bills[:] += sum(run.parts.values()) - run.history.energy_bills(run.grid)
     return run
 
 

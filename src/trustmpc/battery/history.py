@@ -140,16 +140,19 @@ class History:
             least = optimum_with_peaks(steps, self.stored, tariff, self.calendar, rows)
         else:
             least = optimum(*given, self.stored)
-        fixed = tariff.itemise(self.calendar, idle, self.buy, self.sell)["fixed"].sum()
+        fixed = self.itemise(idle)["fixed"].sum()
         rest = fixed + (mean - marginal) @ tariff.tier_energy(self.calendar, idle)
         exact = least.exact and tariff.is_additive
         return Optimum(least.bill + float(rest), exact)
 
+    def energy_bills(self, grid: Vector) -> Vector:
+        """Return each step's bill for a flow in kW, at `buy` and `sell` alone."""
+        return grid * self.site.hours * np.where(grid > 0.0, self.buy, self.sell)
+
     def itemise(self, grid: Vector) -> dict[str, Vector]:
         """Return the energy, demand, fixed and minimum charges of each step, for a flow in kW."""
         if self.tariff is None or self.calendar is None:
-            energy = grid * self.site.hours * np.where(grid > 0.0, self.buy, self.sell)
-            return dict.fromkeys(PARTS, np.zeros(len(grid))) | {"energy": energy}
+            return dict.fromkeys(PARTS, np.zeros(len(grid))) | {"energy": self.energy_bills(grid)}
         billed = np.where(self.measured, grid, np.nan)
         return self.tariff.itemise(self.calendar, billed, self.buy, self.sell)
 

@@ -1,5 +1,6 @@
 """Small dense algebra for kernels. Results go into arrays that the caller owns."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,11 @@ def weighted_squares(weights: Vector, x: Vector) -> float:
     for i in range(len(x)):
         total += weights[i] * x[i] * x[i]
     return total
+
+
+@inner_loop
+def weighted_norm(weights: Vector, x: Vector) -> float:
+    return math.sqrt(weighted_squares(weights, x))
 
 
 @inner_loop

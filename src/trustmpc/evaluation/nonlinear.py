@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from trustmpc.base import starting_copy
 from trustmpc.checks import whole_number
-from trustmpc.controllers.nesting import AnyController, own_copy
+from trustmpc.controllers.nesting import AnyController, as_controller
 from trustmpc.errors import TrustMPCError
 from trustmpc.evaluation.history import MAX_STEPS, History
 from trustmpc.evaluation.run import Run
@@ -56,8 +57,7 @@ def simulate(
     >>> run.states[-1].round(3), run.inputs[-1].round(3), run.ratio
     (array([4.]), array([2.]), nan)
     """
-    runner = own_copy(controller)
-    runner.reset()
+    runner = starting_copy(as_controller(controller), warm_start=False)
     system = runner.system
     if system.p < system.n:
         raise TrustMPCError(

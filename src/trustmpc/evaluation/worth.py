@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -57,7 +58,7 @@ class Worth:
         weights = [float(weight.mean()) for weight in correction.weights.values()]
         return cls(correction, rules | errors, given, correction.worth.assign(weight=weights))
 
-    @property
+    @cached_property
     def errors(self) -> dict[str, float]:
         """The error of each of `rules` over all leads."""
         return {name: self.over_leads(errors) for name, errors in self.rules.items()}

@@ -7,8 +7,6 @@ disturbance ignores that jump in the input, whereas this one jumps the opposite 
 skipped if the disturbance has already clearly ignored a change of input.
 """
 
-import math
-
 import numpy as np
 
 from trustmpc.arrays import Matrix, Vector
@@ -19,9 +17,8 @@ from trustmpc.compiled.algebra import (
     clamp,
     combine,
     copy,
-    inner_loop,
     multiply,
-    weighted_squares,
+    weighted_norm,
 )
 from trustmpc.compiled.running import OUTLIER, WILD, is_wild, running_peak, running_scale
 from trustmpc.guarding.recent import FADE, STREAK
@@ -92,7 +89,7 @@ class ActuatorCheck(Part):
         """Note a step whose `wanted` input differed from the fallback by `departure`."""
         self.steps += 1
         self.countdown = max(self.countdown - 1, 0)
-        size = _norm(self.state_weights, last.w) if last.measured else 0.0
+        size = weighted_norm(self.state_weights, last.w) if last.measured else 0.0
         self.compare(wanted, size, last)
         streak, self.streak = self.streak, 0
         if streak == STREAK:
@@ -105,10 +102,10 @@ class ActuatorCheck(Part):
             self.judge(size, last)  # The input has changed enough by itself to serve as the test.
         else:
             multiply(self.B, departure, self.dw)
-            size = _norm(self.state_weights, self.dw)
+            size = weighted_norm(self.state_weights, self.dw)
             copy(last.w, self.dw)
             add_product(-1.0, self.E, last.known, self.dw)  # What was forecast is real.
-            size = min(size, _norm(self.state_weights, self.dw))
+            size = min(size, weighted_norm(self.state_weights, self.dw))
             self.streak = (streak + 1) * is_wild(size, self.usual_w, self.steps, OUTLIER)
             copy(last.w, self.w_before)
         copy(last.u, self.u_before)
@@ -122,9 +119,9 @@ class ActuatorCheck(Part):
         """
         combine(last.w, -1.0, self.w_before, self.dw)
         combine(last.u, -1.0, self.u_before, self.du)
-        if_working = _norm(self.state_weights, self.dw)
+        if_working = weighted_norm(self.state_weights, self.dw)
         add_product(1.0, self.B, self.du, self.dw)
-        return _norm(self.state_weights, self.dw) / if_working
+        return weighted_norm(self.state_weights, self.dw) / if_working
 
     @kernel
     def judge(self, size: float, last: Transition) -> None:
@@ -150,16 +147,11 @@ class ActuatorCheck(Part):
             self.owed[j] = clamp(owed + self.du[j], -span, span) if on_off else 0.0
 
         # A run that starts at rest has no input to go by yet, so the first disturbances stand in.
-        size = max(_norm(self.input_weights, wanted), disturbance / self.steps)
+        size = max(weighted_norm(self.input_weights, wanted), disturbance / self.steps)
         self.largest_input = running_peak(self.largest_input, size, False)
-        error = _norm(self.input_weights, self.du)
+        error = weighted_norm(self.input_weights, self.du)
         noise = 0.0 if unresponsive else OUTLIER * self.usual_error
         self.overridden = error > max(TOLERANCE * self.largest_input, noise)
         self.reported = self.overridden and unresponsive
         if not (self.overridden or unresponsive):
             self.usual_error = running_scale(self.usual_error, error, self.steps, FADE)
-
-
-@inner_loop
-def _norm(weights: Vector, values: Vector) -> float:
-    return math.sqrt(weighted_squares(weights, values))

@@ -7,7 +7,7 @@ import numpy as np
 from trustmpc.arrays import Integers, Matrix, Vector
 from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Part, Saved, flat, kernel
-from trustmpc.compiled.algebra import copy, dot, inner_loop, weighted_squares
+from trustmpc.compiled.algebra import copy, dot, inner_loop, weighted_norm
 from trustmpc.compiled.running import WILD, running_mean, running_peak, wild_limit
 from trustmpc.guarding.recent import GAIN
 from trustmpc.stepping import Transition
@@ -68,9 +68,7 @@ class InputEvidence(Part):
         self.scales = read_only(np.sqrt(self.weights / self.unit))
         B, self.held_in, self.u = system.B, np.full(system.m, -1), np.zeros(system.m)
         if isinstance(system, OutputSystem):
-            B, delay = system.lift[:, : system.order] @ system.stated("B"), system.stated("delay")
-            last_held = system.p + system.order + np.cumsum(delay, dtype=int) - 1
-            self.held_in = np.where(delay > 0, last_held, -1)
+            B, self.held_in = system.lift[:, : system.order] @ system.stated("B"), system.held_in
         self.B, self.E = (read_only(self.scales[:, None] * M) for M in (B, system.E))
         self.series = np.zeros((INPUT + 1, (LAGS + BATCH) * system.n))
         self.means = np.zeros((INPUT + 1, system.n))
@@ -83,7 +81,7 @@ class InputEvidence(Part):
         """Take a step whose disturbance was measured."""
         series, n = self.series, len(self.scales)
         start = (LAGS + self.samples % BATCH) * n
-        size = math.sqrt(weighted_squares(self.weights, last.observed))
+        size = weighted_norm(self.weights, last.observed)
         peak = running_peak(math.sqrt(self.peak), size, False)
         self.peak, peak = peak**2, peak / math.sqrt(self.unit)
         for j, state in enumerate(self.held_in):

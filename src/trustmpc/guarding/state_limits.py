@@ -25,7 +25,15 @@ import numpy as np
 from trustmpc.arrays import Cube, Integers, Matrix, Vector
 from trustmpc.checks import read_only
 from trustmpc.compiled import Kept, Saved, kernel
-from trustmpc.compiled.algebra import add_product, advance, bilinear, combine, copy, dot
+from trustmpc.compiled.algebra import (
+    add_product,
+    advance,
+    bilinear,
+    combine,
+    copy,
+    dot,
+    weighted_norm,
+)
 from trustmpc.compiled.algebra import weighted_squares as squares
 from trustmpc.guarding.recent import FADE, GAIN, RecentRange
 from trustmpc.guarding.safety import FallbackPath, Move, SafetyFilter, greatest_effect
@@ -159,8 +167,8 @@ class StateLimits(SafetyFilter):
             radius = self.radius[lead]
             self.recent.radius(lead + 1, radius)
             for row in range(len(self.states)):
-                self.independent[lead, row] = math.sqrt(squares(self.spread[lead, row], radius))
-                self.aligned[lead, row] = math.sqrt(squares(self.build_up[lead, row], radius))
+                self.independent[lead, row] = weighted_norm(self.spread[lead, row], radius)
+                self.aligned[lead, row] = weighted_norm(self.build_up[lead, row], radius)
 
     @kernel
     def admit(self, now: StepContext, x: Vector, move: Move) -> None:

@@ -20,8 +20,8 @@ from trustmpc.compiled.algebra import clamp
 MASS_HOURS = np.array([1e-9, 2.0, 8.0, 32.0])
 # The lags of the outdoor temperature through the walls, and of sunshine through the floor.
 WEATHER_HOURS = np.array([16.0, 6.0])
-# Where C_k, (H1, H2), (S1, S2) and the gains begin among the coefficients, and their number.
-MASSES, LOSS, SUN, GAINS, COEFFICIENTS = 0, 4, 6, 8, 9
+# The C_k come first. Where (H1, H2), (S1, S2) and the gains begin, and the number of coefficients.
+LOSS, SUN, GAINS, COEFFICIENTS = 4, 6, 8, 9
 
 
 class Balance(Part):

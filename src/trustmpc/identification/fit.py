@@ -76,7 +76,7 @@ class Fit:
     @property
     def gain(self) -> Matrix:
         """How far each output settles for one unit of each input and channel, (p, m + k)."""
-        return np.array([m.steady[:-1] / m.steady[-1] for m in self._models]) * self._units
+        return np.array([model.gain for model in self._models]) * self._units
 
     @property
     def gain_interval(self) -> Cube:

@@ -75,6 +75,12 @@ class Armax:
         A, B, _, _ = self.matrices
         return np.append(B.sum(axis=0), 1.0 - A[:, 0].sum())
 
+    @property
+    def gain(self) -> Vector:
+        """How far the output settles for one unit of each cause."""
+        steady = self.steady
+        return steady[:-1] / steady[-1]
+
     def run(self, y: Vector, inputs: Matrix) -> tuple[Vector, Vector, Matrix, Matrix, Matrix]:
         """Return the errors, their variances, the estimates of (x, d), its A, and B inputs."""
         n, step = self.order, self.matrices[3]

@@ -49,9 +49,8 @@ class Uncertainty:
         A gain is a ratio, whose denominator is small for a slow plant. If that is uncertain, the
         gain may be many times larger than it looks, so the limit away from zero lies further out.
         """
-        steady = self.model.steady
-        gain, margin = steady[:-1] / steady[-1], self.margin(lambda m: m.steady[:-1] / m.steady[-1])
-        denominator = self.margin(lambda model: model.steady)[-1] / steady[-1]
+        gain, margin = self.model.gain, self.margin(lambda model: model.gain)
+        denominator = self.margin(lambda model: model.steady)[-1] / self.model.steady[-1]
         relative = np.minimum(margin / (np.abs(gain) + 1e-300), denominator)
         with np.errstate(divide="ignore"):
             outward = margin / np.maximum(1 - relative, 0.0)

@@ -163,8 +163,7 @@ def _with_time_of_day(
     dates: Stamps, table: Table, columns: list[str], spelling: Spelling
 ) -> Stamps:
     """Add a time, an hour, an hour and its minute or interval, or a period of the day."""
-    days = dates.ticks if dates.local is None else dates.local
-    days = np.where(days == NO_TIME, NO_TIME, days // DAY * DAY)
+    days = np.where(dates.wall == NO_TIME, NO_TIME, dates.wall // DAY * DAY)
     # A spreadsheet's 24:00 is a duration of one day.
     texts = [table.text(name).str.removeprefix("0 days ") for name in columns]
     texts = [text.str.replace(r"^1 days?,? 0?0:00:00", "24:00", regex=True) for text in texts]

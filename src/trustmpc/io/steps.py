@@ -67,7 +67,7 @@ def place_actuals(
     at = ticks if irregular else snapped
     tracks = [records.track(column, records.channels[label], at) for label, column in slots]
     described = [f"{label} {table.described(column)}" for label, column in slots]
-    totals = _find_totals(records, slots, tracks, cumulative)
+    totals = _find_totals(records, titles, described, tracks, cumulative)
     per_row = any(names.is_energy(d) and not t for d, t in zip(described, totals, strict=True))
     # A total can be read off at any time, and so can a value that has a row at each change.
     if logged := (logged and not per_row) or (dated and irregular and all(totals)):
@@ -85,17 +85,17 @@ def place_actuals(
     if max_gap is not None:
         longest = as_ticks("max_gap", max_gap, grid.step, dated)
         require(longest >= 0, "max_gap", max_gap, "a length of zero or more")
+    spread = {}
     if changing or logged or any(totals):
         check_size(table.name, grid.length, "steps", _STRAY)
-    spread = {}
-    for j, track in enumerate(tracks):
-        if (totals[j] or logged) and len(track.rows):
-            span = distinct(snapped[measured])
-            tracks[j], spread[j] = tracking.differenced(
-                track, totals[j], grid, ending, span, longest
-            )
-        elif changing:
-            tracks[j] = tracking.resampled(track, grid, ending, names.is_energy(described[j]))
+        span = distinct(snapped[measured])
+        for j, track in enumerate(tracks):
+            if (totals[j] or logged) and len(track.rows):
+                tracks[j], spread[j] = tracking.differenced(
+                    track, totals[j], grid, ending, span, longest
+                )
+            elif changing:
+                tracks[j] = tracking.resampled(track, grid, ending, names.is_energy(described[j]))
     given_tracks = [*zip(titles, tracks, strict=True)]
     if registers:
         tracks = [
@@ -165,19 +165,23 @@ def _filled(
 
 
 def _find_totals(
-    records: Records, slots: list[tuple[str, str]], tracks: list[Track], cumulative: bool | None
+    records: Records,
+    titles: list[str],
+    described: list[str],
+    tracks: list[Track],
+    cumulative: bool | None,
 ) -> list[bool]:
     """Tell which tracks are running totals. Their differences are taken only if the user asks."""
     if cumulative is False:
         return [False] * len(tracks)
-    dated, described = records.time.clock != "count", records.table.described
+    dated = records.time.clock != "count"
     totals = [
-        _is_total(f"{label} {described(column)}", track, dated, bool(cumulative))
-        for (label, column), track in zip(slots, tracks, strict=True)
+        _is_total(title, track, dated, bool(cumulative))
+        for title, track in zip(described, tracks, strict=True)
     ]
     if any(totals) and not cumulative:
         raise DataError(
-            f"{' '.join(slots[totals.index(True)]).strip()!r} of {records.table.name} keeps "
+            f"{titles[totals.index(True)]!r} of {records.table.name} keeps "
             f"rising, as a meter's running total does; give {option('cumulative')} to take its "
             "differences, or False (--no-cumulative) to take it as it is"
         )

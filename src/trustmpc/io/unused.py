@@ -36,7 +36,7 @@ def refuse_left_out(
     """
     used = {roles.get(column) for column in flows.columns}
     unknown = [n for n in unused if roles[n] is None or names.is_own_register(n)]
-    named = [n for n in unused if roles[n] in {"part", "import", "load"} - used - {None}]
+    named = [n for n in unused if roles[n] in {"part", "import", "load"} - used]
     named = [n for n in named if n not in unknown]
     doubts = unknown
     if unknown or named:

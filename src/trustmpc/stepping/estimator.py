@@ -16,7 +16,7 @@ from trustmpc.compiled.algebra import (
     fill,
     is_finite,
     multiply,
-    weighted_squares,
+    weighted_norm,
 )
 from trustmpc.compiled.running import is_wild, running_peak, warm_up_gain
 from trustmpc.stepping.law import Transition
@@ -125,15 +125,15 @@ class Estimator(Part):
     @kernel
     def is_outlier(self, last: Transition) -> bool:
         """Add a disturbance to the record, and tell whether it looks like a sensor's fault."""
-        size, peak = math.sqrt(weighted_squares(self.weights, last.w)), math.sqrt(self.peak)
-        if size < ROUNDING * math.sqrt(weighted_squares(self.weights, self.x)) < np.inf:
+        size, peak = weighted_norm(self.weights, last.w), math.sqrt(self.peak)
+        if size < ROUNDING * weighted_norm(self.weights, self.x) < np.inf:
             size = 0.0
             fill(last.w, 0.0)
         # One reading spoils two steps. If they are the first, only the forecast can tell.
         outlier = is_wild(size, peak, self.samples, FAULT) if peak else self.samples < 2
         if outlier:
             multiply(self.E, last.forecast, self.forecast_w)
-            forecast = math.sqrt(weighted_squares(self.weights, self.forecast_w))
+            forecast = weighted_norm(self.weights, self.forecast_w)
             outlier = is_wild(size, max(peak, forecast), self.samples, FAULT)
         self.peak, self.samples = running_peak(peak, size, outlier) ** 2, self.samples + 1
         return outlier

@@ -22,7 +22,7 @@ from trustmpc.stepping.estimator import FAULT, Estimator
 from trustmpc.stepping.law import StepContext, Transition
 from trustmpc.stepping.sensors import MEAN_GAIN, StuckSensors
 from trustmpc.system import OutputSystem
-from trustmpc.system.noise import NoiseModel, step_response
+from trustmpc.system.noise import NoiseModel, slowed, step_response
 
 # The covariance counts as steady again once each variance is within this share of its limit.
 CONVERGED = 1e-9
@@ -339,7 +339,6 @@ def _stuck_sensors(system: OutputSystem, usual: Vector) -> StuckSensors:
     model = system.noise_model
     corrected = np.eye(len(model.A)) - model.L @ model.C
     without = corrected + model.L.T[:, :, None] * model.C[:, None, :]
-    # An unstable plant is slowed to the edge of stability, or the least error would grow unbounded.
-    A = model.A / np.abs(np.linalg.eigvals(model.A)).max(initial=1.0)
+    A = slowed(model.A)  # On an unstable plant, the least error would grow without bound.
     E = without[:, :, : system.order] @ system.stated("E")
     return StuckSensors(without @ A, model.L.T, model.C, E, usual)

@@ -85,10 +85,14 @@ def noise_model(
     return NoiseModel(*map(read_only, (A, C, W, V, P, L, size)))
 
 
+def slowed(A: Matrix) -> Matrix:
+    """Return A, scaled to the edge of stability if it is unstable."""
+    return A / max(1.0, np.abs(np.linalg.eigvals(A)).max())
+
+
 def step_response(A: Matrix, B: Matrix, C: Matrix) -> np.ndarray:
     """Return the start of the outputs' response to a step in each column of B, (steps, p, m)."""
-    # An unstable plant is slowed to the edge of stability, so that no one mode drowns the rest.
-    A, rows = A / max(1.0, np.abs(np.linalg.eigvals(A)).max()), [C]
+    A, rows = slowed(A), [C]  # An unstable mode would drown the rest.
     for _ in range(len(A) + WINDOW):
         rows.append(rows[-1] @ A)
     return np.cumsum(rows, axis=0) @ B

@@ -206,6 +206,12 @@ class OutputSystem(LinearSystem):
         value = self._as_stated[name] if name in self._as_stated else getattr(self, name)
         return read_only(value) if isinstance(value, np.ndarray) else value
 
+    @property
+    def held_in(self) -> Integers:
+        """For each input, the state that holds it in the step in which it acts, or -1 if none."""
+        delay = self.stated("delay")
+        return np.where(delay > 0, self.p + self.order + np.cumsum(delay, dtype=int) - 1, -1)
+
     def at_rest(self, y: Vector, actual: Vector | None = None) -> Vector:
         """Return the whole steady state, (n,), whose outputs are nearest to y."""
         channels = np.zeros(self.k) if actual is None else actual - self.nominal

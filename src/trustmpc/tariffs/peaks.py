@@ -244,11 +244,6 @@ class Peaks(Part):
         return self.charge(c, max(demand, self.floor[c]))
 
     @kernel
-    def cost(self, c: int, power: float) -> float:
-        """Return the charge of this period if today's peak reaches a power."""
-        return self.due(c, self.demand_with(c, power))
-
-    @kernel
     def accrued(self) -> float:
         """Return what the open periods cost so far."""
         total = 0.0

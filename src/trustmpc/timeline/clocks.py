@@ -35,6 +35,11 @@ class Stamps:
     zones: tuple[tzinfo, ...] = ()
     """What the file may mean by the zone that it names, if the stamps are still on the wall."""
 
+    @property
+    def wall(self) -> Ticks:
+        """The stamps on the local clock if that is known, and else `ticks`."""
+        return self.ticks if self.local is None else self.local
+
 
 def to_ticks(times: pd.Series | pd.Index) -> Ticks:
     """Ticks of pandas times: in UTC if they have a zone."""
@@ -109,7 +114,7 @@ def within_days(stamps: Stamps) -> Ticks:
 
 def closing_midnights(stamps: Stamps) -> Stamps:
     """Move each 00:00 a day on, if all of them follow the last stamps of their own date."""
-    wall = stamps.ticks if stamps.local is None else stamps.local
+    wall = stamps.wall
     midnights = np.flatnonzero((wall % DAY == 0) & (wall != NO_TIME))
     fall = wall[midnights - 1] - wall[midnights]
     if not midnights.size or not midnights[0] or ((fall < DAY - HOUR) | (fall >= DAY)).any():
@@ -121,7 +126,7 @@ def closing_midnights(stamps: Stamps) -> Stamps:
 
 def ends_whole_days(stamps: Stamps) -> bool:
     """Whether the stamps run from one step after midnight to midnight, as from 00:15 to 00:00."""
-    wall = (stamps.ticks if stamps.local is None else stamps.local)[stamps.ticks != NO_TIME]
+    wall = stamps.wall[stamps.ticks != NO_TIME]
     if stamps.clock == "count" or not wall.size or wall.max() % DAY or not wall.min() % DAY:
         return False
     return bool(wall.min() % DAY == usual_stride(np.diff(distinct(wall)), DAY) <= HOUR)

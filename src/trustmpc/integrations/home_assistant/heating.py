@@ -130,8 +130,8 @@ class Thermostat(Equipment):
 
     def send(self, command: dict[str, Any]) -> None:
         setpoint = command["setpoint"]
-        if not self._shows(setpoint):
-            self.unconfirmed = self._setpoint()
+        if not _is_near(shown := self._setpoint(), setpoint):
+            self.unconfirmed = shown
         self.client.ask("execute_script", sequence=self._writing(round(setpoint, 1)))
         self.kept_raised = self._shows(self.raised)
         self.raised = math.nan if setpoint == command["comfort"] else setpoint
@@ -177,17 +177,16 @@ class Thermostat(Equipment):
     def _respect_hand(self, now: pd.Timestamp, own_before: float) -> None:
         """Pause while the set-point is not the one that was written."""
         sent, unconfirmed, self.unconfirmed = self.client.number(SENT), self.unconfirmed, math.nan
-        if not sent > 0 or self._shows(sent):
+        if not sent > 0 or _is_near(shown := self._setpoint(), sent):
             return
-        shown = self._setpoint()
         # A radio may drop a write. It is repeated if that leaves the house short of the schedule,
         # or at a set-point that only we wanted.
         is_short = (shown > self.own) == self.cooling and shown != self.own
-        is_lost = self._shows(unconfirmed) and (is_short or self.kept_raised)
+        is_lost = _is_near(shown, unconfirmed) and (is_short or self.kept_raised)
         if self.restoring_times():
             is_over, until = abs(self.own - own_before) > 0, "the schedule's next change"
         else:
-            is_over = now == now.normalize() and self._shows(self.own)
+            is_over = now == now.normalize() and _is_near(shown, self.own)
             until = f"a midnight at which it is at {self.own:g}"
         if not (is_lost or is_over):
             raise Paused(f"{self.climate} was set to {shown:g} by hand, and is left until {until}")
@@ -207,7 +206,7 @@ class Thermostat(Equipment):
         return as_number(self.client.state(self.climate)["attributes"].get("temperature"))
 
     def _shows(self, value: float) -> bool:
-        return abs(self._setpoint() - value) < ROUNDING
+        return _is_near(self._setpoint(), value)
 
     def _recorded(self, entity: str, attribute: str, times: pd.DatetimeIndex) -> np.ndarray:
         """Return what an attribute was at some times. Unlike sensors, these have no statistics."""
@@ -217,6 +216,10 @@ class Thermostat(Equipment):
         values = [math.nan, *(as_number(row.get("a", {}).get(attribute)) for row in rows)]
         seconds = [time.timestamp() for time in times]
         return np.take(values, np.searchsorted([row["lu"] for row in rows], seconds, "right"))
+
+
+def _is_near(shown: float, value: float) -> bool:
+    return abs(shown - value) < ROUNDING
 
 
 def _wall(time: pd.Timestamp) -> Any:
